@@ -1,0 +1,59 @@
+/* symbols.h - the objects that a target has mapped, and what their addresses mean. An object is
+ * opened when it is first seen and kept, so its names outlive dlclose, deletion and the process.
+ * Every function is thread-safe. */
+#ifndef AGENT_SYMBOLS_H
+#define AGENT_SYMBOLS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "agent/tracer/maps.h"
+#include "common/error.h"
+#include "schema/options.h"
+
+struct symbols;
+
+/* An address that keeps its meaning: as linked, in a numbered object. Code outside any ELF object
+ * has its run-time address, in an object that stands for its process's generated code. */
+struct place {
+    uint64_t object;
+    uint64_t address;
+};
+
+enum extent_kind {
+    EXTENT_FUNCTION,
+    EXTENT_FRAGMENT, /* split off a function (f.cold): a jump to it is no call */
+    EXTENT_PLT,      /* a whole section of stubs: .plt, .plt.sec, .plt.got or .iplt */
+    EXTENT_RESOLVER, /* _dl_runtime_resolve*, which ends by jumping to the function it found */
+};
+
+/* A function, from the symbol tables or else .eh_frame. Sorted by start, and not overlapping. */
+struct extent {
+    uint64_t start; /* as linked */
+    uint32_t size;
+    uint32_t kind;
+};
+
+struct object {
+    uint64_t number;
+    const char *path;
+    bool generated; /* not ELF; it has no extents */
+    const struct extent *extents;
+    size_t extent_count;
+};
+
+struct symbols *symbols_new(void);
+void symbols_free(struct symbols *s);
+
+/* The object behind an executable mapping of thread tid's process: a file, the vDSO or generated
+ * code. *bias is the run-time address minus the linked one. Cannot fail: an unreadable file counts
+ * as generated code. Borrowed from s. Reads no line tables, and is quick the second time. */
+const struct object *symbols_open(struct symbols *s, pid_t tid, const struct mapping *mapping,
+                                  uint64_t *bias);
+
+/* Sets actions[i] to the enum function_action bits of the rules that match extent i. */
+void symbols_match(struct symbols *s, const struct object *object, const struct options *options,
+                   uint8_t *actions);
+
+#endif

@@ -1,0 +1,66 @@
+/* tally.h - counts as the engines deliver them: by address, without names. Cheap to add to, and
+ * turned into a profile only for a dump. Not thread-safe. */
+#ifndef AGENT_TALLY_H
+#define AGENT_TALLY_H
+
+#include <sys/types.h>
+
+#include "agent/tracer/symbols/symbols.h"
+#include "schema/profile.h"
+
+struct tally_call {
+    struct place site;   /* the calling instruction, or any byte of it */
+    struct place callee; /* its entry */
+};
+
+struct tally_path {
+    uint64_t parent; /* a row of the same table, or PROFILE_NO_PARENT */
+    struct place function;
+};
+
+struct tally_jump {
+    struct place from, to;
+};
+
+/* The tables of struct profile_part, keyed by places. Several places that turn out to lie in one
+ * function are added up. */
+struct tally_part {
+    pid_t pid, tid;
+    char *command;
+    struct table self;      /* place -> int64_t[event_count] */
+    struct table calls;     /* tally_call -> profile_inclusive */
+    struct table paths;     /* tally_path -> profile_inclusive */
+    struct table jumps;     /* tally_jump -> profile_jump_counts */
+    struct table inclusive; /* place of the entry -> profile_inclusive, outermost activations */
+};
+
+struct tally {
+    /* The columns: the members of `events` in the order of enum event. A sampler puts columns of
+     * its own in front. */
+    uint32_t events;
+    struct profile_event columns[PROFILE_MAX_EVENTS];
+    uint32_t event_count;
+    uint32_t flags; /* enum profile_flag */
+    int64_t samples;
+    VECTOR(char *) remarks;
+    VECTOR(struct tally_part *) parts;
+};
+
+/* All zeroes is the empty tally. An engine calls this before it adds anything: it sets the columns
+ * of an empty tally. `leading` may be NULL. */
+void tally_set_columns(struct tally *t, const struct profile_event *leading, uint32_t leading_count,
+                       uint32_t events);
+/* The part of a process (tid 0) or thread, added if it is new. The command is that of its last
+ * program. */
+struct tally_part *tally_part(struct tally *t, pid_t pid, pid_t tid, const char *command);
+/* Notes something that the reader of the profile must know. Repeats are dropped. */
+__attribute__((format(printf, 2, 3))) void tally_remark(struct tally *t, const char *format, ...);
+/* Leaves it empty. */
+void tally_free(struct tally *t);
+
+/* Names every place. Fills in events, parts, flags, samples and remarks; the rest of the metadata
+ * is the caller's, as is the profile. Without `lines` it is much faster. Cannot fail: what has
+ * no name gets its object and offset. */
+struct profile *tally_to_profile(const struct tally *t, struct symbols *symbols, bool lines);
+
+#endif
