@@ -1,8 +1,9 @@
 /* profile.h - a profile in memory: metadata, names, and one part per process or thread.
  *
  * Objects, files and functions are numbered, and shared by all parts. Number 0 of each is the
- * unknown one. Every cost is an array of event_count signed 64-bit counts. The profile owns all
- * its strings, and none is NULL. Names come from targets and files: they are untrusted text. */
+ * unknown one, named PROFILE_UNKNOWN. Every cost is an array of event_count signed 64-bit counts.
+ * The profile owns all its strings, and none is NULL. Names come from targets and files: they are
+ * untrusted text. */
 #ifndef SCHEMA_PROFILE_H
 #define SCHEMA_PROFILE_H
 
@@ -16,6 +17,7 @@
 
 #define PROFILE_MAX_EVENTS 64
 #define PROFILE_NO_PARENT UINT32_MAX
+#define PROFILE_UNKNOWN "???"
 
 struct profile_label {
     const char *key, *value;
@@ -128,12 +130,18 @@ void profile_free(struct profile *p);
 
 /* The profile's own copy of text. Equal strings share one pointer. */
 const char *profile_string(struct profile *p, const char *text);
+const char *profile_substring(struct profile *p, const char *text, size_t length);
+/* Sets a label, or replaces its value. */
+void profile_label(struct profile *p, const char *key, const char *value);
+/* Adds a remark, unless the profile already has it. */
+void profile_remark(struct profile *p, const char *text);
 /* Events are added before the first part. */
 void profile_add_event(struct profile *p, const char *name, const char *description);
 /* The column of an event, or -1. */
 int profile_find_event(const struct profile *p, const char *name);
 
-/* Each of these returns the number of an entry, which it adds if it is new. */
+/* Each of these returns the number of an entry, which it adds if it is new. An empty
+ * name or path is the unknown one. */
 uint32_t profile_object(struct profile *p, const char *path, const char *build_id);
 uint32_t profile_file(struct profile *p, const char *path);
 uint32_t profile_function(struct profile *p, const char *name, uint32_t object, uint32_t file);
@@ -141,7 +149,22 @@ struct profile_part *profile_part(struct profile *p, int32_t pid, int32_t tid);
 
 /* Fills totals[0..event_count) with the sum of all self costs. */
 void profile_totals(const struct profile *p, int64_t *totals);
-/* Adds `from` to `into`, which may be new. Refuses to mix exact and sampled profiles. */
+void profile_part_totals(const struct profile *p, const struct profile_part *part, int64_t *totals);
+
+/* Adds `from` to `into`, which may be new. Refuses, and changes nothing, if one is exact and the
+ * other sampled, or if they share no event. The sum keeps the events, labels and call paths that
+ * both have, and a remark names any event that it drops. */
 int profile_add(struct profile *into, const struct profile *from, struct error *err);
+/* The same, but all processes and threads go into one part, so that a sum of many stays small. */
+int profile_fold(struct profile *into, const struct profile *from, struct error *err);
+/* A new profile whose one part is the sum of those of this process and thread; 0 stands for all. */
+struct profile *profile_select(const struct profile *p, int32_t pid, int32_t tid);
+
+/* Counts wrap around, so that a damaged file cannot cause undefined behaviour. */
+static inline void cost_add(int64_t *sum, const int64_t *cost, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++)
+        sum[i] = (int64_t)((uint64_t)sum[i] + (uint64_t)cost[i]);
+}
 
 #endif

@@ -1,0 +1,25 @@
+/* formats.h - profiles as bytes and as files. docs/formats.md describes each format.
+ *
+ * Writers append to a buffer and cannot fail. Readers trust nothing: in a profile that they return,
+ * every number is in range and every parent comes before its children. The caller owns *out. */
+#ifndef SCHEMA_FORMATS_FORMATS_H
+#define SCHEMA_FORMATS_FORMATS_H
+
+#include <stddef.h>
+
+#include "common/buffer.h"
+#include "common/error.h"
+#include "schema/profile.h"
+
+/* The lossless `livegrind` format: the store's blob, the spool's body and `run -o`. Of the
+ * libraries, these two need only zstd. */
+void profile_encode(const struct profile *p, struct buffer *out);
+int profile_decode(const void *bytes, size_t size, struct profile **out, struct error *err);
+
+/* Reads any format that we know, told by its content: livegrind, Callgrind, Cachegrind, pprof or
+ * folded stacks, plain or gzipped. */
+int profile_parse(const void *bytes, size_t size, struct profile **out, struct error *err);
+/* The same from a file, or from standard input if path is "-". An error names the file. */
+int profile_load(const char *path, struct profile **out, struct error *err);
+
+#endif
