@@ -23,6 +23,7 @@ $(BUILD)/obj/%.a:
 	@mkdir -p $(@D) && rm -f $@
 	$(AR) rcs $@ $^
 
+UNIT := $(BUILD)/tests/unit
 CORE := $(BUILD)/obj/schema.a $(BUILD)/obj/common.a
 CORE_LIBS := -luv -lcjson -lzstd -lz -lprotobuf-c -lm
 $(BUILD)/obj/common.a: $(call objects,common)
