@@ -1,10 +1,14 @@
-/* options.h - how a target is profiled: the OPTIONS of `run`, `attach` and `on`. */
+/* options.h - how a target is profiled: the OPTIONS of `run`, `attach` and `on`.
+ *
+ * The same words are read from a command line, from LIVEGRIND_OPTS and from [service] sections.
+ * Options travel between programs as `words`, which give the same options when applied again. */
 #ifndef SCHEMA_OPTIONS_H
 #define SCHEMA_OPTIONS_H
 
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "common/error.h"
 #include "common/memory.h"
 #include "schema/events.h"
 
@@ -25,6 +29,21 @@ struct function_rule {
     enum function_action action;
 };
 
+struct option_label {
+    char *key, *value;
+};
+
+enum valgrind_tool { TOOL_NONE, TOOL_CALLGRIND, TOOL_CACHEGRIND };
+
+/* Output in Valgrind's formats. Names are patterns with %p, %q{VAR} and %n, or NULL. */
+struct file_options {
+    enum valgrind_tool tool; /* whose part the `valgrind` front end plays */
+    char *callgrind, *cachegrind, *log;
+    bool dump_line, dump_instr, compress_strings, compress_pos, combine_dumps;
+    bool demangle, show_below_main, time_stamp, child_silent;
+    uint64_t separate_callers, separate_recs;
+};
+
 struct options {
     enum engine_kind engine;
     double sample_budget; /* the share of overhead that sampling may cost; 0 for exact counting */
@@ -41,7 +60,44 @@ struct options {
     bool allow_seccomp;
     bool follow_exec;
     bool hold_exit; /* a process that ends waits until its last counts have been written */
+    char *exec_skip, *exec_skip_by_argument; /* patterns between commas: programs not to follow */
+    char *debug_dir;                         /* one more place to look for debug files, or NULL */
+    bool skip_plt;
+    bool repeatable;
+
+    /* The rest concerns the session alone. Durations are 0 where there is none. */
+    char *service, *note, *output; /* or NULL */
+    VECTOR(struct option_label) labels;
+    int64_t for_ns, every_ns, dump_every_ns, max_on_ns;
+    bool quiet;
+    struct file_options files;
+    VECTOR(char *) words; /* every option so far, as --name=value */
 };
+
+struct option_info {
+    const char *name;  /* without the dashes */
+    const char *value; /* for help: "yes|no", "DURATION", "[=PERCENT]"; NULL for a plain switch */
+    const char *help;  /* NULL for another spelling or an internal option, which are not listed */
+};
+
+/* The options in the order of the manual, one for each index from 0, then NULL. */
+const struct option_info *option_table(size_t index);
+
+/* Sets the defaults. */
+void options_init(struct options *o);
+void options_free(struct options *o);
+/* Applies one option. value is NULL if none was given. An unknown name is -ENOENT, and a bad value
+ * or an option of Valgrind's that livegrind lacks is -EINVAL. */
+int options_set(struct options *o, const char *name, const char *value, struct error *err);
+/* Applies the option at argv[*index], as --x=v, --x v, -q or -o FILE, and moves *index past it.
+ * argv ends with NULL. */
+int options_parse_argument(struct options *o, char *const *argv, int *index, struct error *err);
+/* Applies a line of options, split at white space with the shell's quotes, and finishes. */
+int options_parse_text(struct options *o, const char *text, struct error *err);
+/* Call after the last option: refuses those that contradict each other, and fills in the caches. */
+int options_finish(struct options *o, struct error *err);
+/* Drops the words of one option from `words`. The fields stay as they are. */
+void options_forget(struct options *o, const char *name);
 
 /* The events that these options ask for. */
 static inline uint32_t options_events(const struct options *o)

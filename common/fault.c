@@ -1,0 +1,19 @@
+/* fault.c - named points at which a test can have a program die. */
+#include "common/fault.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char *chosen;
+
+__attribute__((constructor)) static void fault_choose(void)
+{
+    chosen = getenv("LIVEGRIND_FAULT");
+}
+
+void fault_point(const char *name)
+{
+    if (chosen && strcmp(chosen, name) == 0)
+        raise(SIGKILL);
+}
