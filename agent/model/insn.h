@@ -50,7 +50,7 @@ struct model_insn {
 struct model_cpu {
     uint64_t general[16];
     uint64_t fs_base;
-    const void *xsave; /* in the standard, uncompacted format */
+    const void *xsave; /* in the standard, uncompacted format; read only for lanes */
 };
 
 struct model_touch {
@@ -62,8 +62,13 @@ struct model_touch {
 void model_describe(const ZydisDecodedInstruction *insn, const ZydisDecodedOperand *operands,
                     uint64_t app_pc, struct model_insn *out);
 
-/* The accesses of a gather, scatter, masked move, xsave or the like that is about to run. Returns
- * how many. */
+/* Where a described access goes. Reads only the general registers and the FS base. */
+uint64_t model_address(const struct model_access *access, const struct model_cpu *cpu);
+
+/* The accesses of a dynamic instruction that is about to run: a gather, a scatter, vmaskmov and
+ * vpmaskmov (one for each active lane), the fxsave and xsave families, xlat, and a bit test of
+ * memory by a register. Returns how many. An operand under an AVX-512 mask is not dynamic: it is
+ * one access, whatever the mask. */
 unsigned model_dynamic_accesses(const ZydisDecodedInstruction *insn,
                                 const ZydisDecodedOperand *operands, uint64_t app_pc,
                                 const struct model_cpu *cpu,
