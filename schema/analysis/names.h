@@ -1,0 +1,30 @@
+/* names.h - what the names of functions and objects say, and finding them by what people type. */
+#ifndef SCHEMA_ANALYSIS_NAMES_H
+#define SCHEMA_ANALYSIS_NAMES_H
+
+#include "schema/analysis/analysis.h"
+
+/* What follows the last slash. */
+const char *name_base(const char *path);
+/* The class or namespace in a demangled name, or "". The caller frees it. */
+char *name_class(const char *name);
+/* The name without what changes from build to build: .isra.0, [clone .cold], Rust's hashes, symbol
+ * versions. The caller frees it. */
+char *name_stable(const char *name);
+/* Whether `typed` is in name, in either letter case, or matches all of it with * and ?. */
+bool name_contains(const char *name, const char *typed);
+
+/* Sets marks[function] for each present function that fits `typed` best, and returns how many do.
+ * From best to worst: the whole name, the name without parameters and clone suffix, the same
+ * without its class, a pattern, and (if `loosely`) any part. OBJECT:NAME and FILE:NAME narrow the
+ * choice. */
+size_t name_mark_functions(const struct analysis *a, const char *typed, bool loosely, bool *marks);
+/* The one function meant. Among a function's clones that is the costliest; if different functions
+ * fit, the error lists them. */
+int name_find_function(const struct analysis *a, const char *typed, uint32_t *out,
+                       struct error *err);
+/* Whether `typed` is the object's path, its file name up to a dot or dash, or a pattern for either.
+ */
+bool name_is_object(const char *path, const char *typed);
+
+#endif
