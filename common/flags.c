@@ -8,7 +8,7 @@ enum { LONGEST_WORD = 48, NEAR_MISS = 2 };
 
 struct match {
     const struct flag *flag;
-    void *field;
+    char *settings; /* of its group */
 };
 
 unsigned flags_distance(const char *typed, const char *known)
@@ -41,7 +41,7 @@ static struct match find_flag(const struct flag_group *groups, char *settings, c
     for (const struct flag_group *g = groups; g && g->flags; g++)
         for (const struct flag *f = g->flags; f->name; f++)
             if (names_flag(word, f))
-                return (struct match){ f, settings + g->offset + f->offset };
+                return (struct match){ f, settings + g->offset };
     return (struct match){ 0 };
 }
 
@@ -65,8 +65,10 @@ static int refuse_unknown(const struct flag_group *groups, const char *word, str
 static int store(struct match m, const char *text, struct error *err)
 {
     struct error cause = { 0 };
-    if (m.flag->parse(m.field, text, &cause) < 0)
+    if (m.flag->parse(m.settings + m.flag->offset, text, &cause) < 0)
         return error_set(err, ERROR_USAGE, "--%s: %s", m.flag->name, cause.message);
+    if (m.flag->stored)
+        m.flag->stored(m.settings, m.flag, text);
     return 0;
 }
 

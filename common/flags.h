@@ -28,6 +28,8 @@ struct flag {
     char letter;   /* the short form, or 0 */
     /* Makes the value optional: the next word is taken if it parses, and otherwise this text. */
     const char *implied;
+    /* Optional: called with the settings of its group, once a value has been stored. */
+    void (*stored)(void *settings, const struct flag *flag, const char *text);
 };
 
 /* FLAG("output", "FILE", "write there", flag_text, struct settings, output, .letter = 'o') */

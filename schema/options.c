@@ -11,23 +11,7 @@
 #include "schema/caches.h"
 
 #define MAX_WORDS 4096
-#define MAX_VALUE_BYTES 4096
 #define DEFAULT_SAMPLE_BUDGET 0.01
-
-struct option;
-typedef int option_setter(struct options *o, const struct option *option, const char *value,
-                          struct error *err);
-
-struct option {
-    struct option_info info;
-    option_setter *set;
-    size_t which; /* the offset of a field, or what the setter says */
-};
-
-static void *field_of(struct options *o, const struct option *option)
-{
-    return (char *)o + option->which;
-}
 
 /* Returns the position of value among the words that end with NULL, or -1. */
 static int find_word(const char *value, const char *const *words)
@@ -41,62 +25,56 @@ static int find_word(const char *value, const char *const *words)
 /* Returns 1, 0, or -1 for neither. */
 static int truth_of(const char *value)
 {
-    static const char *const words[] = { "no", "yes", "off", "on", "false", "true", NULL };
+    static const char *const words[] = { "no", "yes", "off", "on", NULL };
     return find_word(value, words) % 2;
 }
 
-static int set_switch(struct options *o, const struct option *option, const char *value,
-                      struct error *err)
+static int set_switch(void *field, const char *value, struct error *err)
 {
     int truth = truth_of(value);
     if (truth < 0)
         return error_set(err, EINVAL, "'%s' is neither yes nor no", value);
-    *(bool *)field_of(o, option) = truth;
+    *(bool *)field = truth;
     return 0;
 }
 
-static int set_text(struct options *o, const struct option *option, const char *value,
-                    struct error *err)
+static int set_text(void *field, const char *value, struct error *err)
 {
-    char **field = field_of(o, option);
+    char **text = field;
     (void)err;
-    free(*field);
-    *field = *value ? xstrdup(value) : NULL;
+    free(*text);
+    *text = *value ? xstrdup(value) : NULL;
     return 0;
 }
 
-static int set_name(struct options *o, const struct option *option, const char *value,
-                    struct error *err)
+static int set_name(void *field, const char *value, struct error *err)
 {
     if (!*value)
         return error_set(err, EINVAL, "the name is empty");
-    return set_text(o, option, value, err);
+    return set_text(field, value, err);
 }
 
-static int set_service(struct options *o, const struct option *option, const char *value,
-                       struct error *err)
+static int set_service(void *field, const char *value, struct error *err)
 {
     if (*value && !value[strspn(value, "0123456789")])
         return error_set(err, EINVAL, "'%s' would be taken for a pid; put a letter in it", value);
     if (strlen(value) > 255)
         return error_set(err, EINVAL, "a service name has at most 255 bytes");
-    return set_name(o, option, value, err);
+    return set_name(field, value, err);
 }
 
-static int set_count(struct options *o, const struct option *option, const char *value,
-                     struct error *err)
+static int set_count(void *field, const char *value, struct error *err)
 {
     char *end;
     errno = 0;
     uint64_t count = strtoull(value, &end, 10);
     if (!isdigit((unsigned char)*value) || *end || errno)
         return error_set(err, EINVAL, "'%s' is not a whole number", value);
-    *(uint64_t *)field_of(o, option) = count;
+    *(uint64_t *)field = count;
     return 0;
 }
 
-static int set_duration(struct options *o, const struct option *option, const char *value,
-                        struct error *err)
+static int set_duration(void *field, const char *value, struct error *err)
 {
     int64_t ns = 0;
     if (truth_of(value) != 0) {
@@ -105,14 +83,13 @@ static int set_duration(struct options *o, const struct option *option, const ch
         if (ns < NS_PER_MS)
             return error_set(err, EINVAL, "'%s' is too short; give at least 1ms, or 'no'", value);
     }
-    *(int64_t *)field_of(o, option) = ns;
+    *(int64_t *)field = ns;
     return 0;
 }
 
-static int set_memory(struct options *o, const struct option *option, const char *value,
-                      struct error *err)
+static int set_memory(void *field, const char *value, struct error *err)
 {
-    uint64_t *bytes = field_of(o, option);
+    uint64_t *bytes = field;
     if (units_parse_size(value, bytes, err) < 0)
         return -EINVAL;
     if (*bytes < 1024)
@@ -120,43 +97,39 @@ static int set_memory(struct options *o, const struct option *option, const char
     return 0;
 }
 
-static int set_engine(struct options *o, const struct option *option, const char *value,
-                      struct error *err)
+static int set_engine(void *field, const char *value, struct error *err)
 {
     static const char *const engines[] = { "translate", "step", NULL };
     int engine = find_word(value, engines);
     if (engine < 0)
         return error_set(err, EINVAL, "there is no engine '%s'; choose translate or step", value);
-    *(enum engine_kind *)field_of(o, option) = engine;
+    *(enum engine_kind *)field = engine;
     return 0;
 }
 
-static int set_tool(struct options *o, const struct option *option, const char *value,
-                    struct error *err)
+static int set_tool(void *field, const char *value, struct error *err)
 {
     static const char *const tools[] = { "none", "callgrind", "cachegrind", NULL };
     int tool = find_word(value, tools);
     if (tool < 0)
         return error_set(err, EINVAL, "'%s' is neither callgrind nor cachegrind", value);
-    *(enum valgrind_tool *)field_of(o, option) = tool;
+    *(enum valgrind_tool *)field = tool;
     return 0;
 }
 
-static int set_systime(struct options *o, const struct option *option, const char *value,
-                       struct error *err)
+static int set_systime(void *field, const char *value, struct error *err)
 {
     static const char *const units[] = { "no", "msec", "usec", "nsec", NULL };
     int unit = truth_of(value) >= 0 ? truth_of(value) : find_word(value, units);
     if (unit < 0)
         return error_set(err, EINVAL, "'%s' is none of no, yes, msec, usec and nsec", value);
-    *(enum systime_unit *)field_of(o, option) = unit;
+    *(enum systime_unit *)field = unit;
     return 0;
 }
 
-static int set_sample(struct options *o, const struct option *option, const char *value,
-                      struct error *err)
+static int set_sample(void *field, const char *value, struct error *err)
 {
-    double *budget = field_of(o, option);
+    double *budget = field;
     if (truth_of(value) >= 0) {
         *budget = truth_of(value) ? DEFAULT_SAMPLE_BUDGET : 0;
         return 0;
@@ -170,29 +143,54 @@ static int set_sample(struct options *o, const struct option *option, const char
     return 0;
 }
 
-static int set_cache(struct options *o, const struct option *option, const char *value,
+static int set_cache(struct options *o, enum cache_level level, const char *value,
                      struct error *err)
 {
-    if (o->files.tool != TOOL_CACHEGRIND)
+    int rc = caches_parse(value, &o->caches[level], err);
+    if (rc == 0 && o->files.tool != TOOL_CACHEGRIND)
         o->cache_sim = true;
-    return caches_parse(value, &o->caches[option->which], err);
+    return rc;
 }
 
-static int add_rule(struct options *o, const struct option *option, const char *value,
+static int add_rule(struct options *o, enum function_action action, const char *value,
                     struct error *err)
 {
     if (!*value)
         return error_set(err, EINVAL, "give the name of a function, or a pattern with * and ?");
-    if (option->which == FUNCTION_TOGGLE_COLLECT)
+    if (action == FUNCTION_TOGGLE_COLLECT)
         o->collect_atstart = false;
-    vector_push(&o->rules, (struct function_rule){ xstrdup(value), option->which });
+    vector_push(&o->rules, (struct function_rule){ xstrdup(value), action });
     return 0;
 }
 
-static int add_label(struct options *o, const struct option *option, const char *value,
-                     struct error *err)
+/* For switches of Valgrind's that livegrind has in one position only. */
+static int require(struct options *o, bool position, const char *value, struct error *err)
 {
-    (void)option;
+    (void)o;
+    if (truth_of(value) == position)
+        return 0;
+    return error_set(err, EINVAL, "livegrind does not implement this; leave it out");
+}
+
+#define BIND(name, function, which)                                      \
+    static int name(void *options, const char *value, struct error *err) \
+    {                                                                    \
+        return function(options, which, value, err);                     \
+    }
+BIND(set_i1, set_cache, CACHE_I1)
+BIND(set_d1, set_cache, CACHE_D1)
+BIND(set_ll, set_cache, CACHE_LL)
+BIND(add_toggle, add_rule, FUNCTION_TOGGLE_COLLECT)
+BIND(add_dump_before, add_rule, FUNCTION_DUMP_BEFORE)
+BIND(add_dump_after, add_rule, FUNCTION_DUMP_AFTER)
+BIND(add_zero_before, add_rule, FUNCTION_ZERO_BEFORE)
+BIND(add_skip, add_rule, FUNCTION_SKIP)
+BIND(only_no, require, false)
+BIND(only_yes, require, true)
+
+static int add_label(void *field, const char *value, struct error *err)
+{
+    struct options *o = field;
     size_t length = strcspn(value, "=,");
     if (length == 0 || value[length] != '=')
         return error_set(err, EINVAL, "'%s' is not a label; write it like version=7.2", value);
@@ -212,117 +210,104 @@ static int add_label(struct options *o, const struct option *option, const char 
     return 0;
 }
 
-/* For switches of Valgrind's that livegrind has in one position only, which is option->which. */
-static int keep_default(struct options *o, const struct option *option, const char *value,
-                        struct error *err)
+static void remember(void *options, const struct flag *flag, const char *value)
 {
-    (void)o;
-    if (truth_of(value) == (int)option->which)
-        return 0;
-    return error_set(err, EINVAL, "livegrind does not implement this; leave it out");
+    struct options *o = options;
+    vector_push(&o->words, xasprintf("--%s=%s", flag->name, value));
 }
 
-#define AT(field) offsetof(struct options, field)
-#define SWITCH(name, field, help)                   \
-    {                                               \
-        { name, NULL, help }, set_switch, AT(field) \
-    }
-#define YES_NO(name, field, help)                       \
-    {                                                   \
-        { name, "yes|no", help }, set_switch, AT(field) \
-    }
-#define DURATION(name, field, help)                         \
-    {                                                       \
-        { name, "DURATION", help }, set_duration, AT(field) \
-    }
-#define CACHE(name, level, help)                           \
-    {                                                      \
-        { name, "SIZE,WAYS,LINE", help }, set_cache, level \
-    }
-#define RULE(name, action, help)                     \
-    {                                                \
-        { name, "FUNCTION", help }, add_rule, action \
-    }
-#define FIXED(name, truth)                            \
-    {                                                 \
-        { name, "yes|no", NULL }, keep_default, truth \
-    }
+#define FIELD(name, value, parse, field, help, ...) \
+    FLAG(name, value, help, parse, struct options, field, .stored = remember, __VA_ARGS__)
+#define YES_NO(name, field, help) FIELD(name, "yes|no", set_switch, field, help, .implied = "yes")
+/* These parsers get the whole struct. */
+#define WHOLE(name, value, parse, help) FIELD(name, value, parse, engine, help)
+#define FIXED(name, parse) FIELD(name, "yes|no", parse, engine, NULL, .implied = "yes")
+_Static_assert(offsetof(struct options, engine) == 0, "the first field stands for the whole");
 
 // clang-format off
-static const struct option options[] = {
-    DURATION("for", for_ns, "count this long, then dump and detach"),
-    DURATION("every", every_ns, "with --for in a rule or LIVEGRIND_OPTS: repeat this often"),
-    DURATION("dump-every", dump_every_ns, "store a profile this often"),
-    DURATION("max-on", max_on_ns, "switch off after this long, whatever else happens"),
-    { { "max-memory", "SIZE", "add at most this much memory to each process" }, set_memory, AT(max_memory) },
-    { { "service", "NAME", "the name of the target and its profiles [the process's name]" }, set_service, AT(service) },
-    { { "label", "KEY=VALUE", "label the profiles; may be repeated" }, add_label, 0 },
-    { { "note", "TEXT", "a note to keep with the profiles" }, set_text, AT(note) },
-    { { "output", "FILE", "(-o) write the profile to FILE instead of storing it" }, set_name, AT(output) },
-    SWITCH("quiet", quiet, "(-q) print nothing but errors"),
-    { { "engine", "translate|step", "count in translated code, or by single-stepping [translate]" }, set_engine, AT(engine) },
-    { { "sample", "[=PERCENT]", "sample instead of counting, at this overhead [1%]" }, set_sample, AT(sample_budget) },
-    SWITCH("wall", wall, "with --sample: sample waiting threads too"),
+static const struct flag general_flags[] = {
+    FIELD("for", "DURATION", set_duration, for_ns, "count this long, then dump and detach"),
+    FIELD("every", "DURATION", set_duration, every_ns, "with --for in a rule or LIVEGRIND_OPTS: repeat this often"),
+    FIELD("dump-every", "DURATION", set_duration, dump_every_ns, "store a profile this often"),
+    FIELD("max-on", "DURATION", set_duration, max_on_ns, "switch off after this long, whatever else happens"),
+    FIELD("max-memory", "SIZE", set_memory, max_memory, "add at most this much memory to each process"),
+    FIELD("service", "NAME", set_service, service, "the name of the target and its profiles [the process's name]"),
+    WHOLE("label", "KEY=VALUE", add_label, "label the profiles; may be repeated"),
+    FIELD("note", "TEXT", set_text, note, "a note to keep with the profiles"),
+    FIELD("output", "FILE", set_name, output, "write the profile to FILE instead of storing it", .letter = 'o'),
+    FIELD("quiet", NULL, set_switch, quiet, "print nothing but errors", .letter = 'q'),
+    FIELD("engine", "translate|step", set_engine, engine, "count in translated code, or by single-stepping [translate]"),
+    FIELD("sample", "PERCENT", set_sample, sample_budget, "sample instead of counting, at this overhead [1%]", .implied = "yes"),
+    FIELD("wall", NULL, set_switch, wall, "with --sample: sample waiting threads too"),
     YES_NO("call-paths", call_paths, "keep whole call paths, for flame graphs [yes]"),
-    SWITCH("repeatable", repeatable, "fix addresses, caches and string routines, so that counts repeat"),
-    SWITCH("allow-seccomp", allow_seccomp, "attach even though a seccomp filter cannot be read"),
+    FIELD("repeatable", NULL, set_switch, repeatable, "fix addresses, caches and string routines, so that counts repeat"),
+    FIELD("allow-seccomp", NULL, set_switch, allow_seccomp, "attach even though a seccomp filter cannot be read"),
+    { 0 },
+};
 
+static const struct flag event_flags[] = {
     YES_NO("cache-sim", cache_sim, "simulate the caches [no]"),
     YES_NO("branch-sim", branch_sim, "simulate branch prediction [no]"),
-    CACHE("I1", CACHE_I1, "the instruction cache [the host's]"),
-    CACHE("D1", CACHE_D1, "the data cache [the host's]"),
-    CACHE("LL", CACHE_LL, "the last-level cache, also called --L2 [the host's]"),
-    CACHE("L2", CACHE_LL, NULL),
+    WHOLE("I1", "SIZE,WAYS,LINE", set_i1, "the instruction cache [the host's]"),
+    WHOLE("D1", "SIZE,WAYS,LINE", set_d1, "the data cache [the host's]"),
+    WHOLE("LL", "SIZE,WAYS,LINE", set_ll, "the last-level cache, also called --L2 [the host's]"),
+    WHOLE("L2", "SIZE,WAYS,LINE", set_ll, NULL),
     YES_NO("collect-jumps", collect_jumps, "count each jump [no]"),
     YES_NO("collect-bus", collect_bus, "count atomic operations [no]"),
-    { { "collect-systime", "no|yes|msec|usec|nsec", "count and time system calls [no]" }, set_systime, AT(collect_systime) },
+    FIELD("collect-systime", "no|yes|msec|usec|nsec", set_systime, collect_systime, "count and time system calls [no]", .implied = "yes"),
     YES_NO("separate-threads", separate_threads, "keep each thread's costs apart [no]"),
     YES_NO("simulate-cache", cache_sim, NULL),
     YES_NO("trace-jump", collect_jumps, NULL),
+    { 0 },
+};
 
+static const struct flag scope_flags[] = {
     YES_NO("instr-atstart", instr_atstart, "no: wait for `on` or a client request [yes]"),
     YES_NO("instr-at-start", instr_atstart, NULL),
     YES_NO("collect-atstart", collect_atstart, "no: follow calls, but count only once toggled [yes]"),
-    RULE("toggle-collect", FUNCTION_TOGGLE_COLLECT, "count only inside this function; * and ? match"),
-    RULE("dump-before", FUNCTION_DUMP_BEFORE, "dump on entering this function"),
-    RULE("dump-after", FUNCTION_DUMP_AFTER, "dump on leaving this function"),
-    RULE("zero-before", FUNCTION_ZERO_BEFORE, "zero the counts on entering this function"),
-    RULE("fn-skip", FUNCTION_SKIP, "charge this function to its callers"),
-    { { "dump-every-bb", "COUNT", "dump after about this many basic blocks" }, set_count, AT(dump_every_blocks) },
-    YES_NO("skip-plt", skip_plt, NULL),
+    WHOLE("toggle-collect", "FUNCTION", add_toggle, "count only inside this function; * and ? match"),
+    WHOLE("dump-before", "FUNCTION", add_dump_before, "dump on entering this function"),
+    WHOLE("dump-after", "FUNCTION", add_dump_after, "dump on leaving this function"),
+    WHOLE("zero-before", "FUNCTION", add_zero_before, "zero the counts on entering this function"),
+    WHOLE("fn-skip", "FUNCTION", add_skip, "charge this function to its callers"),
+    FIELD("dump-every-bb", "COUNT", set_count, dump_every_blocks, "dump after about this many basic blocks"),
     YES_NO("trace-children", follow_exec, "follow a process into the programs it executes [yes]"),
-    { { "trace-children-skip", "PATTERNS", "but not into these programs" }, set_text, AT(exec_skip) },
-    { { "trace-children-skip-by-arg", "PATTERNS", "nor into those with such an argument" }, set_text, AT(exec_skip_by_argument) },
-    { { "debug-dir", "DIRECTORY", "also look here for debug files" }, set_text, AT(debug_dir) },
-    { { "extra-debuginfo-path", "DIRECTORY", NULL }, set_text, AT(debug_dir) },
+    FIELD("trace-children-skip", "PATTERNS", set_text, exec_skip, "but not into these programs"),
+    FIELD("trace-children-skip-by-arg", "PATTERNS", set_text, exec_skip_by_argument, "nor into those with such an argument"),
+    FIELD("debug-dir", "DIRECTORY", set_text, debug_dir, "also look here for debug files"),
+    FIELD("extra-debuginfo-path", "DIRECTORY", set_text, debug_dir, NULL),
+    { 0 },
+};
 
-    { { "callgrind-out-file", "FILE", "also write Callgrind's files; %p is the pid, %q{VAR} a variable" }, set_name, AT(files.callgrind) },
-    { { "cachegrind-out-file", "FILE", "also write Cachegrind's file" }, set_name, AT(files.cachegrind) },
+static const struct flag file_flags[] = {
+    FIELD("callgrind-out-file", "FILE", set_name, files.callgrind, "also write Callgrind's files; %p is the pid, %q{VAR} a variable"),
+    FIELD("cachegrind-out-file", "FILE", set_name, files.cachegrind, "also write Cachegrind's file"),
     YES_NO("dump-line", files.dump_line, "in Callgrind's files: costs by line [yes]"),
     YES_NO("dump-instr", files.dump_instr, "in Callgrind's files: costs by instruction [no]"),
     YES_NO("compress-strings", files.compress_strings, "in Callgrind's files: number the names [yes]"),
     YES_NO("compress-pos", files.compress_pos, "in Callgrind's files: relative positions [yes]"),
     YES_NO("combine-dumps", files.combine_dumps, "append every dump to one Callgrind file [no]"),
-    { { "separate-callers", "COUNT", "split each function by this many callers [0]" }, set_count, AT(files.separate_callers) },
-    { { "separate-recs", "COUNT", "split each function by this many levels of recursion [1]" }, set_count, AT(files.separate_recs) },
-
+    FIELD("separate-callers", "COUNT", set_count, files.separate_callers, "split each function by this many callers [0]"),
+    FIELD("separate-recs", "COUNT", set_count, files.separate_recs, "split each function by this many levels of recursion [1]"),
     YES_NO("demangle", files.demangle, NULL),
     YES_NO("show-below-main", files.show_below_main, NULL),
     YES_NO("time-stamp", files.time_stamp, NULL),
     YES_NO("child-silent-after-fork", files.child_silent, NULL),
-    { { "valgrind-tool", "TOOL", NULL }, set_tool, AT(files.tool) },
-    { { "valgrind-log", "FILE", NULL }, set_name, AT(files.log) },
-    FIXED("skip-direct-rec", false),
-    FIXED("simulate-wb", false),
-    FIXED("simulate-hwpref", false),
-    FIXED("simulate-sectors", false),
-    FIXED("cacheuse", false),
-    FIXED("collect-alloc", false),
-    FIXED("dump-bb", false),
-    FIXED("dump-bbs", false),
-    FIXED("compress-mangled", false),
-    FIXED("mangle-names", true),
-    FIXED("pop-on-jump", false),
+    FIELD("valgrind-tool", "TOOL", set_tool, files.tool, NULL),
+    FIELD("valgrind-log", "FILE", set_name, files.log, NULL),
+    FIXED("skip-plt", only_yes),
+    FIXED("skip-direct-rec", only_no),
+    FIXED("simulate-wb", only_no),
+    FIXED("simulate-hwpref", only_no),
+    FIXED("simulate-sectors", only_no),
+    FIXED("cacheuse", only_no),
+    FIXED("collect-alloc", only_no),
+    FIXED("dump-bb", only_no),
+    FIXED("dump-bbs", only_no),
+    FIXED("compress-mangled", only_no),
+    FIXED("mangle-names", only_yes),
+    FIXED("pop-on-jump", only_no),
+    { 0 },
 };
 // clang-format on
 
@@ -331,32 +316,21 @@ static const char *const refused[] = {
     "separate-callers[0-9]*", "separate-recs[0-9]*", "fn-group[0-9]*", "ct-verbose*", "ct-vstart",
 };
 
-const struct option_info *option_table(size_t index)
-{
-    return index < COUNT_OF(options) ? &options[index].info : NULL;
-}
+const struct flag_group option_groups[] = {
+    { .title = "Profiling", .flags = general_flags },
+    { .title = "What is counted", .flags = event_flags },
+    { .title = "Where it is counted", .flags = scope_flags },
+    { .title = "Files in Valgrind's formats", .flags = file_flags },
+    { 0 },
+};
 
-static const struct option *find_option(const char *name)
+static const struct flag *find_flag(const char *name)
 {
-    for (size_t i = 0; i < COUNT_OF(options); i++)
-        if (strcasecmp(options[i].info.name, name) == 0)
-            return &options[i];
+    for (const struct flag_group *g = option_groups; g->flags; g++)
+        for (const struct flag *f = g->flags; f->name; f++)
+            if (strcmp(f->name, name) == 0)
+                return f;
     return NULL;
-}
-
-static int refuse_name(const char *name, struct error *err)
-{
-    for (size_t i = 0; i < COUNT_OF(refused); i++)
-        if (fnmatch(refused[i], name, 0) == 0)
-            return error_set(err, EINVAL, "--%s: livegrind does not implement this; leave it out",
-                             name);
-    return error_set(err, ENOENT, "unknown option '--%s'; 'livegrind run --help' lists them", name);
-}
-
-static bool value_is_optional(const struct option *option)
-{
-    return option->set == set_switch || option->set == set_sample || option->set == set_systime ||
-           option->set == keep_default;
 }
 
 void options_init(struct options *o)
@@ -366,7 +340,6 @@ void options_init(struct options *o)
         .instr_atstart = true,
         .collect_atstart = true,
         .follow_exec = true,
-        .skip_plt = true,
         .files = { .dump_line = true,
                    .compress_strings = true,
                    .compress_pos = true,
@@ -377,10 +350,10 @@ void options_init(struct options *o)
 
 void options_free(struct options *o)
 {
-    for (size_t i = 0; i < COUNT_OF(options); i++)
-        if (options[i].set == set_text || options[i].set == set_name ||
-            options[i].set == set_service)
-            set_text(o, &options[i], "", NULL);
+    for (const struct flag_group *g = option_groups; g->flags; g++)
+        for (const struct flag *f = g->flags; f->name; f++)
+            if (f->parse == set_text || f->parse == set_name || f->parse == set_service)
+                set_text((char *)o + f->offset, "", NULL);
     for (size_t i = 0; i < o->rules.count; i++)
         free(o->rules.items[i].pattern);
     for (size_t i = 0; i < o->labels.count; i++) {
@@ -396,57 +369,32 @@ void options_free(struct options *o)
 
 int options_set(struct options *o, const char *name, const char *value, struct error *err)
 {
-    const struct option *option = find_option(name);
-    if (!option)
-        return refuse_name(name, err);
-    name = option->info.name;
-    if (!value && !value_is_optional(option))
-        return error_set(err, EINVAL, "--%s needs a value: --%s=%s", name, name,
-                         option->info.value);
-    value = value ?: "yes";
-    if (strlen(value) > MAX_VALUE_BYTES || o->words.count == MAX_WORDS)
-        return error_set(err, EINVAL, "--%s: the limit is %d options of %d bytes each", name,
-                         MAX_WORDS, MAX_VALUE_BYTES);
-    if (option->set(o, option, value, err) < 0)
-        return error_prefix(err, "--%s", name), -EINVAL;
-    vector_push(&o->words, xasprintf("--%s=%s", name, value));
+    for (size_t i = 0; i < COUNT_OF(refused); i++)
+        if (fnmatch(refused[i], name, 0) == 0)
+            return error_set(err, EINVAL, "--%s: livegrind does not implement this; leave it out",
+                             name);
+    const struct flag *flag = find_flag(name);
+    if (!flag)
+        return error_set(err, ENOENT, "unknown option '--%s'", name);
+    if (!value && flag->value && !flag->implied)
+        return error_set(err, EINVAL, "--%s needs a value: --%s=%s", name, name, flag->value);
+
+    struct error cause;
+    if (flag->parse((char *)o + flag->offset, value ?: "yes", &cause) < 0)
+        return error_set(err, EINVAL, "--%s: %s", name, cause.message);
+    remember(o, flag, value ?: "yes");
     return 0;
 }
 
-/* Whether the word after a bare --name is its value, rather than a program or a target. */
-static bool takes_word(const struct option *option, const char *word)
+int options_parse_words(struct options *o, char *const *words, struct error *err)
 {
-    if (!word || strncmp(word, "--", 2) == 0 || !option->info.value)
-        return false;
-    if (option->set == set_sample)
-        return fnmatch("*%", word, 0) == 0;
-    if (option->set == set_systime && fnmatch("[mun]sec", word, 0) == 0)
-        return true;
-    return !value_is_optional(option) || !strcasecmp(word, "yes") || !strcasecmp(word, "no");
-}
-
-int options_parse_argument(struct options *o, char *const *argv, int *index, struct error *err)
-{
-    const char *word = argv[(*index)++];
-    if (strcmp(word, "-q") == 0)
-        word = "--quiet";
-    else if (strcmp(word, "-o") == 0)
-        word = "--output";
-    else if (strncmp(word, "-o", 2) == 0)
-        return options_set(o, "output", word + 2, err);
-    else if (strncmp(word, "--", 2) != 0)
-        return error_set(err, ENOENT, "unknown option '%s'; 'livegrind run --help' lists them",
-                         word);
-
-    const char *equals = strchrnul(word, '=');
-    const char *value = *equals ? equals + 1 : NULL;
-    char *name = xasprintf("%.*s", (int)(equals - word - 2), word + 2);
-    const struct option *option = find_option(name);
-    if (!value && option && takes_word(option, argv[*index]))
-        value = argv[(*index)++];
-    int rc = options_set(o, name, value, err);
-    free(name);
-    return rc;
+    word_list operands = { 0 };
+    int rc = flags_parse(option_groups, o, words, false, &operands, err);
+    if (rc == 0 && operands.count)
+        rc = error_set(err, ERROR_USAGE, "'%s' is not an option; options start with --",
+                       operands.items[0]);
+    vector_free(&operands);
+    return rc < 0 ? rc : options_finish(o, err);
 }
 
 /* Ends the word at *cursor, in place and without its quotes. False if a quote is left open. */
@@ -475,14 +423,14 @@ int options_parse_text(struct options *o, const char *text, struct error *err)
     while (rc == 0 && *(cursor += strspn(cursor, " \t\r\n\v\f"))) {
         vector_push(&words, cursor);
         if (!cut_word(&cursor))
-            rc = error_set(err, EINVAL, "a quote in the options is never closed");
+            rc = error_set(err, ERROR_USAGE, "a quote in the options is never closed");
     }
     vector_push(&words, NULL);
-    for (int i = 0; rc == 0 && words.items[i];)
-        rc = options_parse_argument(o, words.items, &i, err);
+    if (rc == 0)
+        rc = options_parse_words(o, words.items, err);
     vector_free(&words);
     free(copy);
-    return rc < 0 ? rc : options_finish(o, err);
+    return rc;
 }
 
 static const char *contradiction_in(const struct options *o)
@@ -498,8 +446,8 @@ static const char *contradiction_in(const struct options *o)
         return "--every needs --for, which says how long to count each time";
     if (o->every_ns && o->every_ns <= o->for_ns)
         return "--every must be longer than --for";
-    if (!o->skip_plt)
-        return "--skip-plt=no: livegrind does not implement this; leave it out";
+    if (o->words.count > MAX_WORDS)
+        return "too many options; the limit is 4096";
     return NULL;
 }
 
@@ -507,7 +455,7 @@ int options_finish(struct options *o, struct error *err)
 {
     const char *contradiction = contradiction_in(o);
     if (contradiction)
-        return error_set(err, EINVAL, "%s", contradiction);
+        return error_set(err, ERROR_USAGE, "%s", contradiction);
     for (int level = 0; o->cache_sim && level < CACHE_LEVELS; level++)
         if (!o->caches[level].size)
             o->caches[level] = o->repeatable ? caches_fixed(level) : caches_of_host(level);

@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 #include "common/error.h"
+#include "common/flags.h"
 #include "common/memory.h"
 #include "schema/events.h"
 
@@ -62,7 +63,6 @@ struct options {
     bool hold_exit; /* a process that ends waits until its last counts have been written */
     char *exec_skip, *exec_skip_by_argument; /* patterns between commas: programs not to follow */
     char *debug_dir;                         /* one more place to look for debug files, or NULL */
-    bool skip_plt;
     bool repeatable;
 
     /* The rest concerns the session alone. Durations are 0 where there is none. */
@@ -71,17 +71,11 @@ struct options {
     int64_t for_ns, every_ns, dump_every_ns, max_on_ns;
     bool quiet;
     struct file_options files;
-    VECTOR(char *) words; /* every option so far, as --name=value */
+    word_list words; /* every option so far, as --name=value */
 };
 
-struct option_info {
-    const char *name;  /* without the dashes */
-    const char *value; /* for help: "yes|no", "DURATION", "[=PERCENT]"; NULL for a plain switch */
-    const char *help;  /* NULL for another spelling or an internal option, which are not listed */
-};
-
-/* The options in the order of the manual, one for each index from 0, then NULL. */
-const struct option_info *option_table(size_t index);
+/* The options as flags, for settings that are a struct options or start with one. */
+extern const struct flag_group option_groups[];
 
 /* Sets the defaults. */
 void options_init(struct options *o);
@@ -89,9 +83,8 @@ void options_free(struct options *o);
 /* Applies one option. value is NULL if none was given. An unknown name is -ENOENT, and a bad value
  * or an option of Valgrind's that livegrind lacks is -EINVAL. */
 int options_set(struct options *o, const char *name, const char *value, struct error *err);
-/* Applies the option at argv[*index], as --x=v, --x v, -q or -o FILE, and moves *index past it.
- * argv ends with NULL. */
-int options_parse_argument(struct options *o, char *const *argv, int *index, struct error *err);
+/* Applies words, up to a NULL, and finishes. Here and below, a mistake is an ERROR_USAGE. */
+int options_parse_words(struct options *o, char *const *words, struct error *err);
 /* Applies a line of options, split at white space with the shell's quotes, and finishes. */
 int options_parse_text(struct options *o, const char *text, struct error *err);
 /* Call after the last option: refuses those that contradict each other, and fills in the caches. */
