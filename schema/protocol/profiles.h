@@ -1,0 +1,18 @@
+/* profiles.h - from a PROFILE argument to a profile, and from a profile to the store. */
+#ifndef SCHEMA_PROTOCOL_PROFILES_H
+#define SCHEMA_PROTOCOL_PROFILES_H
+
+#include "schema/profile.h"
+#include "schema/protocol/client.h"
+
+/* Loads a file in any format that can be imported, which needs no daemon; or an id or its prefix,
+ * `last`, `last~N` or a selector, from where client_open_store(hub) leads. hub may be NULL. The
+ * caller owns *out. */
+int profile_load(const char *argument, const char *hub, struct profile **out, struct error *err);
+/* The same over an open client, and never from a file. */
+int profile_fetch(struct client *c, const char *reference, struct profile **out, struct error *err);
+
+/* Gives p a new id, in p->meta.id, and stores it with this machine's daemon. */
+int profile_store(struct profile *p, struct error *err);
+
+#endif
