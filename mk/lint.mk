@@ -4,7 +4,7 @@
 # A part with a linter of its own adds a rule to LINTERS, which runs when FILES is not given.
 .PHONY: lint lint-format lint-shell lint-others format generated
 
-SOURCE_FOLDERS := $(wildcard agent common ctl daemon schema tests debian systemd docs completion .ci)
+SOURCE_FOLDERS := $(wildcard packages agent common ctl daemon schema tests debian systemd docs completion .ci)
 LINT_FILES = $(or $(FILES),$(shell find $(SOURCE_FOLDERS) -type f \
 	-not -path '*/node_modules/*' -not -path 'tests/fixtures/*' -not -path 'debian/livegrind*/*'))
 LINT_C = $(filter %.c %.h %.cc %.cpp,$(LINT_FILES))

@@ -5,7 +5,7 @@
 #
 # make check                 everything           make check-NAME   tests/system/NAME.bats (F=REGEX)
 # make unit-NAME             one cmocka program   make sanitize-NAME   the same under ASan and UBSan
-.PHONY: check test soak test-programs unit-programs sanitized-programs targets workloads FORCE
+.PHONY: check soak test-programs unit-programs sanitized-programs targets workloads FORCE
 
 UNIT_NAMES := $(basename $(notdir $(wildcard tests/unit/*.c)))
 SYSTEM_TESTS := $(wildcard tests/system/*.bats)
