@@ -123,7 +123,8 @@ void profile_remark(struct profile *p, const char *text)
     for (size_t i = 0; i < p->meta.remarks.count; i++)
         if (strcmp(p->meta.remarks.items[i], text) == 0)
             return;
-    vector_push(&p->meta.remarks, profile_string(p, text));
+    if (p->meta.remarks.count < PROFILE_MAX_REMARKS)
+        vector_push(&p->meta.remarks, profile_string(p, text));
 }
 
 void profile_add_event(struct profile *p, const char *name, const char *description)

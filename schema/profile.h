@@ -16,6 +16,8 @@
 #include "schema/events.h"
 
 #define PROFILE_MAX_EVENTS 64
+#define PROFILE_MAX_LABELS 1024
+#define PROFILE_MAX_REMARKS 1024
 #define PROFILE_NO_PARENT UINT32_MAX
 #define PROFILE_UNKNOWN "???"
 
@@ -133,7 +135,7 @@ const char *profile_string(struct profile *p, const char *text);
 const char *profile_substring(struct profile *p, const char *text, size_t length);
 /* Sets a label, or replaces its value. */
 void profile_label(struct profile *p, const char *key, const char *value);
-/* Adds a remark, unless the profile already has it. */
+/* Adds a remark, unless the profile has it already, or has PROFILE_MAX_REMARKS. */
 void profile_remark(struct profile *p, const char *text);
 /* Events are added before the first part. */
 void profile_add_event(struct profile *p, const char *name, const char *description);

@@ -11,10 +11,16 @@
 #include "common/error.h"
 #include "schema/profile.h"
 
+/* The most that any reader takes in, after decompression. */
+#define PROFILE_MAX_BYTES ((size_t)4 << 30)
+
 /* The lossless `livegrind` format: the store's blob, the spool's body and `run -o`. Of the
- * libraries, these two need only zstd. */
+ * libraries, these need only zstd. */
 void profile_encode(const struct profile *p, struct buffer *out);
 int profile_decode(const void *bytes, size_t size, struct profile **out, struct error *err);
+/* For bytes from a peer: refuses a profile that would take more than about max_memory bytes. */
+int profile_decode_within(const void *bytes, size_t size, size_t max_memory, struct profile **out,
+                          struct error *err);
 
 /* Reads any format that we know, told by its content: livegrind, Callgrind, Cachegrind, pprof or
  * folded stacks, plain or gzipped. */

@@ -1,0 +1,390 @@
+/* native_read.c - reads the `livegrind` format. The first fault sticks in reader.fault, and what
+ * is read wrongly after it is still in range, so loops check once a row and callers once a file. */
+#include <errno.h>
+#include <string.h>
+#include <zstd.h>
+
+#include "schema/formats/formats.h"
+#include "schema/formats/native.h"
+
+struct column {
+    const uint8_t *at, *end;
+};
+
+struct reader {
+    struct profile *p;
+    struct column columns[NATIVE_MAX_COLUMNS];
+    size_t memory_left;
+    const char *fault;
+};
+
+struct sites {
+    const struct table *self;
+    uint32_t row;
+    struct profile_position last_unlisted;
+};
+
+enum { MEMORY_PER_NAME = 192, MEMORY_PER_PART = 2048, MAX_ROWS = 1 << 30 };
+static const char too_large[] = "too large";
+
+static uint64_t fail(struct reader *r, const char *fault)
+{
+    if (!r->fault)
+        r->fault = fault;
+    return 0;
+}
+
+static uint64_t get_varint(struct reader *r, struct column *c)
+{
+    uint64_t value = 0;
+    for (unsigned shift = 0; c->at < c->end && shift < 64; shift += 7) {
+        uint8_t byte = *c->at++;
+        value |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return value;
+    }
+    return fail(r, "a column ends early");
+}
+
+static uint64_t get(struct reader *r, unsigned column)
+{
+    return get_varint(r, &r->columns[column]);
+}
+
+static uint64_t get_change(struct reader *r, unsigned column, uint64_t guess)
+{
+    uint64_t folded = get(r, column);
+    return guess + (folded >> 1 ^ -(folded & 1));
+}
+
+static const char *get_text(struct reader *r, unsigned column)
+{
+    struct column *c = &r->columns[column];
+    const uint8_t *text = c->at, *end = memchr(text, 0, c->end - text);
+    if (!end) {
+        fail(r, "a name has no end");
+        return "";
+    }
+    c->at = end + 1;
+    return (const char *)text;
+}
+
+static const char *get_own_text(struct reader *r)
+{
+    return profile_string(r->p, get_text(r, COLUMN_HEAD));
+}
+
+static uint32_t below(struct reader *r, uint64_t number, size_t limit)
+{
+    return number < limit ? number : fail(r, "a number is out of range");
+}
+
+/* The number of rows that follow, each of which will take this much memory. */
+static uint32_t get_count(struct reader *r, size_t memory)
+{
+    uint64_t count = below(r, get(r, COLUMN_HEAD), MAX_ROWS);
+    if (count > r->memory_left / memory)
+        return fail(r, too_large);
+    r->memory_left -= count * memory;
+    return count;
+}
+
+static void get_meta(struct reader *r, struct profile_meta *m)
+{
+    const char **texts[] = { &m->id,   &m->host,   &m->service,   &m->command, &m->trigger,
+                             &m->note, &m->engine, &m->cpu_model, &m->locale };
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        *texts[i] = get_own_text(r);
+    int64_t *numbers[] = { &m->start_ns, &m->end_ns,    &m->wall_ns,
+                           &m->user_ns,  &m->system_ns, &m->samples };
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        *numbers[i] = (int64_t)get(r, COLUMN_HEAD);
+    m->flags = get(r, COLUMN_HEAD);
+    for (int level = 0; level < CACHE_LEVELS; level++) {
+        m->caches[level].size = get(r, COLUMN_HEAD);
+        m->caches[level].ways = get(r, COLUMN_HEAD);
+        m->caches[level].line_size = get(r, COLUMN_HEAD);
+    }
+    for (uint32_t n = below(r, get(r, COLUMN_HEAD), PROFILE_MAX_LABELS + 1); n && !r->fault; n--) {
+        const char *key = get_text(r, COLUMN_HEAD);
+        profile_label(r->p, key, get_text(r, COLUMN_HEAD));
+    }
+    for (uint32_t n = get_count(r, MEMORY_PER_NAME); n && !r->fault; n--) {
+        const char *remark = get_own_text(r);
+        vector_push(&m->remarks, remark);
+    }
+}
+
+static void get_events(struct reader *r, uint32_t count)
+{
+    for (uint32_t e = 0; e < count; e++) {
+        const char *name = get_text(r, COLUMN_HEAD);
+        profile_add_event(r->p, name, get_text(r, COLUMN_HEAD));
+    }
+}
+
+/* Entries keep their numbers, so one that repeats an earlier name is listed again. */
+#define entry_numbered(vector, expected, found)      \
+    ({                                               \
+        uint32_t found_ = (found);                   \
+        __auto_type copy_ = (vector)->items[found_]; \
+        if (found_ != (expected))                    \
+            vector_push(vector, copy_);              \
+        &(vector)->items[expected];                  \
+    })
+
+static void get_objects(struct reader *r)
+{
+    for (uint32_t i = 1, count = get_count(r, MEMORY_PER_NAME); i <= count && !r->fault; i++) {
+        const char *path = get_text(r, COLUMN_HEAD), *build_id = get_text(r, COLUMN_HEAD);
+        struct profile_object *object =
+            entry_numbered(&r->p->objects, i, profile_object(r->p, path, build_id));
+        uint64_t flags = get(r, COLUMN_HEAD);
+        object->has_symbols = flags & 1;
+        object->has_lines = flags & 2;
+    }
+}
+
+static void get_files(struct reader *r)
+{
+    for (uint32_t i = 1, count = get_count(r, MEMORY_PER_NAME); i <= count && !r->fault; i++) {
+        struct profile_file *file =
+            entry_numbered(&r->p->files, i, profile_file(r->p, get_text(r, COLUMN_FILE_PATH)));
+        file->mtime_ns = (int64_t)get(r, COLUMN_FILE_TIME);
+    }
+}
+
+static void get_functions(struct reader *r)
+{
+    struct profile *p = r->p;
+    struct profile_function last = { 0 };
+    for (uint32_t i = 1, count = get_count(r, MEMORY_PER_NAME); i <= count && !r->fault; i++) {
+        const char *name = get_text(r, COLUMN_FUNCTION_NAME);
+        uint32_t object = below(r, get(r, COLUMN_FUNCTION_OBJECT), p->objects.count);
+        uint32_t file = below(r, get_change(r, COLUMN_FUNCTION_FILE, last.file), p->files.count);
+        struct profile_function *f =
+            entry_numbered(&p->functions, i, profile_function(p, name, object, file));
+        f->line = get_change(r, COLUMN_FUNCTION_LINE, last.line);
+        f->address = get_change(r, COLUMN_FUNCTION_ADDRESS, last.address);
+        last = *f;
+    }
+}
+
+static void get_inlines(struct reader *r)
+{
+    struct profile *p = r->p;
+    struct profile_inline entry = { 0 };
+    for (uint32_t i = 1, count = get_count(r, sizeof entry); i <= count && !r->fault; i++) {
+        uint32_t back = below(r, get(r, COLUMN_INLINE_PARENT), i);
+        entry.parent = back ? i - back : 0;
+        entry.function =
+            below(r, get_change(r, COLUMN_INLINE_FUNCTION, entry.function), p->functions.count);
+        entry.file = below(r, get_change(r, COLUMN_INLINE_FILE, entry.file), p->files.count);
+        entry.line = get_change(r, COLUMN_INLINE_LINE, entry.line);
+        table_append(&p->inlines, &entry);
+    }
+}
+
+/* Turns the last position into the next. */
+static void get_position(struct reader *r, unsigned column, struct profile_position *at)
+{
+    const struct profile *p = r->p;
+    uint32_t function =
+        below(r, get_change(r, column + AT_FUNCTION, at->function), p->functions.count);
+    if (function != at->function)
+        *at = function_entry(p, function);
+    at->address = get_change(r, column + AT_ADDRESS, at->address);
+    at->file = below(r, get_change(r, column + AT_FILE, at->file), p->files.count);
+    at->line = get_change(r, column + AT_LINE, at->line);
+    at->inlined = below(r, get_change(r, column + AT_INLINED, at->inlined), p->inlines.count);
+}
+
+static int64_t get_likely(struct reader *r, unsigned column, int64_t likely)
+{
+    return swap_likely((int64_t)get(r, column), likely);
+}
+
+static void get_self(struct reader *r, struct table *self)
+{
+    struct profile_position at = { 0 };
+    int64_t first = 0;
+    for (uint32_t n = get_count(r, self->row_size); n && !r->fault; n--) {
+        get_position(r, COLUMN_SELF, &at);
+        int64_t *cost = table_value(self, table_append(self, &at));
+        cost[0] = first = (int64_t)get_change(r, cost_column(0, COST_SELF), first);
+        for (uint32_t e = 1; e < r->p->event_count; e++)
+            cost[e] = get_likely(r, cost_column(e, COST_SELF), first);
+    }
+}
+
+static int64_t get_site(struct reader *r, struct sites *s, struct profile_position *site)
+{
+    uint32_t step = below(r, get(r, COLUMN_SITE_ROW), s->self->count - s->row + 1);
+    if (step == 0) {
+        get_position(r, COLUMN_SITE, &s->last_unlisted);
+        *site = s->last_unlisted;
+        return 0;
+    }
+    s->row += step - 1;
+    *site = *(const struct profile_position *)table_key(s->self, s->row);
+    return *(const int64_t *)table_value(s->self, s->row);
+}
+
+static void get_inclusive_cost(struct reader *r, struct table *t, const void *key, uint64_t calls)
+{
+    struct profile_inclusive *value = table_value(t, table_append(t, key));
+    value->calls = (int64_t)calls;
+    for (uint32_t e = 0; e < r->p->event_count; e++) {
+        uint64_t cost = get(r, cost_column(e, COST_PER_CALL));
+        if (calls > 1)
+            cost = cost * calls + get(r, cost_column(e, COST_REMAINDER));
+        value->cost[e] = (int64_t)cost;
+    }
+}
+
+static void get_calls(struct reader *r, struct table *calls, struct sites sites)
+{
+    for (uint32_t n = get_count(r, calls->row_size); n && !r->fault; n--) {
+        struct profile_call call;
+        int64_t runs = get_site(r, &sites, &call.site);
+        call.callee = below(r, get(r, COLUMN_CALLEE), r->p->functions.count);
+        get_inclusive_cost(r, calls, &call, get_likely(r, COLUMN_CALL_COUNT, runs));
+    }
+}
+
+static void get_jumps(struct reader *r, struct table *jumps, struct sites sites)
+{
+    for (uint32_t n = get_count(r, jumps->row_size); n && !r->fault; n--) {
+        struct profile_jump jump;
+        int64_t runs = get_site(r, &sites, &jump.from);
+        jump.to = jump.from;
+        get_position(r, COLUMN_TARGET, &jump.to);
+        struct profile_jump_counts *counts = table_value(jumps, table_append(jumps, &jump));
+        counts->executed = get_likely(r, COLUMN_JUMP_EXECUTED, runs);
+        counts->taken = get_likely(r, COLUMN_JUMP_TAKEN, runs);
+    }
+}
+
+static void get_paths(struct reader *r, struct table *paths)
+{
+    for (uint32_t row = 0, count = get_count(r, paths->row_size); row < count && !r->fault; row++) {
+        uint32_t back = below(r, get(r, COLUMN_PATH_PARENT), row + 1);
+        struct profile_path path = {
+            .parent = back ? row - back : PROFILE_NO_PARENT,
+            .function = below(r, get(r, COLUMN_PATH_FUNCTION), r->p->functions.count),
+        };
+        int64_t runs = back ? *(const int64_t *)table_value(paths, path.parent) : 0;
+        get_inclusive_cost(r, paths, &path, get_likely(r, COLUMN_PATH_COUNT, runs));
+    }
+}
+
+static void get_inclusive(struct reader *r, struct table *inclusive)
+{
+    uint64_t function = 0;
+    for (uint32_t n = get_count(r, inclusive->row_size); n && !r->fault; n--) {
+        function =
+            below(r, get_change(r, COLUMN_INCLUSIVE_FUNCTION, function), r->p->functions.count);
+        get_inclusive_cost(r, inclusive, &function, get(r, COLUMN_INCLUSIVE_COUNT));
+    }
+}
+
+static void get_part(struct reader *r)
+{
+    size_t earlier = r->p->parts.count;
+    int32_t pid = (int32_t)get(r, COLUMN_HEAD), tid = (int32_t)get(r, COLUMN_HEAD);
+    struct profile_part *part = profile_part(r->p, pid, tid);
+    if (r->p->parts.count == earlier)
+        fail(r, "a part is listed twice");
+    if (r->p->event_count == 0)
+        fail(r, "it has costs but no events");
+    struct sites sites = { .self = &part->self };
+    part->command = get_own_text(r);
+    get_self(r, &part->self);
+    get_calls(r, &part->calls, sites);
+    get_jumps(r, &part->jumps, sites);
+    get_paths(r, &part->paths);
+    get_inclusive(r, &part->inclusive);
+}
+
+static void find_columns(struct reader *r, struct column *all, unsigned count)
+{
+    uint64_t sizes[NATIVE_MAX_COLUMNS];
+    for (unsigned c = 0; c < count; c++)
+        sizes[c] = get_varint(r, all);
+    for (unsigned c = 0; c < count; c++) {
+        size_t size = below(r, sizes[c], all->end - all->at + 1);
+        r->columns[c] = (struct column){ all->at, all->at + size };
+        all->at += size;
+    }
+}
+
+static void get_profile(struct reader *r, const uint8_t *bytes, size_t size)
+{
+    struct column all = { bytes, bytes + size };
+    uint32_t event_count = below(r, get_varint(r, &all), PROFILE_MAX_EVENTS + 1);
+    find_columns(r, &all, cost_column(event_count, 0));
+    get_meta(r, &r->p->meta);
+    get_events(r, event_count);
+    get_objects(r);
+    get_files(r);
+    get_functions(r);
+    get_inlines(r);
+    for (uint32_t n = get_count(r, MEMORY_PER_PART); n && !r->fault; n--)
+        get_part(r);
+    for (unsigned c = 0; c < NATIVE_MAX_COLUMNS; c++)
+        if (r->columns[c].at != r->columns[c].end || all.at != all.end)
+            fail(r, "bytes are left over");
+}
+
+static void get_frame(struct reader *r, const void *frame, size_t frame_size)
+{
+    unsigned long long size = ZSTD_getFrameContentSize(frame, frame_size);
+    size_t whole = ZSTD_findFrameCompressedSize(frame, frame_size);
+    if (size >= ZSTD_CONTENTSIZE_ERROR || ZSTD_isError(whole) || whole != frame_size) {
+        fail(r, whole < frame_size ? "other data follows it" : "it is cut short");
+        return;
+    }
+    if (size > r->memory_left / 2) { /* the names in it are copied */
+        fail(r, too_large);
+        return;
+    }
+    r->memory_left -= 2 * size;
+    uint8_t *bytes = xrealloc(NULL, size, 1);
+    size_t got = ZSTD_decompress(bytes, size, frame, frame_size);
+    if (ZSTD_isError(got))
+        fail(r, ZSTD_getErrorName(got));
+    else
+        get_profile(r, bytes, got);
+    free(bytes);
+}
+
+int profile_decode_within(const void *bytes, size_t size, size_t max_memory, struct profile **out,
+                          struct error *err)
+{
+    const uint8_t *file = bytes;
+    if (size <= NATIVE_MAGIC_SIZE || memcmp(file, NATIVE_MAGIC, NATIVE_MAGIC_SIZE) != 0)
+        return error_set(err, EBADMSG, "this is not a profile in the livegrind format");
+    if (file[NATIVE_MAGIC_SIZE] != NATIVE_VERSION)
+        return error_set(err, ENOTSUP,
+                         "the profile is in version %d of the livegrind format, and this release "
+                         "reads up to version %d; upgrade livegrind",
+                         file[NATIVE_MAGIC_SIZE], NATIVE_VERSION);
+
+    struct reader r = { .p = profile_new(), .memory_left = max_memory };
+    get_frame(&r, file + NATIVE_MAGIC_SIZE + 1, size - NATIVE_MAGIC_SIZE - 1);
+    if (!r.fault) {
+        *out = r.p;
+        return 0;
+    }
+    profile_free(r.p);
+    if (r.fault == too_large)
+        return error_set(err, EFBIG, "the profile would take more than %zu MiB, which is the limit",
+                         max_memory >> 20);
+    return error_set(err, EBADMSG, "the profile is damaged (%s); copy it again from its source",
+                     r.fault);
+}
+
+int profile_decode(const void *bytes, size_t size, struct profile **out, struct error *err)
+{
+    return profile_decode_within(bytes, size, 2 * PROFILE_MAX_BYTES, out, err);
+}

@@ -1,0 +1,321 @@
+/* native_write.c - writes the `livegrind` format. native_read.c mirrors it, function by function.
+ */
+#include <assert.h>
+#include <string.h>
+#include <zstd.h>
+
+#include "schema/formats/formats.h"
+#include "schema/formats/native.h"
+#include "schema/formats/order.h"
+
+struct writer {
+    const struct profile *p;
+    struct buffer columns[NATIVE_MAX_COLUMNS];
+};
+
+/* Finds, among a part's self costs, the places that calls and jumps are made from. */
+struct sites {
+    const struct table *self;
+    const uint32_t *order;
+    uint32_t rank, last_rank;
+    struct profile_position last_unlisted;
+};
+
+static void put_varint(struct buffer *b, uint64_t value)
+{
+    if (b->size + 11 > b->capacity)
+        buffer_reserve(b, 10);
+    for (; value >= 0x80; value >>= 7)
+        b->data[b->size++] = (char)(value | 0x80);
+    b->data[b->size++] = (char)value;
+}
+
+static void put(struct writer *w, unsigned column, uint64_t value)
+{
+    put_varint(&w->columns[column], value);
+}
+
+static void put_change(struct writer *w, unsigned column, uint64_t value, uint64_t guess)
+{
+    uint64_t change = value - guess;
+    put(w, column, change << 1 ^ -(change >> 63));
+}
+
+static void put_text(struct writer *w, unsigned column, const char *text)
+{
+    buffer_append(&w->columns[column], text, strlen(text) + 1);
+}
+
+static void put_meta(struct writer *w, const struct profile_meta *m)
+{
+    const char *texts[] = { m->id,   m->host,   m->service,   m->command, m->trigger,
+                            m->note, m->engine, m->cpu_model, m->locale };
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        put_text(w, COLUMN_HEAD, texts[i]);
+    int64_t numbers[] = {
+        m->start_ns, m->end_ns, m->wall_ns, m->user_ns, m->system_ns, m->samples
+    };
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        put(w, COLUMN_HEAD, numbers[i]);
+    put(w, COLUMN_HEAD, m->flags);
+    for (int level = 0; level < CACHE_LEVELS; level++) {
+        put(w, COLUMN_HEAD, m->caches[level].size);
+        put(w, COLUMN_HEAD, m->caches[level].ways);
+        put(w, COLUMN_HEAD, m->caches[level].line_size);
+    }
+    put(w, COLUMN_HEAD, m->labels.count);
+    for (size_t i = 0; i < m->labels.count; i++) {
+        put_text(w, COLUMN_HEAD, m->labels.items[i].key);
+        put_text(w, COLUMN_HEAD, m->labels.items[i].value);
+    }
+    put(w, COLUMN_HEAD, m->remarks.count);
+    for (size_t i = 0; i < m->remarks.count; i++)
+        put_text(w, COLUMN_HEAD, m->remarks.items[i]);
+}
+
+static void put_events(struct writer *w)
+{
+    for (uint32_t e = 0; e < w->p->event_count; e++) {
+        put_text(w, COLUMN_HEAD, w->p->events[e].name);
+        put_text(w, COLUMN_HEAD, w->p->events[e].description);
+    }
+}
+
+static void put_objects(struct writer *w)
+{
+    put(w, COLUMN_HEAD, w->p->objects.count - 1);
+    for (size_t i = 1; i < w->p->objects.count; i++) {
+        const struct profile_object *object = &w->p->objects.items[i];
+        put_text(w, COLUMN_HEAD, object->path);
+        put_text(w, COLUMN_HEAD, object->build_id);
+        put(w, COLUMN_HEAD, object->has_symbols | object->has_lines << 1);
+    }
+}
+
+static void put_files(struct writer *w)
+{
+    put(w, COLUMN_HEAD, w->p->files.count - 1);
+    for (size_t i = 1; i < w->p->files.count; i++) {
+        put_text(w, COLUMN_FILE_PATH, w->p->files.items[i].path);
+        put(w, COLUMN_FILE_TIME, w->p->files.items[i].mtime_ns);
+    }
+}
+
+static void put_functions(struct writer *w)
+{
+    struct profile_function last = { 0 };
+    put(w, COLUMN_HEAD, w->p->functions.count - 1);
+    for (size_t i = 1; i < w->p->functions.count; i++) {
+        const struct profile_function *f = &w->p->functions.items[i];
+        put_text(w, COLUMN_FUNCTION_NAME, f->name);
+        put(w, COLUMN_FUNCTION_OBJECT, f->object);
+        put_change(w, COLUMN_FUNCTION_FILE, f->file, last.file);
+        put_change(w, COLUMN_FUNCTION_LINE, f->line, last.line);
+        put_change(w, COLUMN_FUNCTION_ADDRESS, f->address, last.address);
+        last = *f;
+    }
+}
+
+static void put_inlines(struct writer *w)
+{
+    put(w, COLUMN_HEAD, w->p->inlines.count - 1);
+    for (uint32_t i = 1; i < w->p->inlines.count; i++) {
+        const struct profile_inline *entry = table_key(&w->p->inlines, i), *last = entry - 1;
+        put(w, COLUMN_INLINE_PARENT, entry->parent ? i - entry->parent : 0);
+        put_change(w, COLUMN_INLINE_FUNCTION, entry->function, last->function);
+        put_change(w, COLUMN_INLINE_FILE, entry->file, last->file);
+        put_change(w, COLUMN_INLINE_LINE, entry->line, last->line);
+    }
+}
+
+static void put_position(struct writer *w, unsigned column, const struct profile_position *at,
+                         struct profile_position *last)
+{
+    put_change(w, column + AT_FUNCTION, at->function, last->function);
+    if (at->function != last->function)
+        *last = function_entry(w->p, at->function);
+    put_change(w, column + AT_ADDRESS, at->address, last->address);
+    put_change(w, column + AT_FILE, at->file, last->file);
+    put_change(w, column + AT_LINE, at->line, last->line);
+    put_change(w, column + AT_INLINED, at->inlined, last->inlined);
+    *last = *at;
+}
+
+static void put_self(struct writer *w, const struct table *self, const uint32_t *order)
+{
+    static const int64_t zeroes[PROFILE_MAX_EVENTS];
+    const int64_t *last_cost = zeroes;
+    struct profile_position last = { 0 };
+    put(w, COLUMN_HEAD, self->count);
+    for (uint32_t i = 0; i < self->count; i++) {
+        const int64_t *cost = table_value(self, order[i]);
+        put_position(w, COLUMN_SELF, table_key(self, order[i]), &last);
+        put_change(w, cost_column(0, COST_SELF), cost[0], last_cost[0]);
+        /* An instruction that reads, writes or branches mostly does so each time that it runs. */
+        for (uint32_t e = 1; e < w->p->event_count; e++)
+            put(w, cost_column(e, COST_SELF), swap_likely(cost[e], cost[0]));
+        last_cost = cost;
+    }
+}
+
+/* Returns the first event's self cost at the site, which is a good guess for how often it ran. */
+static int64_t put_site(struct writer *w, struct sites *s, const struct profile_position *site)
+{
+    int order = 1;
+    while (s->rank < s->self->count &&
+           (order = position_compare(table_key(s->self, s->order[s->rank]), site)) < 0)
+        s->rank++;
+    if (order != 0) {
+        put(w, COLUMN_SITE_ROW, 0);
+        put_position(w, COLUMN_SITE, site, &s->last_unlisted);
+        return 0;
+    }
+    put(w, COLUMN_SITE_ROW, s->rank - s->last_rank + 1);
+    s->last_rank = s->rank;
+    return *(const int64_t *)table_value(s->self, s->order[s->rank]);
+}
+
+/* Many functions cost the same on every call: the quotient is then small, and the remainder 0. */
+static void put_inclusive_cost(struct writer *w, const struct profile_inclusive *value)
+{
+    for (uint32_t e = 0; e < w->p->event_count; e++) {
+        uint64_t cost = value->cost[e], calls = value->calls;
+        put(w, cost_column(e, COST_PER_CALL), calls > 1 ? cost / calls : cost);
+        if (calls > 1)
+            put(w, cost_column(e, COST_REMAINDER), cost % calls);
+    }
+}
+
+static void put_calls(struct writer *w, const struct table *calls, struct sites sites)
+{
+    uint32_t *order = rows_in_order(w->p, calls);
+    put(w, COLUMN_HEAD, calls->count);
+    for (uint32_t i = 0; i < calls->count; i++) {
+        const struct profile_call *call = table_key(calls, order[i]);
+        const struct profile_inclusive *value = table_value(calls, order[i]);
+        int64_t runs = put_site(w, &sites, &call->site);
+        put(w, COLUMN_CALLEE, call->callee);
+        put(w, COLUMN_CALL_COUNT, swap_likely(value->calls, runs));
+        put_inclusive_cost(w, value);
+    }
+    free(order);
+}
+
+static void put_jumps(struct writer *w, const struct table *jumps, struct sites sites)
+{
+    uint32_t *order = rows_in_order(w->p, jumps);
+    put(w, COLUMN_HEAD, jumps->count);
+    for (uint32_t i = 0; i < jumps->count; i++) {
+        const struct profile_jump *jump = table_key(jumps, order[i]);
+        const struct profile_jump_counts *counts = table_value(jumps, order[i]);
+        struct profile_position from = jump->from;
+        int64_t runs = put_site(w, &sites, &from);
+        put_position(w, COLUMN_TARGET, &jump->to, &from);
+        put(w, COLUMN_JUMP_EXECUTED, swap_likely(counts->executed, runs));
+        put(w, COLUMN_JUMP_TAKEN, swap_likely(counts->taken, runs));
+    }
+    free(order);
+}
+
+static void put_paths(struct writer *w, const struct table *paths)
+{
+    put(w, COLUMN_HEAD, paths->count);
+    for (uint32_t row = 0; row < paths->count; row++) {
+        const struct profile_path *path = table_key(paths, row);
+        const struct profile_inclusive *value = table_value(paths, row);
+        bool root = path->parent == PROFILE_NO_PARENT;
+        int64_t runs = root ? 0 : *(const int64_t *)table_value(paths, path->parent);
+        put(w, COLUMN_PATH_PARENT, root ? 0 : row - path->parent);
+        put(w, COLUMN_PATH_FUNCTION, path->function);
+        put(w, COLUMN_PATH_COUNT, swap_likely(value->calls, runs));
+        put_inclusive_cost(w, value);
+    }
+}
+
+static void put_inclusive(struct writer *w, const struct table *inclusive)
+{
+    uint64_t last = 0;
+    put(w, COLUMN_HEAD, inclusive->count);
+    for (uint32_t row = 0; row < inclusive->count; row++) {
+        uint64_t function = *(const uint64_t *)table_key(inclusive, row);
+        const struct profile_inclusive *value = table_value(inclusive, row);
+        put_change(w, COLUMN_INCLUSIVE_FUNCTION, function, last);
+        put(w, COLUMN_INCLUSIVE_COUNT, value->calls);
+        put_inclusive_cost(w, value);
+        last = function;
+    }
+}
+
+static void put_part(struct writer *w, const struct profile_part *part)
+{
+    uint32_t *order = rows_in_order(w->p, &part->self);
+    struct sites sites = { .self = &part->self, .order = order };
+    put(w, COLUMN_HEAD, (uint32_t)part->pid);
+    put(w, COLUMN_HEAD, (uint32_t)part->tid);
+    put_text(w, COLUMN_HEAD, part->command);
+    put_self(w, &part->self, order);
+    put_calls(w, &part->calls, sites);
+    put_jumps(w, &part->jumps, sites);
+    put_paths(w, &part->paths);
+    put_inclusive(w, &part->inclusive);
+    free(order);
+}
+
+static void compress(ZSTD_CCtx *zstd, const struct buffer *in, ZSTD_EndDirective end,
+                     struct buffer *out)
+{
+    ZSTD_inBuffer source = { in->data, in->size, 0 };
+    size_t unwritten;
+    do {
+        size_t room = ZSTD_CStreamOutSize();
+        ZSTD_outBuffer sink = { buffer_reserve(out, room), room, 0 };
+        unwritten = ZSTD_compressStream2(zstd, &sink, &source, end);
+        assert(!ZSTD_isError(unwritten)); /* only for want of memory */
+        buffer_commit(out, sink.pos);
+    } while (source.pos < source.size || (end != ZSTD_e_continue && unwritten));
+}
+
+static void put_frame(struct writer *w, struct buffer *out)
+{
+    enum { SMALL_PROFILE = 1 << 20, OWN_BLOCK = 256 };
+    unsigned count = cost_column(w->p->event_count, 0);
+    struct buffer sizes = { 0 };
+    size_t total = 0;
+    put_varint(&sizes, w->p->event_count);
+    for (unsigned c = 0; c < count; c++) {
+        put_varint(&sizes, w->columns[c].size);
+        total += w->columns[c].size;
+    }
+
+    ZSTD_CCtx *zstd = ZSTD_createCCtx();
+    ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, total < SMALL_PROFILE ? 16 : 3);
+    ZSTD_CCtx_setParameter(zstd, ZSTD_c_checksumFlag, 1);
+    ZSTD_CCtx_setPledgedSrcSize(zstd, sizes.size + total);
+    compress(zstd, &sizes, ZSTD_e_continue, out);
+    /* Ending a block with its column gives each column entropy tables of its own. */
+    for (unsigned c = 0; c < count; c++) {
+        ZSTD_EndDirective end = w->columns[c].size < OWN_BLOCK ? ZSTD_e_continue : ZSTD_e_flush;
+        compress(zstd, &w->columns[c], c == count - 1 ? ZSTD_e_end : end, out);
+        buffer_free(&w->columns[c]);
+    }
+    ZSTD_freeCCtx(zstd);
+    buffer_free(&sizes);
+}
+
+void profile_encode(const struct profile *p, struct buffer *out)
+{
+    struct writer w = { .p = p };
+    put_meta(&w, &p->meta);
+    put_events(&w);
+    put_objects(&w);
+    put_files(&w);
+    put_functions(&w);
+    put_inlines(&w);
+    put(&w, COLUMN_HEAD, p->parts.count);
+    for (size_t i = 0; i < p->parts.count; i++)
+        put_part(&w, p->parts.items[i]);
+
+    buffer_append(out, NATIVE_MAGIC, NATIVE_MAGIC_SIZE);
+    buffer_append(out, &(char){ NATIVE_VERSION }, 1);
+    put_frame(&w, out);
+}
