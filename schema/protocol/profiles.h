@@ -8,7 +8,7 @@
 /* Loads a file in any format that can be imported, which needs no daemon; or an id or its prefix,
  * `last`, `last~N` or a selector, from where client_open_store(hub) leads. hub may be NULL. The
  * caller owns *out. */
-int profile_load(const char *argument, const char *hub, struct profile **out, struct error *err);
+int profile_open(const char *argument, const char *hub, struct profile **out, struct error *err);
 /* The same over an open client, and never from a file. */
 int profile_fetch(struct client *c, const char *reference, struct profile **out, struct error *err);
 

@@ -1,0 +1,28 @@
+#include "common/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#define READ_SIZE 65536
+
+int file_read_fd(int fd, const char *name, size_t limit, struct buffer *out, struct error *err)
+{
+    for (size_t start = out->size; out->size - start <= limit;) {
+        ssize_t got = TEMP_FAILURE_RETRY(read(fd, buffer_reserve(out, READ_SIZE), READ_SIZE));
+        buffer_commit(out, got < 0 ? 0 : got);
+        if (got <= 0)
+            return got < 0 ? error_set(err, errno, "cannot read %s: %m", name) : 0;
+    }
+    return error_set(err, EFBIG, "%s is over the limit of %zu bytes", name, limit);
+}
+
+int file_read(const char *path, size_t limit, struct buffer *out, struct error *err)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return error_set(err, errno, "cannot read %s: %m", path);
+    int rc = file_read_fd(fd, path, limit, out, err);
+    close(fd);
+    return rc;
+}

@@ -1,0 +1,14 @@
+/* file.h - whole files. */
+#ifndef COMMON_FILE_H
+#define COMMON_FILE_H
+
+#include "common/buffer.h"
+#include "common/error.h"
+
+/* Appends the file to out, whose data is then not NULL. Past `limit` bytes it fails with EFBIG.
+ * The caller frees out, also after a failure. */
+int file_read(const char *path, size_t limit, struct buffer *out, struct error *err);
+/* The same from a descriptor, which stays open. `name` is for the message. */
+int file_read_fd(int fd, const char *name, size_t limit, struct buffer *out, struct error *err);
+
+#endif

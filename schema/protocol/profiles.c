@@ -1,0 +1,61 @@
+#include "schema/protocol/profiles.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "schema/formats/formats.h"
+#include "schema/protocol/spool.h"
+
+int profile_fetch(struct client *c, const char *reference, struct profile **out, struct error *err)
+{
+    struct buffer body = { 0 };
+    cJSON *params = cJSON_CreateObject();
+    json_add_string(params, "profile", reference);
+    int rc = client_exchange(c, "profile.get", params, NULL, NULL, &body, err);
+    if (rc == 0)
+        rc = profile_decode(body.data, body.size, out, err);
+    buffer_free(&body);
+    return rc;
+}
+
+/* `last` is never a file, so that a stray one cannot stand in for it. Whatever cannot be a
+ * reference is a file, so that a mistyped name is reported as missing and starts no daemon. */
+static bool names_file(const char *argument)
+{
+    struct stat status;
+    if (strcmp(argument, "last") == 0 || strncmp(argument, "last~", strlen("last~")) == 0)
+        return false;
+    if (stat(argument, &status) == 0 && !S_ISDIR(status.st_mode))
+        return true;
+    return !strchr(argument, '=') && argument[strspn(argument, "0123456789abcdefABCDEF")];
+}
+
+int profile_open(const char *argument, const char *hub, struct profile **out, struct error *err)
+{
+    if (names_file(argument))
+        return profile_load(argument, out, err);
+    struct client *c;
+    int rc = client_open_store(hub, &c, err);
+    if (rc == 0)
+        rc = profile_fetch(c, argument, out, err);
+    client_close(c);
+    return rc;
+}
+
+int profile_store(struct profile *p, struct error *err)
+{
+    struct client *c;
+    int rc = client_open(LAUNCH_IF_NEEDED, &c, err);
+    if (rc < 0)
+        return rc;
+    char id[PROFILE_ID_LENGTH + 1];
+    profile_id_new(id);
+    p->meta.id = profile_string(p, id);
+    struct buffer body = { 0 };
+    profile_encode(p, &body);
+    rc = client_exchange(c, "profile.put", NULL, &body, NULL, NULL, err);
+    buffer_free(&body);
+    client_close(c);
+    return rc;
+}
