@@ -39,7 +39,8 @@ struct analysis {
     struct function_cost *functions; /* by the profile's function number */
     struct arc *arcs;
     size_t arc_count;
-    bool has_paths; /* real call paths were recorded in every part */
+    bool has_paths;          /* real call paths were recorded in every part */
+    uint64_t signed_columns; /* a bit for each event that has negative costs */
     struct analysis_storage *storage;
 };
 

@@ -6,11 +6,18 @@
 
 /* What follows the last slash. */
 const char *name_base(const char *path);
+/* In "int ns::Type::method(char) const", where "ns", "method" and "(char)" start. */
+struct name_parts {
+    const char *scope, *own, *end;
+};
+struct name_parts name_split(const char *name);
 /* The class or namespace in a demangled name, or "". The caller frees it. */
 char *name_class(const char *name);
 /* The name without what changes from build to build: .isra.0, [clone .cold], Rust's hashes, symbol
  * versions. The caller frees it. */
 char *name_stable(const char *name);
+/* Whether `pattern` has a * or ?, and matches all of name. */
+bool name_matches(const char *name, const char *pattern);
 /* Whether `typed` is in name, in either letter case, or matches all of it with * and ?. */
 bool name_contains(const char *name, const char *typed);
 
@@ -23,6 +30,8 @@ size_t name_mark_functions(const struct analysis *a, const char *typed, bool loo
  * fit, the error lists them. */
 int name_find_function(const struct analysis *a, const char *typed, uint32_t *out,
                        struct error *err);
+/* Whether `typed` is the path, its last components, or a pattern for it or its file name. */
+bool name_is_file(const char *path, const char *typed);
 /* Whether `typed` is the object's path, its file name up to a dot or dash, or a pattern for either.
  */
 bool name_is_object(const char *path, const char *typed);
