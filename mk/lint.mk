@@ -6,7 +6,8 @@
 
 SOURCE_FOLDERS := $(wildcard packages agent common ctl daemon schema tests debian systemd docs completion .ci)
 LINT_FILES = $(or $(FILES),$(shell find $(SOURCE_FOLDERS) -type f \
-	-not -path '*/node_modules/*' -not -path 'tests/fixtures/*' -not -path 'debian/livegrind*/*'))
+	-not -path '*/node_modules/*' -not -path 'tests/fixtures/*' -not -path 'debian/*/*' \
+	-not -path tests/workloads/generated.c))
 LINT_C = $(filter %.c %.h %.cc %.cpp,$(LINT_FILES))
 LINT_SHELL = $(sort $(filter %.bats %.bash %.sh,$(LINT_FILES)) \
 	$(shell awk '/^\#!.*[\/ ](ba)?sh$$/ { print FILENAME } { nextfile }' $(LINT_FILES)))
@@ -22,16 +23,17 @@ generated:
 lint-others: $$(LINTERS)
 
 lint-format:
-	@$(if $(LINT_C),clang-format --dry-run -Werror $(LINT_C))
+	@$(if $(LINT_C),clang-format --dry-run -Werror $(LINT_C),:)
 
 format:
 	@clang-format -i $(LINT_C)
 
 lint-shell:
-	@$(if $(LINT_SHELL),shellcheck $(LINT_SHELL))
+	@$(if $(LINT_SHELL),shellcheck $(LINT_SHELL),:)
 
 # The analyser's default budget of 225,000 nodes a function is mostly spent on unrolling loops.
 TIDY = clang-tidy --quiet $* -- -fno-caret-diagnostics -Wno-unknown-attributes \
 	-Xclang -analyzer-config -Xclang max-nodes=20000
+tidy/tests/targets/dlswap_lib.c: TIDY_FLAGS += -DVARIANT=1
 tidy/%: FORCE
 	@$(TIDY) $(if $(filter %.c,$*),$(DIALECT) $(CPPFLAGS)) $(TIDY_FLAGS)

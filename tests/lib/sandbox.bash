@@ -106,7 +106,7 @@ proc_status() {
 }
 
 is_child() {
-    [[ $(proc_status "$1" PPid) == "$$" ]]
+    [[ $(proc_status "$1" PPid) == "$BASHPID" ]]
 }
 
 # A zombie leader whose threads live on is still running.
