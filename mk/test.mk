@@ -28,8 +28,17 @@ sanitized-programs:
 targets workloads:
 	+$(MAKE) -s -C tests/$@ OUT=$(abspath $(BUILD))/tests/$@ MAKEOVERRIDES=
 
+HELPERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/helpers/*.c))
+$(HELPERS): $(BUILD)/%: $(BUILD)/obj/%.o
+	$(LINK) -lseccomp
+
+$(BUILD)/tests/services/server: tests/services/server.go
+	GOCACHE=$(abspath $(BUILD))/tests/targets/gocache go build -o $@ $<
+$(BUILD)/tests/services/Server.class: tests/services/Server.java
+	javac -d $(@D) $<
+
 # A part adds the programs that its system tests need as prerequisites of this.
-test-programs: all targets workloads
+test-programs: all targets workloads $(HELPERS) $(addprefix $(BUILD)/tests/services/,server Server.class)
 
 check: test-programs unit-programs sanitized-programs
 	@$(RUN_TESTS) $(SYSTEM_TESTS) $(addprefix $(UNIT)/,$(UNIT_NAMES)) \
