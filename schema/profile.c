@@ -5,6 +5,8 @@
 #include <assert.h>
 #include <string.h>
 
+#include "common/hash.h"
+
 struct string_key {
     uint64_t hash, rank; /* rank tells apart the strings that share a hash */
 };
@@ -18,18 +20,6 @@ struct profile_names {
     struct table strings;                          /* string_key -> char * */
     struct table objects, files, functions, parts; /* name_key -> number + 1 */
 };
-
-static uint64_t hash_text(const char *text, size_t length)
-{
-    uint64_t hash = length;
-    for (size_t at = 0; at < length; at += 8) {
-        uint64_t word = 0;
-        memcpy(&word, text + at, length - at < 8 ? length - at : 8);
-        hash = (hash ^ word) * 0xff51afd7ed558ccd;
-        hash ^= hash >> 29;
-    }
-    return hash;
-}
 
 const char *profile_substring(struct profile *p, const char *text, size_t length)
 {

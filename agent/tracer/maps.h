@@ -22,7 +22,8 @@ struct maps {
     VECTOR(struct mapping) list; /* by address */
 };
 
-/* Takes any live thread of the process, since a leader that has exited shows no mappings. */
+/* Takes any live thread of the process, since a leader that has exited shows no mappings.
+ * Overwrites *maps, and leaves it empty on failure. */
 int maps_read(pid_t tid, struct maps *maps, struct error *err);
 /* The mapping that holds address, or NULL. */
 const struct mapping *maps_find(const struct maps *maps, uint64_t address);

@@ -43,7 +43,10 @@ struct object {
     size_t extent_count;
 };
 
+/* Files are parsed by livegrind-symbols, which lies beside this program or is named. */
 struct symbols *symbols_new(void);
+struct symbols *symbols_new_with_reader(const char *program);
+/* Accepts NULL. */
 void symbols_free(struct symbols *s);
 
 /* The object behind an executable mapping of thread tid's process: a file, the vDSO or generated
@@ -52,6 +55,13 @@ void symbols_free(struct symbols *s);
 const struct object *symbols_open(struct symbols *s, pid_t tid, const struct mapping *mapping,
                                   uint64_t *bias);
 
+/* The extent that holds an address as linked, or NULL. */
+const struct extent *object_find_extent(const struct object *object, uint64_t address);
+/* The entry of the function that holds it, also from a fragment. Else the address itself. */
+uint64_t object_function_start(const struct object *object, uint64_t address);
+
+/* The displayed name of an extent's function, or NULL without a symbol. Borrowed from s. */
+const char *symbols_name(struct symbols *s, const struct object *object, size_t extent);
 /* Sets actions[i] to the enum function_action bits of the rules that match extent i. */
 void symbols_match(struct symbols *s, const struct object *object, const struct options *options,
                    uint8_t *actions);

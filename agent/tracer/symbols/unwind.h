@@ -25,4 +25,21 @@ void unwinder_free(struct unwinder *u);
 size_t unwinder_walk(struct unwinder *u, const struct user_regs_struct *regs,
                      struct unwound_frame *frames, size_t capacity);
 
+/* What else may be known of a thread than all its registers and its live stack. */
+struct thread_snapshot {
+    const struct user_regs_struct *regs;
+    bool only_rip_and_rsp; /* all that /proc/TID/syscall gives */
+    const void *stack;     /* a copy from rsp upwards, or NULL */
+    size_t stack_size;
+    bool moved_on; /* the thread has run since, so the copy is all that can be trusted */
+};
+
+/* Like unwinder_walk(). Sets *complete to whether it got to the outermost frame. */
+size_t unwinder_walk_snapshot(struct unwinder *u, const struct thread_snapshot *snapshot,
+                              struct unwound_frame *frames, size_t capacity, bool *complete);
+
+/* The place of a run-time address. False outside the executable mappings that u was made with. */
+bool unwinder_place(const struct unwinder *u, uint64_t address, const struct object **object,
+                    struct place *place);
+
 #endif

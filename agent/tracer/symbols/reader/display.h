@@ -1,0 +1,11 @@
+/* display.h - symbols as people read them. It stands alone because libiberty's header declares
+ * allocators under the names of ours. */
+#ifndef AGENT_READER_DISPLAY_H
+#define AGENT_READER_DISPLAY_H
+
+#include "common/buffer.h"
+
+/* Appends the demangled name, without its version, and a NUL. */
+void symbol_display(const char *symbol, struct buffer *out);
+
+#endif

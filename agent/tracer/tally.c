@@ -1,0 +1,84 @@
+#include "agent/tracer/tally.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+void tally_set_columns(struct tally *t, const struct profile_event *leading, uint32_t leading_count,
+                       uint32_t events)
+{
+#define EVENT_COLUMN(id, name, help) { name, help },
+    static const struct profile_event known[EVENT_COUNT] = { EVENTS(EVENT_COLUMN) };
+#undef EVENT_COLUMN
+    if (t->parts.count)
+        return;
+    t->events = events;
+    t->event_count = 0;
+    for (uint32_t i = 0; i < leading_count; i++)
+        t->columns[t->event_count++] = leading[i];
+    for (int event = 0; event < EVENT_COUNT; event++)
+        if (events & EVENT_BIT(event))
+            t->columns[t->event_count++] = known[event];
+}
+
+static struct tally_part *add_part(struct tally *t, pid_t pid, pid_t tid)
+{
+    size_t cost = t->event_count * sizeof(int64_t);
+    size_t inclusive = sizeof(struct profile_inclusive) + cost;
+    struct tally_part *part = xcalloc(1, sizeof *part);
+    *part = (struct tally_part){ .pid = pid, .tid = tid, .command = xstrdup("") };
+    table_init(&part->self, sizeof(struct place), cost);
+    table_init(&part->calls, sizeof(struct tally_call), inclusive);
+    table_init(&part->paths, sizeof(struct tally_path), inclusive);
+    table_init(&part->jumps, sizeof(struct tally_jump), sizeof(struct profile_jump_counts));
+    table_init(&part->inclusive, sizeof(struct place), inclusive);
+    vector_push(&t->parts, part);
+    return part;
+}
+
+struct tally_part *tally_part(struct tally *t, pid_t pid, pid_t tid, const char *command)
+{
+    struct tally_part *part = NULL;
+    for (size_t i = t->parts.count; i-- > 0 && !part;)
+        if (t->parts.items[i]->pid == pid && t->parts.items[i]->tid == tid)
+            part = t->parts.items[i];
+    if (!part)
+        part = add_part(t, pid, tid);
+    if (command && strcmp(part->command, command) != 0) {
+        free(part->command);
+        part->command = xstrdup(command);
+    }
+    return part;
+}
+
+void tally_remark(struct tally *t, const char *format, ...)
+{
+    char text[1024];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    for (size_t i = 0; i < t->remarks.count; i++)
+        if (strcmp(t->remarks.items[i], text) == 0)
+            return;
+    vector_push(&t->remarks, xstrdup(text));
+}
+
+void tally_free(struct tally *t)
+{
+    for (size_t i = 0; i < t->parts.count; i++) {
+        struct tally_part *part = t->parts.items[i];
+        table_free(&part->self);
+        table_free(&part->calls);
+        table_free(&part->paths);
+        table_free(&part->jumps);
+        table_free(&part->inclusive);
+        free(part->command);
+        free(part);
+    }
+    for (size_t i = 0; i < t->remarks.count; i++)
+        free(t->remarks.items[i]);
+    vector_free(&t->parts);
+    vector_free(&t->remarks);
+    *t = (struct tally){ 0 };
+}
