@@ -1,0 +1,47 @@
+/* import.h - the readers of other programs' formats. Each fills a new profile, which is of no use
+ * after a failure. */
+#ifndef SCHEMA_FORMATS_IMPORT_H
+#define SCHEMA_FORMATS_IMPORT_H
+
+#include "schema/formats/input.h"
+#include "schema/profile.h"
+
+/* How much of each position to keep. Less is faster and smaller. */
+enum import_detail { DETAIL_INSTRUCTIONS, DETAIL_LINES, DETAIL_FUNCTIONS };
+
+/* What a Callgrind or Cachegrind file says about itself, for the tools that repeat it. The strings
+ * belong to the profile. */
+struct callgrind_header {
+    VECTOR(const char *) descriptions;         /* of the first part */
+    const char *creator, *pid, *part, *thread; /* or NULL */
+    int64_t summary[PROFILE_MAX_EVENTS]; /* as stated, over all parts; it need not be the sum */
+    bool has_calls;
+};
+
+struct import_request {
+    enum import_detail detail;
+    struct callgrind_header *header; /* optional; the caller zeroes it, and frees descriptions */
+};
+
+/* profile_load(), with a say in what is kept. */
+int import_file(const char *path, const struct import_request *request, struct profile **out,
+                struct error *err);
+
+/* Reads Cachegrind's files too. */
+int import_callgrind(struct input *in, const struct import_request *request, struct profile *p,
+                     struct error *err);
+int import_folded(struct input *in, struct profile *p, struct error *err);
+int import_pprof(const void *bytes, size_t size, struct profile *p, struct error *err);
+
+/* Adds what was spent with these frames, outermost first, on the stack. */
+void import_stack(struct profile *p, struct profile_part *part,
+                  const struct profile_position *frames, size_t depth, const int64_t *cost);
+
+/* Keeps the sum of the magnitudes of counts within 63 bits, so that no sum of them overflows. */
+static inline bool import_admit(uint64_t *magnitude, int64_t count)
+{
+    *magnitude += count < 0 ? -(uint64_t)count : (uint64_t)count;
+    return *magnitude <= INT64_MAX;
+}
+
+#endif
