@@ -96,7 +96,7 @@ tries() {
     local label=$1 function=$2 item passed=0 tried=0 log=$WORK/try.out
     for item in "${@:3}"; do
         [[ $item =~ ^(${ONLY:-.*})$ ]] || continue
-        try "$function" "$item" >"$log" 2>&1 &
+        (try "$function" "$item") >"$log" 2>&1 &
         if wait $!; then
             passed=$((passed + 1))
         else

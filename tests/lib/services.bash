@@ -81,6 +81,7 @@ stop_load() {
 
 # Each request has a connection of its own: a reload may close an idle one, as HTTP allows.
 start_http_load() {
+    curl -fsS "http://127.0.0.1:$port/"
     spawn load wrk -t 1 -c 4 -d 1h --timeout 60s -H 'Connection: close' "http://127.0.0.1:$port/"
     load_pid=$pid
 }
