@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "agent/tracer/step/meter.h"
+#include "agent/tracer/step/simulator.h"
 #include "agent/tracer/step/trap.h"
 
 struct walk {
@@ -60,7 +60,7 @@ int step_window_run(const struct step_window *window, pid_t tid)
     if (memory_fd < 0)
         return 0;
 
-    struct meter *meter = meter_new(window->options);
+    struct simulator *simulator = simulator_new(window->options);
     trap_arm(&w.trap);
     for (unsigned i = 0; i < window->warm_up + window->length && !w.over; i++) {
         struct instruction insn;
@@ -69,13 +69,13 @@ int step_window_run(const struct step_window *window, pid_t tid)
             break;
         trap_clean_up(&insn, memory_fd, &w.regs);
         int64_t cost[EVENT_COUNT] = { 0 };
-        meter_step(meter, &insn, &w.regs, cost);
+        simulator_step(simulator, &insn, &w.regs, cost);
         if (i >= window->warm_up)
             window->count(window->context, insn.app_pc, cost);
     }
     if (w.outcome >= 0)
         trap_disarm(&w.trap, &w.regs);
-    meter_free(meter);
+    simulator_free(simulator);
     close(memory_fd);
     return w.outcome;
 }
