@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/buffer.h"
+#include "schema/analysis/cost.h"
 #include "schema/analysis/names.h"
 
 enum fit { FIT_NONE, FIT_PART, FIT_PATTERN, FIT_UNQUALIFIED, FIT_BARE, FIT_WHOLE };
@@ -90,6 +91,22 @@ static bool are_clones(const struct profile_function *a, const struct profile_fu
     free(first);
     free(second);
     return clones;
+}
+
+int64_t name_calls_with_clones(const struct analysis *a, uint32_t function)
+{
+    const struct profile_function *functions = a->profile->functions.items;
+    bool *family = xcalloc(a->function_count, sizeof *family);
+    int64_t calls = 0;
+    for (uint32_t f = 0; f < a->function_count; f++)
+        if ((family[f] = f == function || are_clones(&functions[function], &functions[f])))
+            cost_add(&calls, &a->functions[f].calls, 1);
+    for (const struct arc *arc = a->arcs; arc < a->arcs + a->arc_count; arc++)
+        if (family[arc->caller] && family[arc->callee] && arc->caller != arc->callee &&
+            !strchr(functions[arc->callee].name, '\'')) /* Callgrind's f'2 is a recursive call */
+            cost_subtract(&calls, &arc->calls, 1);
+    free(family);
+    return calls;
 }
 
 static int refuse_ambiguous(const struct profile *p, const char *typed, const uint32_t *found,

@@ -30,6 +30,8 @@ size_t name_mark_functions(const struct analysis *a, const char *typed, bool loo
  * fit, the error lists them. */
 int name_find_function(const struct analysis *a, const char *typed, uint32_t *out,
                        struct error *err);
+/* How often a function or any of its clones was called, other than by another of them. */
+int64_t name_calls_with_clones(const struct analysis *a, uint32_t function);
 /* Whether `typed` is the path, its last components, or a pattern for it or its file name. */
 bool name_is_file(const char *path, const char *typed);
 /* Whether `typed` is the object's path, its file name up to a dot or dash, or a pattern for either.

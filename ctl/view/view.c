@@ -1,0 +1,171 @@
+/* view.c - how costs appear in tables and in JSON. */
+#include "ctl/view/view.h"
+
+#include <string.h>
+
+#include "schema/analysis/names.h"
+
+enum { DEFAULT_EVENTS = 4 };
+
+/* The first event, then the sums of misses if there are any, else the next few events. */
+static void choose_default_events(struct view *v)
+{
+    const struct metrics *all = &v->metrics;
+    static const struct metric nothing = { .name = "Cost", .description = "" };
+    vector_push(&v->shown, all->count ? &all->items[0] : &nothing);
+    for (uint32_t i = v->profile->event_count; i < all->count; i++)
+        if (!metric_is_rate(&all->items[i]) && strcmp(all->items[i].name, "CEst") != 0)
+            vector_push(&v->shown, &all->items[i]);
+    if (v->shown.count == 1)
+        for (uint32_t i = 1; i < v->profile->event_count && i < DEFAULT_EVENTS; i++)
+            vector_push(&v->shown, &all->items[i]);
+}
+
+void view_init(struct view *v, const struct profile *p)
+{
+    *v = (struct view){ .profile = p, .analysis = analysis_new(p, 0, 0) };
+    metrics_init(&v->metrics, p);
+    choose_default_events(v);
+}
+
+void view_release(struct view *v)
+{
+    analysis_free(v->analysis);
+    profile_free(v->owned);
+    vector_free(&v->shown);
+    free(v->hidden);
+    *v = (struct view){ 0 };
+}
+
+void view_lead_with(struct view *v, const struct metric *m)
+{
+    size_t at = 0;
+    while (at < v->shown.count && v->shown.items[at] != m)
+        at++;
+    if (at == v->shown.count)
+        vector_push(&v->shown, m);
+    for (; at; at--)
+        v->shown.items[at] = v->shown.items[at - 1];
+    v->shown.items[0] = m;
+}
+
+bool view_is_sampled(const struct view *v)
+{
+    return v->profile->meta.flags & PROFILE_SAMPLED;
+}
+
+double view_share(const struct view *v, const struct metric *m, const int64_t *cost)
+{
+    int64_t total = metric_count(m, v->analysis->totals);
+    return total ? (double)metric_count(m, cost) / (double)total : 0;
+}
+
+double view_value(const struct view *v, const struct metric *m, const int64_t *cost)
+{
+    double value = metric_value(m, cost);
+    return v->per_calls && !metric_is_rate(m) ? value / (double)v->per_calls : value;
+}
+
+void view_cell_cost(struct grid *g, const struct view *v, const struct metric *m,
+                    const int64_t *cost)
+{
+    if (!cost)
+        grid_skip(g, 1);
+    else if (metric_is_rate(m))
+        grid_text(g, "%s", format_percent(metric_value(m, cost)).text);
+    else if (v->per_calls)
+        grid_amount(g, view_value(v, m, cost));
+    else
+        grid_count(g, metric_count(m, cost));
+}
+
+void view_cell_share(struct grid *g, const struct view *v, const struct metric *m,
+                     const int64_t *cost)
+{
+    if (!cost || metric_is_rate(m))
+        grid_skip(g, 1);
+    else
+        grid_text(g, "%s", format_percent(view_share(v, m, cost)).text);
+}
+
+void view_cell_calls(struct grid *g, const struct view *v, int64_t calls)
+{
+    if (!calls)
+        grid_skip(g, 1);
+    else if (v->per_calls)
+        grid_amount(g, (double)calls / (double)v->per_calls);
+    else
+        grid_count(g, calls);
+}
+
+void view_cell_object(struct grid *g, const struct view *v, uint32_t function)
+{
+    const struct profile *p = v->profile;
+    const struct profile_function *f = &p->functions.items[function];
+    if (p->objects.count > 1)
+        grid_text(g, "%s", name_base(p->objects.items[f->object].path));
+    else
+        grid_text(g, "%s", f->file ? name_base(p->files.items[f->file].path) : "");
+    grid_style(g, STYLE_DIM);
+}
+
+static bool belongs_in_json(const struct view *v, const struct metric *m)
+{
+    bool asked = view_leader(v) == m;
+    for (size_t i = 0; v->events_chosen && i < v->shown.count; i++)
+        asked |= v->shown.items[i] == m;
+    return asked || m < v->metrics.items + v->profile->event_count;
+}
+
+void view_json_cost(cJSON *object, const char *key, const struct view *v, const int64_t *cost)
+{
+    cJSON *whole = cJSON_AddObjectToObject(object, key), *divided = NULL;
+    if (v->per_calls) {
+        char *name = xasprintf("%s_per_call", key);
+        divided = cJSON_AddObjectToObject(object, name);
+        free(name);
+    }
+    for (const struct metric *m = v->metrics.items; m < v->metrics.items + v->metrics.count; m++) {
+        if (!belongs_in_json(v, m))
+            continue;
+        if (metric_is_rate(m))
+            cJSON_AddNumberToObject(whole, m->name, metric_value(m, cost));
+        else
+            json_add_int(whole, m->name, metric_count(m, cost));
+        if (divided)
+            cJSON_AddNumberToObject(divided, m->name, view_value(v, m, cost));
+    }
+}
+
+void view_json_identity(cJSON *object, const struct view *v, uint32_t function)
+{
+    const struct profile_function *f = &v->profile->functions.items[function];
+    json_add_string(object, "name", f->name);
+    json_add_string(object, "object", v->profile->objects.items[f->object].path);
+    json_add_string(object, "file", v->profile->files.items[f->file].path);
+    json_add_int(object, "line", f->line);
+}
+
+void view_json_function(cJSON *object, const struct view *v, uint32_t function)
+{
+    const struct function_cost *f = &v->analysis->functions[function];
+    view_json_identity(object, v, function);
+    json_add_int(object, "calls", f->calls);
+    view_json_cost(object, "self", v, f->self);
+    view_json_cost(object, "inclusive", v, f->inclusive);
+    if (f->cycle)
+        json_add_int(object, "cycle", f->cycle);
+    if (!view_is_sampled(v))
+        return;
+    const struct metric *m = view_leader(v);
+    cJSON_AddNumberToObject(object, "self_margin",
+                            analysis_margin(v->profile, view_share(v, m, f->self)));
+    cJSON_AddNumberToObject(object, "inclusive_margin",
+                            analysis_margin(v->profile, view_share(v, m, f->inclusive)));
+}
+
+void view_json_finish(FILE *out, cJSON *document)
+{
+    json_print(out, document);
+    cJSON_Delete(document);
+}
