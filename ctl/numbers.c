@@ -62,6 +62,8 @@ struct short_text format_words(int64_t count)
 
 struct short_text format_percent(double share)
 {
+    if (share >= 0.9995 && share < 1.0005)
+        return make("100%%");
     return make(share != 0 && __builtin_fabs(share) < 0.00995 ? "%.2f%%" : "%.1f%%", share * 100);
 }
 

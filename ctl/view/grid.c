@@ -8,7 +8,7 @@
 
 enum {
     GAP = 2,
-    COMFORTABLE_NAME = 30,
+    COMFORTABLE_NAME = 28,
     COMFORTABLE_ASIDE = 16,
     SHORTEST_TEXT = 8,
     WIDEST_PADDING = 60
@@ -138,14 +138,31 @@ static void shorten_texts(struct grid *g, int width, int least_aside, int least_
     }
 }
 
+static void drop_columns(struct grid *g, int width, unsigned kind)
+{
+    for (size_t i = g->columns.count; i-- && total_width(g, true) > width;)
+        if (g->columns.items[i].flags & kind)
+            g->columns.items[i].hidden = true;
+}
+
+static void measure_in_full(struct grid *g)
+{
+    for (size_t i = 0; i < g->columns.count; i++) {
+        g->columns.items[i].brief = false;
+        measure(g, &g->columns.items[i]);
+    }
+}
+
 static void fit(struct grid *g, int width)
 {
-    for (size_t i = 0; i < g->columns.count; i++)
-        measure(g, &g->columns.items[i]);
+    measure_in_full(g);
+    if (total_width(g, false) <= width)
+        return;
+    drop_columns(g, width, COLUMN_SPARE);
     abbreviate_columns(g, width, COLUMN_TEXT | COLUMN_EXACT);
-    for (size_t i = g->columns.count; i-- && total_width(g, true) > width;)
-        if (g->columns.items[i].flags & COLUMN_OPTIONAL)
-            g->columns.items[i].hidden = true;
+    drop_columns(g, width, COLUMN_OPTIONAL);
+    measure_in_full(g); /* what was dropped may have made room */
+    abbreviate_columns(g, width, COLUMN_TEXT | COLUMN_EXACT);
     abbreviate_columns(g, width + COMFORTABLE_NAME / 4, COLUMN_TEXT);
     shorten_texts(g, width, COMFORTABLE_ASIDE, COMFORTABLE_NAME);
     shorten_texts(g, width, SHORTEST_TEXT, SHORTEST_TEXT);

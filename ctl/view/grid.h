@@ -10,7 +10,8 @@ enum column_flag {
     COLUMN_NUMBER = 0,
     COLUMN_TEXT = 1 << 0,     /* aligned left, and may be shortened */
     COLUMN_OPTIONAL = 1 << 1, /* may be left out */
-    COLUMN_EXACT = 1 << 2,    /* abbreviated only as a last resort */
+    COLUMN_SPARE = 1 << 2,    /* left out before anything is abbreviated */
+    COLUMN_EXACT = 1 << 3,    /* abbreviated only as a last resort */
 };
 
 struct grid_column {

@@ -110,7 +110,7 @@ static void add_columns(struct grid *g, const struct view *v, const char *title)
     grid_column(g, v->events_chosen && v->shown.count > 1 ? COLUMN_OPTIONAL : 0, "Per call");
     for (size_t i = 1; i < v->shown.count; i++) {
         event = v->shown.items[i]->name;
-        grid_column(g, v->events_chosen ? COLUMN_NUMBER : COLUMN_OPTIONAL, "Self %s", event);
+        grid_column(g, v->events_chosen ? COLUMN_NUMBER : COLUMN_SPARE, "Self %s", event);
         grid_column(g, COLUMN_OPTIONAL, "Incl. %s", event);
     }
     grid_column(g, COLUMN_OPTIONAL, "Functions");
