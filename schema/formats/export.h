@@ -11,8 +11,9 @@ void export_pprof(const struct profile *p, struct buffer *out);
 /* Keeps the parts apart. */
 void export_json(const struct profile *p, struct buffer *out);
 
-/* These have room for one event, given by its column. */
-void export_folded(const struct profile *p, uint32_t event, struct buffer *out);
+/* These have room for one event, given by its column. Folded stacks have no place to say that they
+ * are estimated, so that is returned. */
+bool export_folded(const struct profile *p, uint32_t event, struct buffer *out);
 void export_svg(const struct profile *p, uint32_t event, struct buffer *out);
 /* Leaves out the functions that cost less than `threshold` (0 to 1) of the total. */
 void export_dot(const struct profile *p, uint32_t event, double threshold, struct buffer *out);

@@ -15,7 +15,7 @@ static void put_stack(const struct profile *p, const struct stacks *s, uint32_t 
     }
 }
 
-void export_folded(const struct profile *p, uint32_t event, struct buffer *out)
+bool export_folded(const struct profile *p, uint32_t event, struct buffer *out)
 {
     struct stacks s = stacks_new(p);
     for (uint32_t frame = 1; frame < s.frames.count; frame++) {
@@ -27,4 +27,5 @@ void export_folded(const struct profile *p, uint32_t event, struct buffer *out)
         text_put(out, "\n");
     }
     stacks_free(&s);
+    return s.estimated;
 }

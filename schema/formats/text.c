@@ -1,6 +1,10 @@
 #include "schema/formats/text.h"
 
+#include <stdbool.h>
 #include <string.h>
+
+#include "common/memory.h"
+#include "common/utf8.h"
 
 void text_put(struct buffer *out, const char *text)
 {
@@ -44,6 +48,28 @@ void text_put_name(struct buffer *out, const char *name, const char *reserved)
     for (char *c = out->data + start; *c; c++)
         if ((unsigned char)*c < ' ' || *c == 0x7f || (*reserved && strchr(reserved, *c)))
             *c = '_';
+}
+
+static bool begins_character(char byte)
+{
+    return (byte & 0xc0) != 0x80;
+}
+
+void text_put_markup(struct buffer *out, const char *text, size_t limit)
+{
+    char *valid = utf8_repair(text);
+    size_t length = 0;
+    for (const char *c = valid; *c; c++)
+        length += begins_character(*c);
+    size_t left = length <= limit ? length : limit > 3 ? limit - 3 : 0;
+    for (const char *c = valid; *c && (!begins_character(*c) || left--); c++) {
+        if (strchr("<>&\"'\\", *c))
+            buffer_printf(out, "&#%d;", *c);
+        else
+            buffer_append(out, (unsigned char)*c < ' ' ? "_" : c, 1);
+    }
+    text_put(out, length > limit ? "..." : "");
+    free(valid);
 }
 
 void text_put_cache(struct buffer *out, const struct cache_geometry *cache)

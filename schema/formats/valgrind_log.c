@@ -1,5 +1,5 @@
-/* valgrind_log.c - the table of references, misses and rates that ends Valgrind's log. Scripts
- * match it with patterns, so every space is as Valgrind has it. */
+/* valgrind_log.c - the banner that opens Valgrind's log, and the table that ends it. Scripts
+ * match them with patterns, so every space is as Valgrind has it. */
 #include <string.h>
 
 #include "schema/formats/text.h"
@@ -135,4 +135,24 @@ void valgrind_write_summary(enum valgrind_tool tool, uint32_t events,
         put_caches(&log, tool, n);
     if (events & EVENTS_BRANCH)
         put_branches(&log, n);
+}
+
+void valgrind_write_banner(enum valgrind_tool tool, const char *command, int32_t parent_pid,
+                           const char *prefix, struct buffer *out)
+{
+    bool cachegrind = tool == TOOL_CACHEGRIND;
+    buffer_printf(out, "%s%s\n", prefix,
+                  cachegrind ? "Cachegrind, a cache and branch-prediction profiler"
+                             : "Callgrind, a call-graph generating cache profiler");
+    buffer_printf(out, "%sThis is livegrind %s, which stands in for it.\n", prefix,
+                  LIVEGRIND_VERSION);
+    buffer_printf(out, "%sUsing Valgrind-%s's options and formats; rerun with -h for help\n",
+                  prefix, VALGRIND_VERSION);
+    buffer_printf(out, "%sCommand: ", prefix);
+    text_put_name(out, command, "");
+    if (parent_pid)
+        buffer_printf(out, "\n%sParent PID: %d", prefix, parent_pid);
+    buffer_printf(out, "\n%s\n", prefix);
+    if (!cachegrind)
+        buffer_printf(out, "%sFor interactive control, run 'callgrind_control -h'.\n", prefix);
 }

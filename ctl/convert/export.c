@@ -1,0 +1,193 @@
+/* export.c - `livegrind export`: a profile in another program's format. */
+#include "schema/formats/export.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "ctl/command.h"
+#include "ctl/convert/convert.h"
+#include "ctl/terminal.h"
+#include "schema/analysis/metric.h"
+#include "schema/formats/formats.h"
+#include "schema/protocol/profiles.h"
+
+struct settings {
+    const struct format *format;
+    const char *output, *event, *hub;
+    double threshold;
+};
+
+/* A format has one of the two kinds of writer. */
+struct format {
+    const char *name;
+    const char *suffixes[3]; /* of output files that mean it */
+    bool binary;
+    void (*write)(const struct profile *p, struct buffer *out);
+    int (*write_with)(const struct profile *p, const struct settings *s, struct buffer *out,
+                      struct error *err);
+};
+
+/* Returns the column of the event that was asked for. */
+static int chosen_event(const struct profile *p, const struct settings *s, struct error *err)
+{
+    struct metrics metrics;
+    const struct metric *metric;
+    if (!s->event)
+        return 0;
+    metrics_init(&metrics, p);
+    metrics.count = p->event_count; /* no derived ones */
+    int rc = metrics_find(&metrics, s->event, &metric, err);
+    return rc < 0 ? rc : (int)(metric - metrics.items);
+}
+
+static int write_folded(const struct profile *p, const struct settings *s, struct buffer *out,
+                        struct error *err)
+{
+    int event = chosen_event(p, s, err);
+    if (event < 0)
+        return event;
+    if (export_folded(p, event, out))
+        terminal_message("the stacks are estimated, since this profile has no call paths");
+    return 0;
+}
+
+static int write_svg(const struct profile *p, const struct settings *s, struct buffer *out,
+                     struct error *err)
+{
+    int event = chosen_event(p, s, err);
+    if (event >= 0)
+        export_svg(p, event, out);
+    return event < 0 ? event : 0;
+}
+
+static int write_dot(const struct profile *p, const struct settings *s, struct buffer *out,
+                     struct error *err)
+{
+    int event = chosen_event(p, s, err);
+    if (event >= 0)
+        export_dot(p, event, s->threshold, out);
+    return event < 0 ? event : 0;
+}
+
+#define FORMAT_NAMES "livegrind|callgrind|cachegrind|pprof|folded|json|dot|svg"
+static const struct format formats[] = {
+    { "livegrind", { ".livegrind", ".lg" }, .binary = true, .write = profile_encode },
+    { "callgrind", { ".callgrind" }, .write = export_callgrind },
+    { "cachegrind", { ".cachegrind" }, .write = export_cachegrind },
+    { "pprof", { ".pprof", ".pb.gz" }, .binary = true, .write = export_pprof },
+    { "folded", { ".folded" }, .write_with = write_folded },
+    { "json", { ".json" }, .write = export_json },
+    { "dot", { ".dot", ".gv" }, .write_with = write_dot },
+    { "svg", { ".svg" }, .write_with = write_svg },
+};
+
+static int parse_format(void *field, const char *text, struct error *err)
+{
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        if (strcasecmp(text, formats[i].name) == 0) {
+            *(const struct format **)field = &formats[i];
+            return 0;
+        }
+    }
+    return error_set(err, ERROR_USAGE, "there is no format '%s'; choose one of " FORMAT_NAMES,
+                     text);
+}
+
+/* By its suffix, or by a name like Valgrind's callgrind.out.123. */
+static const struct format *format_of_file(const char *path)
+{
+    const char *name = basename(path);
+    for (const struct format *f = formats; f < formats + COUNT_OF(formats); f++)
+        for (const char *const *suffix = f->suffixes; *suffix; suffix++)
+            if (strlen(name) > strlen(*suffix) &&
+                strcasecmp(name + strlen(name) - strlen(*suffix), *suffix) == 0)
+                return f;
+    for (const struct format *f = formats; f < formats + COUNT_OF(formats); f++)
+        if (strncmp(name, f->name, strlen(f->name)) == 0 &&
+            strncmp(name + strlen(f->name), ".out", strlen(".out")) == 0)
+            return f;
+    return NULL;
+}
+
+static int settle_format(struct settings *s, bool json, struct error *err)
+{
+    if (!s->format && json)
+        parse_format(&s->format, "json", err);
+    if (!s->format && s->output)
+        s->format = format_of_file(s->output);
+    if (!s->format)
+        return error_set(err, ERROR_USAGE, "say which format: --format " FORMAT_NAMES);
+    if (json && s->format->write != export_json)
+        return error_set(err, ERROR_USAGE, "--json means --format json; leave one of them out");
+    if (s->event && s->format->write)
+        return error_set(err, ERROR_USAGE, "the %s format holds every event; leave out --event",
+                         s->format->name);
+    if (s->format->binary && !s->output && isatty(STDOUT_FILENO))
+        return error_set(err, ERROR_USAGE, "the %s format is not text; give -o FILE",
+                         s->format->name);
+    return 0;
+}
+
+static int write_profile(const struct profile *p, const struct settings *s, struct error *err)
+{
+    struct buffer bytes = { 0 };
+    int rc = 0;
+    if (p->event_count == 0)
+        return error_set(err, ENODATA, "nothing was counted in this profile");
+    if (s->format->write)
+        s->format->write(p, &bytes);
+    else
+        rc = s->format->write_with(p, s, &bytes, err);
+    progress_end();
+    if (rc == 0)
+        rc = convert_write(s->output, &bytes, err);
+    buffer_free(&bytes);
+    return rc;
+}
+
+static int run_export(struct invocation *call, struct error *err)
+{
+    struct settings s = { .threshold = 0.005 };
+    struct profile *p = NULL;
+    int rc = command_parse(call, &s, err);
+    if (rc < 0 || (rc = settle_format(&s, call->json, err)) < 0)
+        return rc;
+    progress_begin("Exporting");
+    rc = profile_open(call->operands.items[0], s.hub, &p, err);
+    if (rc == 0)
+        rc = write_profile(p, &s, err);
+    progress_end();
+    profile_free(p);
+    return rc;
+}
+
+static const struct flag flags[] = {
+    FLAG("format", FORMAT_NAMES, "what to write [what the name of FILE suggests]", parse_format,
+         struct settings, format, .letter = 'f'),
+    FLAG("output", "FILE", "write there [standard output]", flag_text, struct settings, output,
+         .letter = 'o'),
+    FLAG("event", "EVENT", "for folded, dot and svg: the event to show [the first]", flag_text,
+         struct settings, event, .letter = 'e'),
+    FLAG("threshold", "PERCENT", "for dot: leave out functions that cost less [0.5%]", flag_percent,
+         struct settings, threshold),
+    FLAG("hub", "URL", "read the profile from this hub", flag_text, struct settings, hub),
+    { 0 },
+};
+
+const struct command command_export = {
+    .name = "export",
+    .operands = "PROFILE",
+    .summary = "write a profile in another format",
+    .description =
+        "livegrind keeps everything. callgrind is for KCachegrind and callgrind_annotate, "
+        "cachegrind for cg_annotate, pprof for `go tool pprof`, and folded for flame "
+        "graph tools. dot is the call graph for Graphviz, and svg is a flame graph.",
+    .examples = "livegrind export last --format callgrind -o callgrind.out\n"
+                "livegrind export last -o flame.svg\n"
+                "livegrind export last --format dot | dot -Tpdf -o calls.pdf",
+    .groups = (const struct flag_group[]){ { .title = "Options", .flags = flags }, { 0 } },
+    .min_operands = 1,
+    .max_operands = 1,
+    .json = true,
+    .run = run_export,
+};
