@@ -2,6 +2,8 @@
 #ifndef COMMON_FILE_H
 #define COMMON_FILE_H
 
+#include <sys/types.h>
+
 #include "common/buffer.h"
 #include "common/error.h"
 
@@ -10,5 +12,11 @@
 int file_read(const char *path, size_t limit, struct buffer *out, struct error *err);
 /* The same from a descriptor, which stays open. `name` is for the message. */
 int file_read_fd(int fd, const char *name, size_t limit, struct buffer *out, struct error *err);
+
+/* Creates the file with `mode`, and writes it from the start (O_TRUNC) or the end (O_APPEND). */
+int file_write(const char *path, int how, mode_t mode, const struct buffer *bytes,
+               struct error *err);
+/* Returns 0 once all is written, or -errno. */
+int file_write_fd(int fd, const struct buffer *bytes);
 
 #endif
