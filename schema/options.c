@@ -343,8 +343,7 @@ void options_init(struct options *o)
         .files = { .dump_line = true,
                    .compress_strings = true,
                    .compress_pos = true,
-                   .demangle = true,
-                   .separate_recs = 1 },
+                   .demangle = true },
     };
 }
 
@@ -459,19 +458,22 @@ int options_finish(struct options *o, struct error *err)
     for (int level = 0; o->cache_sim && level < CACHE_LEVELS; level++)
         if (!o->caches[level].size)
             o->caches[level] = o->repeatable ? caches_fixed(level) : caches_of_host(level);
+    o->files.separate_recs = o->files.separate_recs ?: o->files.tool == TOOL_CALLGRIND ? 2 : 1;
     o->hold_exit = o->files.tool != TOOL_NONE;
     return 0;
 }
 
-void options_forget(struct options *o, const char *name)
+bool options_name_files(const struct options *o)
 {
-    size_t kept = 0, length = strlen(name);
-    for (size_t i = 0; i < o->words.count; i++) {
-        char *word = o->words.items[i];
-        if (strncmp(word + 2, name, length) == 0 && word[2 + length] == '=')
-            free(word);
-        else
-            o->words.items[kept++] = word;
-    }
-    o->words.count = kept;
+    return o->output || o->debug_dir || o->files.tool != TOOL_NONE || o->files.callgrind ||
+           o->files.cachegrind || o->files.log;
+}
+
+bool options_word_is(const char *word, const char *const *names)
+{
+    size_t length = strcspn(word + 2, "=");
+    for (; *names; names++)
+        if (strlen(*names) == length && strncmp(word + 2, *names, length) == 0)
+            return true;
+    return false;
 }

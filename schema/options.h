@@ -89,8 +89,10 @@ int options_parse_words(struct options *o, char *const *words, struct error *err
 int options_parse_text(struct options *o, const char *text, struct error *err);
 /* Call after the last option: refuses those that contradict each other, and fills in the caches. */
 int options_finish(struct options *o, struct error *err);
-/* Drops the words of one option from `words`. The fields stay as they are. */
-void options_forget(struct options *o, const char *name);
+/* Whether they make the agent write or read a file of the user's choice. */
+bool options_name_files(const struct options *o);
+/* Whether one of `words` sets one of the named options, which end with NULL. */
+bool options_word_is(const char *word, const char *const *names);
 
 /* The events that these options ask for. */
 static inline uint32_t options_events(const struct options *o)

@@ -12,8 +12,7 @@
 #include "common/memory.h"
 #include "schema/protocol/paths.h"
 
-/* A daemon that inherited the preloaded library would register itself as a target. */
-static char **environment_without_preload(void)
+char **launch_environment(void)
 {
     VECTOR(char *) kept = { 0 };
     for (char **entry = environ; *entry; entry++)
@@ -46,7 +45,7 @@ pid_t launch_livegrindd(char *const argv[], int fd, int as, struct error *err)
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
 
     pid_t pid;
-    char **environment = environment_without_preload();
+    char **environment = launch_environment();
     rc = posix_spawn(&pid, program, &actions, &attributes, argv, environment);
     free(environment);
     posix_spawnattr_destroy(&attributes);

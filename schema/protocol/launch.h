@@ -14,6 +14,10 @@ enum launch_policy {
 /* Returns a connected, blocking, close-on-exec socket, or -errno. */
 int launch_connect(enum launch_policy policy, struct error *err);
 
+/* The environment without LD_PRELOAD, with which a daemon or an agent would register itself as a
+ * target. The caller frees the array. */
+char **launch_environment(void);
+
 /* Starts the livegrindd beside this program with argv, in a session of its own. It gets `fd` as its
  * descriptor `as`, /dev/null for the other standard ones, and nothing else. Returns its pid. */
 pid_t launch_livegrindd(char *const argv[], int fd, int as, struct error *err);

@@ -1,0 +1,110 @@
+/* doctor.c - what would stop an attach. Nothing here stops the process or writes to it. */
+#include "agent/tracer/session/doctor.h"
+
+#include <errno.h>
+#include <linux/capability.h>
+#include <stdarg.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "agent/tracer/proc.h"
+#include "common/file.h"
+
+__attribute__((format(printf, 4, 5))) static void report(cJSON *findings, const char *check,
+                                                         const char *level, const char *format, ...)
+{
+    char message[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    cJSON *finding = json_append_object(findings);
+    json_add_string(finding, "check", check);
+    json_add_string(finding, "level", level);
+    json_add_string(finding, "message", message);
+}
+
+/* No thread has the id 0, so the kernel answers ESRCH unless a filter got to the call first. */
+static bool may_call_ptrace(void)
+{
+    return ptrace(PTRACE_SEIZE, 0, NULL, NULL) < 0 && errno == ESRCH;
+}
+
+/* Reading another's memory takes the same permission as tracing it. Address 0 is never read. */
+static bool may_trace(pid_t pid)
+{
+    char byte;
+    struct iovec local = { &byte, 1 }, remote = { NULL, 1 };
+    return may_call_ptrace() &&
+           (process_vm_readv(proc_live_thread(pid), &local, 1, &remote, 1, 0) == 1 ||
+            errno == EFAULT);
+}
+
+static long kernel_setting(const char *path, long missing)
+{
+    struct buffer text = { 0 };
+    struct error ignored;
+    long value = file_read(path, 64, &text, &ignored) == 0 ? strtol(text.data, NULL, 10) : missing;
+    buffer_free(&text);
+    return value;
+}
+
+static void examine_machine(cJSON *findings)
+{
+    long scope = kernel_setting("/proc/sys/kernel/yama/ptrace_scope", 0);
+    const char *preload = "start the program with LD_PRELOAD=liblivegrind.so";
+    if (!may_call_ptrace())
+        report(findings, "permission", "error",
+               "a seccomp filter forbids ptrace here; run livegrind outside this sandbox, or %s",
+               preload);
+    else if (scope >= 3)
+        report(findings, "permission", "error",
+               "Yama (kernel.yama.ptrace_scope = 3) forbids all tracing until the next boot; %s",
+               preload);
+    else if (proc_status_number(getpid(), "CapEff", 16, 0) & (1LL << CAP_SYS_PTRACE))
+        report(findings, "permission", "ok", "with CAP_SYS_PTRACE, you may attach to any process");
+    else if (scope > 0)
+        report(findings, "permission", "warning",
+               "Yama (kernel.yama.ptrace_scope = %ld) keeps you from attaching to a running "
+               "process; use sudo, or %s",
+               scope, preload);
+    else
+        report(findings, "permission", "ok",
+               "you may attach to your own processes; those of other users need sudo or "
+               "CAP_SYS_PTRACE");
+}
+
+static void examine_process(cJSON *findings, pid_t pid, const struct options *options)
+{
+    struct error err;
+    (void)options;
+    if (proc_check_target(pid, &err) < 0) {
+        report(findings, "process", "error", "%s", err.message);
+        return;
+    }
+    char name[64] = "", state[64] = "";
+    proc_status_field(pid, "Name", name, sizeof name);
+    proc_status_field(pid, "State", state, sizeof state);
+    report(findings, "process", "ok", "%d (%s) has no other tracer", pid, name);
+    if (*state == 'T')
+        report(findings, "process", "warning",
+               "it is stopped, and nothing is counted until it gets SIGCONT");
+
+    if (!may_trace(pid)) {
+        proc_explain_refusal(pid, EPERM, &err);
+        report(findings, "permission", "error", "%s", err.message);
+        return;
+    }
+    report(findings, "permission", "ok", "you may trace it");
+}
+
+cJSON *doctor_examine(pid_t pid, const struct options *options)
+{
+    cJSON *findings = cJSON_CreateArray();
+    if (pid)
+        examine_process(findings, pid, options);
+    else
+        examine_machine(findings);
+    return findings;
+}

@@ -1,0 +1,222 @@
+/* dump.c - from the tally to a profile on disk. The tally is the only copy of the counts, so it is
+ * emptied only after they have been written. */
+#include <cpuid.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "agent/tracer/session/files.h"
+#include "agent/tracer/session/session.h"
+#include "common/fault.h"
+#include "common/file.h"
+#include "schema/formats/formats.h"
+
+#define CPUID_BRAND 0x80000002
+
+static const char *processor_model(void)
+{
+    static unsigned brand[3 * 4 + 1]; /* three leaves of text, and a NUL */
+    for (size_t leaf = 0; leaf < 3; leaf++) {
+        unsigned *words = &brand[4 * leaf];
+        __get_cpuid(CPUID_BRAND + leaf, &words[0], &words[1], &words[2], &words[3]);
+    }
+    char *text = (char *)brand;
+    for (size_t length = strlen(text); length && text[length - 1] == ' ';)
+        text[--length] = '\0';
+    return text + strspn(text, " ");
+}
+
+static void describe(struct session *s, struct profile *p, const struct stopwatch_reading *times)
+{
+    const struct options *o = s->options;
+    struct profile_meta *meta = &p->meta;
+    meta->host = profile_string(p, s->link.host);
+    meta->service = profile_string(p, o->service ?: s->name);
+    meta->command = profile_string(p, s->command);
+    meta->engine = profile_string(p, session_engine_name(o));
+    meta->cpu_model = profile_string(p, processor_model());
+    meta->locale = profile_string(p, s->locale);
+    for (size_t i = 0; i < o->labels.count; i++)
+        vector_push(&meta->labels,
+                    (struct profile_label){ profile_string(p, o->labels.items[i].key),
+                                            profile_string(p, o->labels.items[i].value) });
+    if (o->cache_sim)
+        memcpy(meta->caches, o->caches, sizeof meta->caches);
+    meta->start_ns = times->start_ns;
+    meta->end_ns = times->end_ns;
+    meta->wall_ns = times->wall_ns;
+    meta->user_ns = times->user_ns;
+    meta->system_ns = times->system_ns;
+}
+
+static void harvest(struct session *s, pid_t only)
+{
+    if (s->engine)
+        s->engine->ops->harvest(s->engine, only, &s->tally);
+    if (!s->tally.event_count)
+        tally_set_columns(&s->tally, NULL, 0, options_events(s->options));
+}
+
+static bool is_empty(const struct tally *t)
+{
+    for (size_t i = 0; i < t->parts.count; i++)
+        if (t->parts.items[i]->self.count)
+            return false;
+    return true;
+}
+
+static void move_baseline(struct session *s)
+{
+    tally_free(&s->tally);
+    stopwatch_reset(&s->stopwatch);
+}
+
+struct profile *session_peek(struct session *s, pid_t only)
+{
+    harvest(s, only);
+    struct stopwatch_reading times = stopwatch_read(&s->stopwatch);
+    struct profile *p = tally_to_profile(&s->tally, s->symbols, false);
+    describe(s, p, &times);
+    return p;
+}
+
+void session_zero(struct session *s, pid_t only)
+{
+    if (s->engine)
+        s->engine->ops->harvest(s->engine, only, NULL);
+    stopwatch_read(&s->stopwatch);
+    move_baseline(s);
+}
+
+static cJSON *receipt_for(const struct session *s, const struct profile *p)
+{
+    int64_t totals[PROFILE_MAX_EVENTS];
+    cJSON *receipt = cJSON_CreateObject();
+    cJSON_AddNullToObject(receipt, "id");
+    json_add_int(receipt, "pid", s->pid);
+    json_add_string(receipt, "service", p->meta.service);
+    json_add_int(receipt, "start_ns", p->meta.start_ns);
+    json_add_int(receipt, "end_ns", p->meta.end_ns);
+    json_add_int(receipt, "wall_ns", p->meta.wall_ns);
+    cJSON_AddBoolToObject(receipt, "sampled", (p->meta.flags & PROFILE_SAMPLED) != 0);
+    cJSON *sums = cJSON_AddObjectToObject(receipt, "totals");
+    profile_totals(p, totals);
+    for (uint32_t i = 0; i < p->event_count; i++)
+        json_add_int(sums, p->events[i].name, totals[i]);
+    return receipt;
+}
+
+/* As with Callgrind, the last dump has the plain name and the earlier ones are numbered. */
+static int write_output(struct session *s, bool last, struct dump *dump, struct error *err)
+{
+    const char *name = s->options->output;
+    char *path =
+        xasprintf("%s%s%s", *name == '/' ? "" : s->directory, *name == '/' ? "" : "/", name);
+    char *numbered = xasprintf("%s.%u", path, s->dumps + 1);
+    int rc = file_write(last ? path : numbered, O_TRUNC, 0666, &dump->body, err);
+    if (rc == 0)
+        json_add_string(dump->receipt, "file", last ? path : numbered);
+    free(numbered);
+    free(path);
+    return rc;
+}
+
+static int spool(const struct profile *p, struct dump *dump, struct error *err)
+{
+    fault_point("dump-before-spool");
+    int rc = spool_write(p->meta.id, &dump->body, err);
+    fault_point("dump-after-spool");
+    dump->spooled = rc == 0;
+    if (dump->spooled)
+        json_set(dump->receipt, "id", cJSON_CreateString(p->meta.id));
+    return rc;
+}
+
+/* Fails only if the counts are nowhere. If a file cannot be written they go to the store, and the
+ * receipt has a "failure". */
+static int write_everywhere(struct session *s, const struct dump_order *order,
+                            const struct profile *p, struct dump *dump, struct error *err)
+{
+    bool for_valgrind = s->options->files.tool != TOOL_NONE;
+    bool for_store = !for_valgrind && !s->options->output;
+    struct error failure;
+    int rc = 0;
+
+    if (!for_valgrind)
+        profile_encode(p, &dump->body);
+    if (for_store && (rc = spool(p, dump, err)) < 0)
+        return rc;
+    if (s->options->output)
+        rc = write_output(s, order->last, dump, &failure);
+    if (rc == 0)
+        rc = files_write(s->files, p, order->only, order->last, &failure);
+    if (rc == 0)
+        return 0;
+
+    if (!dump->body.size)
+        profile_encode(p, &dump->body);
+    if (!dump->spooled && spool(p, dump, err) < 0)
+        return error_prefix(err, "%s; and", failure.message);
+    json_add_string(dump->receipt, "failure", failure.message);
+    if (for_valgrind)
+        files_log(s->files, order->only ?: s->pid, '=',
+                  "%s; it is stored as livegrind profile %s\n", failure.message, p->meta.id);
+    return 0;
+}
+
+int session_dump(struct session *s, const struct dump_order *order, struct dump *out,
+                 struct error *err)
+{
+    harvest(s, order->only);
+    struct stopwatch_reading times = stopwatch_read(&s->stopwatch);
+    if (order->unless_empty && is_empty(&s->tally)) {
+        stopwatch_reset(&s->stopwatch);
+        return 0;
+    }
+
+    char id[PROFILE_ID_LENGTH + 1];
+    struct profile *p = tally_to_profile(&s->tally, s->symbols, true);
+    describe(s, p, &times);
+    profile_id_new(id);
+    p->meta.id = profile_string(p, id);
+    p->meta.trigger = profile_string(p, order->trigger);
+    p->meta.note = profile_string(p, order->note ?: s->options->note ?: "");
+    out->receipt = receipt_for(s, p);
+    int rc = write_everywhere(s, order, p, out, err);
+    profile_free(p);
+    if (rc < 0) {
+        dump_free(out);
+        size_t length = strlen(err->message);
+        snprintf(err->message + length, sizeof err->message - length, " (the counts are kept)");
+        return rc;
+    }
+    s->dumps++;
+    move_baseline(s);
+    return 0;
+}
+
+bool session_deliver(struct session *s, const struct dump *dump, connection_callback *done,
+                     void *context)
+{
+    if (!dump->spooled || !s->link.connection)
+        return false;
+    connection_call(s->link.connection, "profile.put", NULL, &dump->body, done, context);
+    fault_point("dump-after-send");
+    return true;
+}
+
+void session_dump_unattended(struct session *s, const struct dump_order *order)
+{
+    struct dump dump = { 0 };
+    struct error err;
+    if (session_dump(s, order, &dump, &err) < 0)
+        session_set_notice(s, err.message);
+    session_deliver(s, &dump, NULL, NULL);
+    dump_free(&dump);
+}
+
+void dump_free(struct dump *dump)
+{
+    cJSON_Delete(dump->receipt);
+    buffer_free(&dump->body);
+    *dump = (struct dump){ 0 };
+}

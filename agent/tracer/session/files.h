@@ -1,0 +1,26 @@
+/* files.h - the files and the log that Callgrind or Cachegrind would have left, under their names.
+ */
+#ifndef AGENT_SESSION_FILES_H
+#define AGENT_SESSION_FILES_H
+
+#include <sys/types.h>
+
+#include "schema/options.h"
+#include "schema/profile.h"
+
+struct files;
+
+/* Checks the names, and creates the first process's Callgrind file. log_fd is -1 for no log. The
+ * result lasts as long as the agent. */
+int files_open(const struct options *o, const char *directory, pid_t root, int log_fd,
+               struct files **out, struct error *err);
+/* Process pid is new, or has become another program. Returns whether its counts so far are void. */
+bool files_greet(struct files *f, pid_t pid, bool exec);
+/* Writes a dump of process `only`, or of all in p. The last one closes each one's log. Does nothing
+ * if no such file was asked for. */
+int files_write(struct files *f, const struct profile *p, pid_t only, bool last, struct error *err);
+/* Adds lines to the log of a process, each after "==PID== " with `mark` in place of the '='. */
+__attribute__((format(printf, 4, 5))) void files_log(struct files *f, pid_t pid, char mark,
+                                                     const char *format, ...);
+
+#endif

@@ -1,0 +1,321 @@
+/* session.c - how a session begins and ends. */
+#include "agent/tracer/session/session.h"
+
+#include <string.h>
+#include <sys/pidfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "agent/tracer/session/files.h"
+#include "common/fault.h"
+#include "common/process.h"
+#include "schema/protocol/agent.h"
+#include "schema/protocol/claim.h"
+
+#define DELIVERY_WAIT_MS 10000
+#define FULL_DISK_RETRY_MS 5000
+
+static const char *const state_names[] = {
+    [ENGINE_OFF] = "off",
+    [ENGINE_ON] = "on",
+    [ENGINE_SAMPLING] = "sampling",
+    [ENGINE_STANDBY] = "standby",
+};
+
+cJSON *session_record(struct session *s)
+{
+    static const char *const tools[] = { NULL, "callgrind", "cachegrind" };
+    const struct options *o = s->options;
+    int64_t running_ns = s->stopwatch.running ? stopwatch_now() - s->stopwatch.started_ns : 0;
+    cJSON *record = cJSON_CreateObject();
+
+    json_add_int(record, "pid", s->pid);
+    json_add_int(record, "agent_pid", getpid());
+    json_add_string(record, "service", o->service ?: s->name);
+    json_add_string(record, "state", state_names[s->status.state]);
+    json_add_string(record, "reason", *s->notice ? s->notice : s->status.reason);
+    json_add_string(record, "command", s->command);
+    json_add_string(record, "engine", session_engine_name(o));
+    json_add_string(record, "tool", tools[o->files.tool]);
+    json_add_int(record, "processes", s->status.processes);
+    json_add_int(record, "threads", s->status.threads);
+    json_add_int(record, "on_ns", s->on_ns + running_ns);
+    json_add_int(record, "memory_bytes", (int64_t)s->status.memory_bytes);
+    json_add_int(record, "longest_pause_ns", s->status.longest_pause_ns);
+    json_add_int(record, "dumps", s->dumps);
+    cJSON *words = cJSON_AddArrayToObject(record, "options");
+    for (size_t i = 0; i < o->words.count; i++)
+        cJSON_AddItemToArray(words, cJSON_CreateString(o->words.items[i]));
+    json_set(
+        record, "pids",
+        cJSON_CreateIntArray(s->stopwatch.family.pids.items, (int)s->stopwatch.family.pids.count));
+    return record;
+}
+
+void session_set_notice(struct session *s, const char *text)
+{
+    snprintf(s->notice, sizeof s->notice, "%s", text);
+    uplink_update(&s->link);
+}
+
+/* The starter may yet ask how it went, and the link has answers to send before it closes. */
+static void on_leave_check(uv_prepare_t *check)
+{
+    struct session *s = check->data;
+    if (!s->starter && !s->link.connection)
+        uv_stop(s->loop);
+}
+
+static void conclude(struct session *s)
+{
+    s->phase = SESSION_OVER;
+    uv_timer_stop(&s->ending_timer);
+    if (s->claim_fd >= 0) {
+        uv_poll_stop(&s->claim_watch);
+        close(s->claim_fd);
+        s->claim_fd = -1;
+    }
+    if (s->origin == ORIGIN_LAUNCH)
+        close(AGENT_GO_FD); /* a program that still waits is not to run */
+    commands_answer_waiting(s);
+    uplink_close(&s->link);
+    uv_prepare_start(&s->leave_check, on_leave_check);
+}
+
+void session_abandon(struct session *s, const struct error *why)
+{
+    s->failure = *why;
+    deadlines_stop(s);
+    session_let_go(s);
+    conclude(s);
+}
+
+static void on_delivered(void *context, const struct error *err, const cJSON *result,
+                         const struct buffer *body)
+{
+    struct session *s = context;
+    (void)result, (void)body;
+    if (s->phase == SESSION_OVER)
+        return;
+    if (err)
+        json_add_string(s->last_dump.receipt, "waiting", err->message);
+    conclude(s);
+}
+
+static void on_delivery_overdue(uv_timer_t *timer)
+{
+    const struct error late = { ETIMEDOUT, "the daemon does not answer" };
+    on_delivered(timer->data, &late, NULL, NULL);
+}
+
+static void on_retry_ending(uv_timer_t *timer)
+{
+    session_finish(timer->data, NULL);
+}
+
+void session_finish(struct session *s, const char *trigger)
+{
+    if (s->phase == SESSION_SERVING) {
+        s->phase = SESSION_ENDING;
+        s->ending_trigger = trigger;
+        deadlines_stop(s);
+        fault_point("finish-begin");
+        session_let_go(s);
+    }
+    if (s->phase != SESSION_ENDING || s->last_dump.receipt)
+        return;
+    if (s->discard_last) {
+        conclude(s);
+        return;
+    }
+
+    /* A run or a window that was asked for has its profile, even if nothing happened in it. */
+    bool promised = s->origin == ORIGIN_LAUNCH || (s->options->for_ns && !s->options->every_ns);
+    struct dump_order order = { .trigger = s->ending_trigger,
+                                .last = true,
+                                .unless_empty = !promised };
+    s->failure.code = 0;
+    if (session_dump(s, &order, &s->last_dump, &s->failure) < 0) {
+        session_set_notice(s, s->failure.message);
+        commands_answer_waiting(s);
+        uv_timer_start(&s->ending_timer, on_retry_ending, FULL_DISK_RETRY_MS, 0);
+    } else if (session_deliver(s, &s->last_dump, on_delivered, s)) {
+        uv_timer_start(&s->ending_timer, on_delivery_overdue, DELIVERY_WAIT_MS, 0);
+    } else {
+        if (s->last_dump.spooled)
+            json_add_string(s->last_dump.receipt, "waiting", "no daemon is running");
+        conclude(s);
+    }
+}
+
+static void on_root_ended(uv_poll_t *watch, int status, int events)
+{
+    struct session *s = watch->data;
+    (void)status, (void)events;
+    uv_poll_stop(watch);
+    s->root_ended = true;
+    session_notice_change(s);
+}
+
+void session_notice_change(void *session)
+{
+    struct session *s = session;
+    if (s->phase != SESSION_SERVING)
+        return;
+    session_refresh(s);
+    bool ended = s->status.processes == 0 || (s->root_ended && s->status.state == ENGINE_OFF);
+    /* The parent of a launched program is about to tell its times. */
+    if (ended && !(s->reaped_by_starter && s->starter && !s->reaped))
+        session_finish(s, "Program termination");
+}
+
+static void on_claim_touched(uv_poll_t *watch, int status, int events)
+{
+    struct session *s = watch->data;
+    struct error ignored;
+    (void)status, (void)events;
+    for (int fd; (fd = accept4(s->claim_fd, NULL, NULL, SOCK_CLOEXEC)) >= 0;)
+        close(fd);
+    uplink_connect(&s->link, LAUNCH_NEVER, &ignored);
+}
+
+static void watch(struct session *s, uv_poll_t *poll, int fd, uv_poll_cb callback)
+{
+    uv_poll_init(s->loop, poll, fd);
+    poll->data = s;
+    uv_poll_start(poll, UV_READABLE, callback);
+}
+
+static int claim(struct session *s, struct error *err)
+{
+    s->pidfd = pidfd_open(s->pid, 0);
+    if (s->pidfd < 0) {
+        int cause = errno, rc = proc_check_target(s->pid, err);
+        return rc < 0 ? rc
+                      : error_set(err, cause,
+                                  "cannot watch process %d: %s; livegrind needs Linux 5.3 or later",
+                                  s->pid, strerror(cause));
+    }
+    watch(s, &s->root_watch, s->pidfd, on_root_ended);
+
+    s->claim_fd = claim_take(s->pid);
+    pid_t rival = s->claim_fd < 0 ? claim_holder(s->pid) : 0;
+    if (rival)
+        return error_set(err, EALREADY,
+                         "process %d is already served by livegrind-agent %d, of another user or "
+                         "LIVEGRIND_HOME; detach it there first",
+                         s->pid, rival);
+    if (s->claim_fd >= 0)
+        watch(s, &s->claim_watch, s->claim_fd, on_claim_touched);
+    return 0;
+}
+
+/* The variables that choose the locale, which changes what string and sorting routines cost. */
+static char *locale_of(pid_t pid)
+{
+    struct buffer environment = { 0 }, found = { 0 };
+    proc_read(pid, "environ", &environment);
+    for (size_t at = 0; at < environment.size; at += strlen(environment.data + at) + 1) {
+        const char *entry = environment.data + at;
+        if (strncmp(entry, "LANG=", 5) == 0 || strncmp(entry, "LC_", 3) == 0)
+            buffer_printf(&found, "%s%.100s", found.size ? " " : "", entry);
+    }
+    buffer_free(&environment);
+    return found.data ?: xstrdup("C");
+}
+
+static void identify(struct session *s)
+{
+    struct process_stat process = { 0 };
+    process_stat(s->pid, &process);
+    s->name = s->name ?: xstrdup(process.name);
+    s->command = s->command ?: proc_command(s->pid);
+    s->locale = locale_of(s->pid);
+    s->directory = getcwd(NULL, 0) ?: xstrdup("/");
+    if (chdir("/") < 0) /* so as to keep no file system busy */
+        abort();
+}
+
+/* A launched program may ask for itself at once, so the daemon hears of it first. It is counted
+ * with or without a daemon; a live target is not, for nobody could switch it off. */
+static int take_hold_and_greet(struct session *s, struct error *err)
+{
+    struct error ignored;
+    if (s->origin == ORIGIN_LAUNCH) {
+        uplink_connect(&s->link, s->options->output ? LAUNCH_NEVER : LAUNCH_IF_NEEDED, &ignored);
+        return session_take_hold(s, err);
+    }
+    int rc = session_take_hold(s, err);
+    if (rc == 0) {
+        stopwatch_survey(&s->stopwatch);
+        uplink_connect(&s->link, LAUNCH_NEVER, &ignored);
+    }
+    return rc;
+}
+
+void session_start(struct session *s, enum session_origin origin)
+{
+    struct error err;
+    s->origin = origin;
+    identify(s);
+    stopwatch_init(&s->stopwatch, s->pid);
+    int rc = claim(s, &err);
+    if (rc == 0)
+        rc = files_open(s->options, s->directory, s->pid,
+                        origin == ORIGIN_LAUNCH ? AGENT_LOG_FD : -1, &s->files, &err);
+    if (rc == 0)
+        rc = take_hold_and_greet(s, &err);
+    if (rc < 0) {
+        session_abandon(s, &err);
+        return;
+    }
+    fault_point("session-started");
+    s->phase = SESSION_SERVING;
+    deadlines_start(s);
+    session_notice_change(s);
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+    struct session *s = handle->data;
+    const struct error stopped = { EINTR, "the agent was stopped by a signal" };
+    (void)number;
+    /* Counts that find no room on disk do not keep an agent from a second signal. */
+    if (s->phase == SESSION_NEW || (s->phase == SESSION_ENDING && s->failure.code))
+        session_abandon(s, &stopped);
+    else
+        session_finish(s, "signal");
+}
+
+static cJSON *record_for_link(void *session)
+{
+    return session_record(session);
+}
+
+static void on_greeted(void *session)
+{
+    commands_answer_waiting(session);
+}
+
+void session_init(struct session *s, uv_loop_t *loop)
+{
+    static const int ending_signals[COUNT_OF(s->signals)] = { SIGTERM, SIGINT, SIGHUP };
+    static const struct uplink_handlers uplink_handlers = { commands_from_daemon, record_for_link,
+                                                            on_greeted };
+
+    *s = (struct session){ .loop = loop, .claim_fd = -1 };
+    s->options = xcalloc(1, sizeof *s->options);
+    options_init(s->options);
+    uplink_init(&s->link, loop, &uplink_handlers, s);
+    asks_init(&s->asks, loop,
+              &(struct engine_listener){ s, session_notice_change, monitor_serve_program });
+    deadlines_init(s);
+    uv_timer_init(loop, &s->ending_timer);
+    uv_prepare_init(loop, &s->leave_check);
+    s->ending_timer.data = s->leave_check.data = s;
+    for (size_t i = 0; i < COUNT_OF(s->signals); i++) {
+        uv_signal_init(loop, &s->signals[i]);
+        s->signals[i].data = s;
+        uv_signal_start(&s->signals[i], on_signal, ending_signals[i]);
+    }
+}

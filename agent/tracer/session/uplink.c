@@ -1,0 +1,83 @@
+/* uplink.c - an agent's connection to the daemon. */
+#include "agent/tracer/session/uplink.h"
+
+#include <unistd.h>
+
+#include "agent/tracer/session/stopwatch.h"
+
+#define RETRY_MS 100
+
+static void on_retry(uv_timer_t *timer)
+{
+    struct error ignored;
+    uplink_connect(timer->data, LAUNCH_NEVER, &ignored);
+}
+
+static void on_request(void *context, struct request *request)
+{
+    struct uplink *l = context;
+    l->handlers->on_request(l->context, request);
+}
+
+static void on_close(void *context)
+{
+    struct uplink *l = context;
+    l->connection = NULL;
+    l->lost_ns = stopwatch_now();
+    if (!l->closed)
+        uv_timer_start(&l->retry, on_retry, RETRY_MS, 0);
+}
+
+static void on_greeted(void *context, const struct error *err, const cJSON *result,
+                       const struct buffer *body)
+{
+    struct uplink *l = context;
+    (void)body;
+    const char *host = err ? NULL : json_get_string(result, "host", NULL);
+    if (host)
+        snprintf(l->host, sizeof l->host, "%s", host);
+    l->greeting = false;
+    l->handlers->on_greeted(l->context);
+}
+
+void uplink_init(struct uplink *l, uv_loop_t *loop, const struct uplink_handlers *handlers,
+                 void *context)
+{
+    *l = (struct uplink){ .handlers = handlers, .context = context, .lost_ns = stopwatch_now() };
+    gethostname(l->host, sizeof l->host - 1);
+    uv_timer_init(loop, &l->retry);
+    l->retry.data = l;
+}
+
+int uplink_connect(struct uplink *l, enum launch_policy policy, struct error *err)
+{
+    static const struct connection_handlers handlers = { .on_request = on_request,
+                                                         .on_close = on_close };
+    if (l->connection || l->closed)
+        return 0;
+    int fd = launch_connect(policy, err);
+    if (fd < 0) {
+        uv_timer_start(&l->retry, on_retry, RETRY_MS, 0);
+        return fd;
+    }
+    l->connection = connection_open(l->retry.loop, fd, &handlers, l);
+    l->greeting = true;
+    connection_call(l->connection, "agent.hello", l->handlers->record(l->context), NULL, on_greeted,
+                    l);
+    return 0;
+}
+
+void uplink_update(struct uplink *l)
+{
+    if (l->connection && !l->closed)
+        connection_call(l->connection, "agent.update", l->handlers->record(l->context), NULL, NULL,
+                        NULL);
+}
+
+void uplink_close(struct uplink *l)
+{
+    l->closed = true;
+    uv_timer_stop(&l->retry);
+    if (l->connection)
+        connection_close(l->connection);
+}

@@ -1,0 +1,109 @@
+/* launch.c - starting a program so that it is counted from its first instruction. The program gets
+ * this process's descriptors, environment and signal state, and nothing of ours. */
+#include "ctl/control/launch.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/personality.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#define COMM_LENGTH 15
+#define COMMAND_LIMIT 65536
+
+/* glibc chooses its string routines, and the sizes at which they change tactics, by the processor.
+ * These settings give the plain AVX2 ones on every processor that has AVX2. */
+static const char string_tunables[] =
+    "glibc.cpu.hwcaps=-AVX512F,-AVX512CD,-AVX512BW,-AVX512DQ,-AVX512VL,-RTM,-ERMS,-FSRM,"
+    "-Prefer_ERMS,-Prefer_FSRM,-Prefer_No_VZEROUPPER,AVX_Fast_Unaligned_Load"
+    ":glibc.cpu.x86_data_cache_size=0x8000:glibc.cpu.x86_shared_cache_size=0x800000"
+    ":glibc.cpu.x86_non_temporal_threshold=0x600000:glibc.cpu.x86_rep_movsb_threshold=0x1000"
+    ":glibc.cpu.x86_rep_stosb_threshold=0x800";
+
+static int make_repeatable(struct error *err)
+{
+    int persona = personality(0xffffffff);
+    if (persona < 0 || personality(persona | ADDR_NO_RANDOMIZE) < 0)
+        return error_set(err, errno,
+                         "--repeatable: cannot turn off address randomisation: %m; let this "
+                         "sandbox call personality(2)");
+    const char *given = getenv("GLIBC_TUNABLES");
+    char *tunables = xasprintf("%s%s%s", string_tunables, given ? ":" : "", given ?: "");
+    setenv("GLIBC_TUNABLES", tunables, true);
+    free(tunables);
+    setenv("PYTHONHASHSEED", "0", false);
+    setenv("PERL_HASH_SEED", "0", false);
+    return 0;
+}
+
+int launch_prepare(struct launch *l, int log_fd, bool orphan, struct error *err)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return error_set(err, errno, "cannot make a pipe: %m");
+    l->go_fd = agent_park_fd(ends[0]);
+    struct agent_setup setup = { .go_fd = agent_park_fd(ends[1]),
+                                 .log_fd = log_fd,
+                                 .orphan = orphan };
+    int rc = agent_spawn(&l->agent, &setup, err);
+    close(setup.go_fd);
+    if (rc < 0)
+        close(l->go_fd);
+    return rc;
+}
+
+static cJSON *describe_launch(char **argv, bool reaped)
+{
+    char name[COMM_LENGTH + 1];
+    struct buffer command = { 0 };
+    snprintf(name, sizeof name, "%s", basename(argv[0]));
+    for (char **word = argv; *word && command.size < COMMAND_LIMIT; word++)
+        buffer_printf(&command, "%s%.*s", word == argv ? "" : " ", COMMAND_LIMIT, *word);
+
+    cJSON *params = cJSON_CreateObject();
+    cJSON_AddTrueToObject(params, "launch");
+    cJSON_AddBoolToObject(params, "parent", reaped);
+    json_add_string(params, "name", name);
+    json_add_string(params, "command", command.data);
+    buffer_free(&command);
+    return params;
+}
+
+static int refuse_program(const char *program, int cause, struct error *err)
+{
+    bool searched = !strchr(program, '/');
+    error_format(err, cause, "%s: %s", program,
+                 cause == ENOENT && searched ? "command not found" : strerror(cause));
+    return cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
+}
+
+int launch_become(struct launch *l, const struct options *o, char **argv, bool reaped,
+                  struct error *err)
+{
+    if (o->repeatable && make_repeatable(err) < 0)
+        return EXIT_FAILURE;
+    prctl(PR_SET_PTRACER, l->agent.pid); /* for Yama: the agent is not our ancestor */
+    agent_start(&l->agent, getpid(), o, describe_launch(argv, reaped));
+
+    char go;
+    if (TEMP_FAILURE_RETRY(read(l->go_fd, &go, 1)) != 1) {
+        error_format(err, EIO, "the agent did not start the program");
+        agent_call(&l->agent, "agent.ready", NULL, NULL, NULL, err);
+        return EXIT_FAILURE;
+    }
+    execvp(argv[0], argv);
+    int status = refuse_program(argv[0], errno, err);
+    agent_notify(&l->agent, "agent.abort", NULL);
+    return status;
+}
+
+int launch_exec(const struct options *o, char **argv, int log_fd, struct error *err)
+{
+    struct launch l;
+    if (launch_prepare(&l, log_fd, true, err) < 0)
+        return EXIT_FAILURE;
+    int status = launch_become(&l, o, argv, false, err);
+    agent_release(&l.agent, false);
+    close(l.go_fd);
+    return status;
+}

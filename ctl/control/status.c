@@ -1,0 +1,108 @@
+/* status.c - `livegrind status`. */
+#include "ctl/command.h"
+#include "ctl/control/target.h"
+#include "ctl/view/grid.h"
+
+#define BUSY_AGENT_MS 500
+
+/* The daemon's copy of a record may be a second old. It serves for an agent that is busy. */
+static void refresh(cJSON *record)
+{
+    struct client *daemon;
+    struct error ignored;
+    if (!json_get_int(record, "agent_pid", 0) || client_open(LAUNCH_NEVER, &daemon, &ignored) < 0)
+        return;
+    cJSON *params = cJSON_CreateObject(), *fresh = NULL, *member;
+    json_add_int(params, "target", json_get_int(record, "pid", 0));
+    cJSON_AddTrueToObject(params, "concurrent");
+    client_set_timeout(daemon, BUSY_AGENT_MS);
+    client_call(daemon, "target.status", params, &fresh, &ignored);
+    cJSON_ArrayForEach(member, (cJSON_IsObject(fresh) ? fresh : NULL))
+        json_set(record, member->string, cJSON_Duplicate(member, true));
+    cJSON_Delete(fresh);
+    client_close(daemon);
+}
+
+static void add_row(struct grid *g, const cJSON *record)
+{
+    int64_t agent = json_get_int(record, "agent_pid", 0);
+    grid_text(g, "%d", (int)json_get_int(record, "pid", 0));
+    grid_text(g, "%s", json_get_string(record, "service", ""));
+    grid_text(g, "%s", json_get_string(record, "state", ""));
+    if (!agent) {
+        grid_skip(g, 5);
+        grid_text(g, "none");
+        return;
+    }
+    grid_count(g, json_get_int(record, "processes", 0));
+    grid_count(g, json_get_int(record, "threads", 0));
+    grid_text(g, "%s", format_duration(json_get_int(record, "on_ns", 0)).text);
+    grid_text(g, "%s", format_bytes(json_get_int(record, "memory_bytes", 0)).text);
+    grid_text(g, "%s", format_duration(json_get_int(record, "longest_pause_ns", 0)).text);
+    grid_text(g, "%d", (int)agent);
+}
+
+static void print_table(const cJSON *records)
+{
+    static const struct grid_column columns[] = {
+        { .title = "PID" },
+        { .title = "Service", .flags = COLUMN_TEXT },
+        { .title = "State", .flags = COLUMN_TEXT },
+        { .title = "Processes", .flags = COLUMN_OPTIONAL },
+        { .title = "Threads", .flags = COLUMN_OPTIONAL },
+        { .title = "Time on" },
+        { .title = "Memory added" },
+        { .title = "Longest pause" },
+        { .title = "Agent", .flags = COLUMN_OPTIONAL },
+    };
+    const cJSON *record;
+    struct grid g = { 0 };
+    for (size_t i = 0; i < COUNT_OF(columns); i++)
+        grid_column(&g, columns[i].flags, "%s", columns[i].title);
+    cJSON_ArrayForEach(record, records) add_row(&g, record);
+    grid_print(&g, stdout);
+
+    cJSON_ArrayForEach(record, records)
+    {
+        const char *reason = json_get_string(record, "reason", "");
+        if (!*reason)
+            continue;
+        printf("%d: ", (int)json_get_int(record, "pid", 0));
+        terminal_print(stdout, reason, TERMINAL_UNLIMITED);
+        putchar('\n');
+    }
+}
+
+static int run(struct invocation *call, struct error *err)
+{
+    cJSON *records, *record;
+    int rc = command_parse(call, NULL, err);
+    if (rc < 0)
+        return rc;
+    const char *name = call->operands.items[0];
+    if ((rc = target_list(name, &records, err)) < 0)
+        return rc;
+
+    cJSON_ArrayForEach(record, records) refresh(record);
+    if (call->json)
+        json_print(stdout, records);
+    else if (cJSON_GetArraySize(records))
+        print_table(records);
+    else if (!name)
+        puts("No target is attached. Start with 'livegrind attach PID'.");
+    if (name && !cJSON_GetArraySize(records))
+        rc = target_refuse_unattached(name, err);
+    cJSON_Delete(records);
+    return rc;
+}
+
+const struct command command_status = {
+    .name = "status",
+    .operands = "[TARGET]",
+    .max_operands = 1,
+    .json = true,
+    .summary = "list targets, with their state and what they cost",
+    .description = "A target is off (native), on (counting), sampling, or in standby (translated, "
+                   "and waiting to be switched on).",
+    .run = run,
+};

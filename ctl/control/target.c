@@ -1,0 +1,243 @@
+/* target.c - commands to a target's agent, and what a target's name means. */
+#include "ctl/control/target.h"
+
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+#include "common/process.h"
+#include "ctl/control/processes.h"
+#include "ctl/control/receipt.h"
+#include "schema/formats/formats.h"
+#include "schema/protocol/claim.h"
+#include "schema/protocol/paths.h"
+
+#define CGROUP_PREFIX "cgroup:"
+#define RECONNECT_NS (250 * NS_PER_MS) /* agents look for a lost daemon more often than this */
+#define CLAIMED_PATIENCE_NS (3 * NS_PER_SECOND)
+#define RETRY_US 5000
+
+pid_t target_pid(const char *name)
+{
+    char *end;
+    long pid = strtol(name, &end, 10);
+    return *end || pid <= 0 || pid > INT_MAX ? 0 : (pid_t)pid;
+}
+
+static bool daemon_is_new(void)
+{
+    struct paths paths;
+    struct error ignored;
+    struct stat socket;
+    if (paths_find(&paths, paths_default_scope(), &ignored) < 0 || stat(paths.socket, &socket) < 0)
+        return false;
+    int64_t age_ns =
+        clock_ns(CLOCK_REALTIME) - (socket.st_mtim.tv_sec * NS_PER_SECOND + socket.st_mtim.tv_nsec);
+    return age_ns > -RECONNECT_NS && age_ns < RECONNECT_NS;
+}
+
+/* An agent that has outlived its daemon, or has only just started, is unknown to the daemon for a
+ * moment. If that may be so, this waits a little and returns true. */
+static bool await_agent(const char *name, int64_t since_ns)
+{
+    pid_t pid = name ? target_pid(name) : 0;
+    bool expected =
+        pid ? claim_holder(pid) && clock_ns(CLOCK_MONOTONIC) - since_ns < CLAIMED_PATIENCE_NS
+            : daemon_is_new();
+    if (expected)
+        usleep(RETRY_US);
+    return expected;
+}
+
+int target_refuse_unattached(const char *name, struct error *err)
+{
+    struct process_stat process;
+    pid_t pid = target_pid(name), agent = pid ? claim_holder(pid) : 0;
+    if (agent)
+        return error_set(err, EALREADY,
+                         "process %d is served by livegrind-agent %d, which belongs to another "
+                         "user or LIVEGRIND_HOME; give the command there",
+                         pid, agent);
+    if (pid && !process_stat(pid, &process))
+        return error_set(
+            err, ESRCH,
+            "no such process: %d; if it was a target, 'livegrind history' has its last profile",
+            pid);
+    return error_set(err, ESRCH,
+                     "livegrind is not attached to %s%s; start with 'livegrind attach %s', or see "
+                     "'livegrind status'",
+                     pid ? "process " : "", name, name);
+}
+
+int target_call(const char *name, const char *verb, cJSON *params, cJSON **result,
+                struct buffer *body, struct error *err)
+{
+    struct client *daemon = NULL;
+    char *method = xasprintf("target.%s", verb);
+    int64_t since_ns = clock_ns(CLOCK_MONOTONIC);
+    params = params ?: cJSON_CreateObject();
+    json_add_string(params, "target", name);
+
+    int rc = client_open(LAUNCH_IF_NEEDED, &daemon, err);
+    if (rc == 0) {
+        do
+            rc = client_exchange(daemon, method, cJSON_Duplicate(params, true), NULL, result, body,
+                                 err);
+        while (rc == -ESRCH && await_agent(name, since_ns));
+    }
+    client_close(daemon);
+    cJSON_Delete(params);
+    free(method);
+    return rc == -ESRCH ? target_refuse_unattached(name, err) : rc;
+}
+
+int target_command(const char *name, const char *verb, struct error *err)
+{
+    struct options none;
+    options_init(&none);
+    if (strcmp(verb, "on") == 0)
+        return target_on(name, &none, false, NULL, NULL, err);
+    cJSON *result = NULL;
+    int rc = target_call(name, verb, NULL, &result, NULL, err);
+    if (rc == 0)
+        rc = receipt_check(result, err);
+    cJSON_Delete(result);
+    return rc;
+}
+
+int target_list(const char *name, cJSON **records, struct error *err)
+{
+    struct client *daemon;
+    int64_t since_ns = clock_ns(CLOCK_MONOTONIC);
+    int rc = client_open(LAUNCH_IF_NEEDED, &daemon, err);
+    if (rc < 0)
+        return rc;
+    *records = NULL;
+    do {
+        cJSON *params = cJSON_CreateObject();
+        json_add_string(params, "target", name);
+        cJSON_Delete(*records);
+        *records = NULL;
+        rc = client_call(daemon, "targets.list", params, records, err);
+    } while (rc == 0 && (!name || !cJSON_GetArraySize(*records)) && await_agent(name, since_ns));
+    client_close(daemon);
+    return rc;
+}
+
+int target_costs(const char *name, struct profile **profile, cJSON **record, struct error *err)
+{
+    struct buffer body = { 0 };
+    cJSON *result = NULL;
+    int rc = target_call(name, "costs", NULL, &result, &body, err);
+    if (rc == 0)
+        rc = profile_decode(body.data, body.size, profile, err);
+    buffer_free(&body);
+    if (rc == 0 && record)
+        *record = result;
+    else
+        cJSON_Delete(result);
+    return rc;
+}
+
+int target_stacks(const char *name, cJSON **stacks, struct error *err)
+{
+    return target_call(name, "stacks", NULL, stacks, NULL, err);
+}
+
+static bool switches_on(const char *command)
+{
+    char verb[32], state[4], rest;
+    return sscanf(command, "%31s %3s %c", verb, state, &rest) == 2 &&
+           strncasecmp(verb, "instrumentation", strlen(verb)) == 0 && strcasecmp(state, "on") == 0;
+}
+
+int target_monitor(const char *name, const char *command, struct buffer *reply, struct error *err)
+{
+    cJSON *params = cJSON_CreateObject(), *result = NULL;
+    json_add_string(params, "command", command);
+    int rc = target_call(name, "monitor", params, &result, NULL, err);
+    if (rc == -ESRCH && switches_on(command))
+        return target_command(name, "on", err);
+    if (rc == 0) {
+        buffer_printf(reply, "%s", json_get_string(result, "output", ""));
+        rc = receipt_check(json_get(result, "dump"), err);
+    }
+    cJSON_Delete(result);
+    return rc;
+}
+
+/* The process wrote these itself, and must not steer an agent that has more rights than it has. */
+static void apply_registered(const cJSON *record, struct options *o)
+{
+    static const char *const left_out[] = { "for",           "every",          "quiet",
+                                            "instr-atstart", "instr-at-start", NULL };
+    const cJSON *word, *words = json_get(record, "options");
+    cJSON_ArrayForEach(word, words)
+    {
+        struct options alone;
+        struct error ignored;
+        char *one[] = { cJSON_GetStringValue(word), NULL };
+        if (!*one || strncmp(*one, "--", 2) != 0 || options_word_is(*one, left_out))
+            continue;
+        options_init(&alone);
+        options_parse_words(&alone, one, &ignored);
+        if (!options_name_files(&alone))
+            options_parse_words(o, one, &ignored);
+        options_free(&alone);
+    }
+}
+
+static void find_running(const char *name, pid_vector *found)
+{
+    if (target_pid(name)) {
+        vector_push(found, target_pid(name));
+    } else if (strncmp(name, CGROUP_PREFIX, strlen(CGROUP_PREFIX)) == 0) {
+        processes_find(&(struct process_filter){ .cgroup = name + strlen(CGROUP_PREFIX) }, found);
+    } else {
+        processes_find(&(struct process_filter){ .unit = name }, found);
+        if (!found->count)
+            processes_find(&(struct process_filter){ .name = name }, found);
+    }
+}
+
+static int refuse_ambiguous(const char *name, const pid_vector *found, struct error *err)
+{
+    struct buffer list = { 0 };
+    for (size_t i = 0; i < found->count && list.size < sizeof err->message / 2; i++)
+        buffer_printf(&list, "%s%d", i ? ", " : "", found->items[i]);
+    int rc = error_set(err, ENOTUNIQ, "%s matches %zu unrelated processes (%s); give one pid", name,
+                       found->count, list.data);
+    buffer_free(&list);
+    return rc;
+}
+
+int target_resolve(const char *name, const cJSON *records, pid_t *pid, struct options *registered,
+                   struct error *err)
+{
+    const cJSON *record;
+    pid_vector found = { 0 };
+    cJSON_ArrayForEach(record, records) vector_push(&found, (pid_t)json_get_int(record, "pid", 0));
+    processes_keep_eldest(&found);
+    if (!found.count)
+        find_running(name, &found);
+
+    int rc = 0;
+    if (!found.count)
+        rc = error_set(err, ESRCH,
+                       "no such process, service, unit or cgroup: %s; 'livegrind status' and 'ps "
+                       "-e' list those that are running",
+                       name);
+    else if (found.count > 1)
+        rc = refuse_ambiguous(name, &found, err);
+    else
+        *pid = found.items[0];
+    vector_free(&found);
+    cJSON_ArrayForEach(record, records)
+    {
+        if (rc == 0 && registered && json_get_int(record, "pid", 0) == *pid &&
+            !json_get_int(record, "agent_pid", 0))
+            apply_registered(record, registered);
+    }
+    return rc;
+}

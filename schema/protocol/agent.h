@@ -1,0 +1,12 @@
+/* agent.h - the descriptors with which livegrind-agent is started. See docs/agent.md. */
+#ifndef SCHEMA_PROTOCOL_AGENT_H
+#define SCHEMA_PROTOCOL_AGENT_H
+
+enum {
+    AGENT_STARTER_FD = 3, /* a socket to whoever started it, who sends the agent.* requests */
+    AGENT_GO_FD,          /* a launched program waits at the other end */
+    AGENT_LOG_FD,         /* where a launched program's log goes */
+    AGENT_FD_LIMIT,
+};
+
+#endif
