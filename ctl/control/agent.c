@@ -23,11 +23,15 @@ int agent_park_fd(int fd)
 /* fds holds what is to be at each number, or -1 for /dev/null. Returns the pid, or -errno. */
 static pid_t spawn(const char *program, const int fds[AGENT_FD_LIMIT])
 {
+    const char *log = getenv("LIVEGRIND_AGENT_LOG");
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     for (int fd = 0; fd < AGENT_FD_LIMIT; fd++)
         if (fds[fd] >= 0)
             posix_spawn_file_actions_adddup2(&actions, fds[fd], fd);
+        else if (fd == STDERR_FILENO && log)
+            posix_spawn_file_actions_addopen(&actions, fd, log, O_WRONLY | O_CREAT | O_APPEND,
+                                             0600);
         else
             posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
     posix_spawn_file_actions_addclosefrom_np(&actions, AGENT_FD_LIMIT);
