@@ -83,10 +83,11 @@ int terminal_columns(const char *text)
     return columns;
 }
 
-char *terminal_fit(const char *text, int columns)
+static char *shorten(const char *text, int columns, bool keep_end)
 {
     int whole = terminal_columns(text), kept = MAX(columns - (int)strlen(ellipsis), 0);
-    int head_end = whole <= columns ? whole : (kept + 1) / 2, tail_start = whole - kept / 2;
+    int tail = keep_end ? kept / 2 : 0;
+    int head_end = whole <= columns ? whole : kept - tail, tail_start = whole - tail;
     struct buffer fitted = { 0 };
     bool cut = false;
     int at = 0;
@@ -103,6 +104,16 @@ char *terminal_fit(const char *text, int columns)
         }
     }
     return fitted.data ? fitted.data : xstrdup("");
+}
+
+char *terminal_fit(const char *text, int columns)
+{
+    return shorten(text, columns, true);
+}
+
+char *terminal_clip(const char *text, int columns)
+{
+    return shorten(text, columns, false);
 }
 
 int terminal_print(FILE *out, const char *text, int columns)

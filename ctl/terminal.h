@@ -6,6 +6,8 @@
 #include <stdint.h>
 #include <stdio.h>
 
+#include "common/numbers.h"
+
 enum style { STYLE_PLAIN, STYLE_BOLD, STYLE_DIM, STYLE_RED, STYLE_GREEN, STYLE_YELLOW, STYLE_CYAN };
 enum { TERMINAL_UNLIMITED = 1 << 20 };
 
@@ -19,6 +21,8 @@ const char *terminal_style(FILE *out, enum style style);
 /* A copy of untrusted text that cannot steer a terminal: control characters and broken UTF-8
  * become \xNN. Text wider than `columns` loses its middle to "...". The caller frees it. */
 char *terminal_fit(const char *text, int columns);
+/* The same, but it loses its end. */
+char *terminal_clip(const char *text, int columns);
 /* Prints terminal_fit(text, columns), and returns the columns that it took. */
 int terminal_print(FILE *out, const char *text, int columns);
 /* The columns that untrusted text takes when it is printed whole. */
@@ -35,17 +39,5 @@ __attribute__((format(printf, 1, 2))) void terminal_message(const char *format, 
  */
 void progress_begin(const char *what);
 void progress_end(void);
-
-/* Short texts by value: printf("%s", format_count(n).text). */
-struct short_text {
-    char text[40];
-};
-struct short_text format_count(int64_t count);  /* 1,234,567 */
-struct short_text format_amount(double amount); /* 1,235  12.3  0.042 */
-struct short_text format_words(int64_t count);  /* 1.23 million */
-struct short_text format_percent(double share); /* 0.123 is 12.3% */
-struct short_text format_duration(int64_t ns);  /* 850 us  1.24 s  3 min 5 s */
-struct short_text format_bytes(int64_t bytes);  /* 12.5 MB, in powers of 1024 */
-struct short_text format_time(int64_t unix_ns); /* 2025-01-31 14:05:09, local */
 
 #endif

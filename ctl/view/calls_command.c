@@ -125,7 +125,7 @@ static void print_json(const struct view *v, uint32_t function, enum graph_side 
 
 static int run_side(struct invocation *call, enum graph_side side, struct error *err)
 {
-    struct settings s = { 0 };
+    struct settings s = { .view.detail = DETAIL_FUNCTIONS };
     struct view v = { 0 };
     struct relatives r = { 0 };
     uint32_t function = 0;
@@ -134,6 +134,8 @@ static int run_side(struct invocation *call, enum graph_side side, struct error 
         rc = view_open(&v, call->operands.items[0], &s.view, err);
     if (rc == 0)
         rc = name_find_function(v.analysis, call->operands.items[1], &function, err);
+    if (rc == 0 && !v.events_chosen)
+        v.shown.count = 1;
     if (rc == 0 && s.indirect)
         r = find_relatives(&v, function, side, s.threshold);
     if (rc == 0)
@@ -157,6 +159,7 @@ static int run_callees(struct invocation *call, struct error *err)
 static const struct flag_group groups[] = {
     { "Rows", flags, 0 },
     { "Costs", view_flags, offsetof(struct settings, view) },
+    { "Stacks", view_stack_flags, offsetof(struct settings, view) },
     { 0 },
 };
 

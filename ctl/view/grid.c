@@ -10,6 +10,7 @@ enum {
     GAP = 2,
     COMFORTABLE_NAME = 28,
     COMFORTABLE_ASIDE = 16,
+    COMFORTABLE_CODE = 48,
     SHORTEST_TEXT = 8,
     WIDEST_PADDING = 60
 };
@@ -104,13 +105,20 @@ static void measure(struct grid *g, struct grid_column *c)
     c->width = MAX(widest, terminal_columns(c->title));
 }
 
+static bool is_code(const struct grid_column *c)
+{
+    return (c->flags & COLUMN_CODE) == COLUMN_CODE;
+}
+
 /* With `comfortable`, the width if long texts were cut to what can still be read. */
 static int total_width(const struct grid *g, bool comfortable)
 {
     int64_t total = -GAP;
     for (const struct grid_column *c = g->columns.items; c < g->columns.items + g->columns.count;
          c++) {
-        int enough = c->flags & COLUMN_OPTIONAL ? COMFORTABLE_ASIDE : COMFORTABLE_NAME;
+        int enough = is_code(c)                   ? COMFORTABLE_CODE
+                     : c->flags & COLUMN_OPTIONAL ? COMFORTABLE_ASIDE
+                                                  : COMFORTABLE_NAME;
         if (!c->hidden)
             total +=
                 GAP + (comfortable && c->flags & COLUMN_TEXT ? MIN(c->width, enough) : c->width);
@@ -174,7 +182,7 @@ static void print_cell(FILE *out, const struct grid_column *c, const char *text,
 {
     if (c->hidden)
         return;
-    char *fitted = terminal_fit(text, c->width);
+    char *fitted = (is_code(c) ? terminal_clip : terminal_fit)(text, c->width);
     int used = terminal_columns(fitted), spare = c->width - used;
     /* One very long name must not push the next column of every row far to the right. */
     if (c->flags & COLUMN_TEXT)

@@ -8,10 +8,11 @@
 
 enum column_flag {
     COLUMN_NUMBER = 0,
-    COLUMN_TEXT = 1 << 0,     /* aligned left, and may be shortened */
-    COLUMN_OPTIONAL = 1 << 1, /* may be left out */
-    COLUMN_SPARE = 1 << 2,    /* left out before anything is abbreviated */
-    COLUMN_EXACT = 1 << 3,    /* abbreviated only as a last resort */
+    COLUMN_TEXT = 1 << 0,               /* aligned left, and may be shortened */
+    COLUMN_OPTIONAL = 1 << 1,           /* may be left out */
+    COLUMN_SPARE = 1 << 2,              /* left out before anything is abbreviated */
+    COLUMN_EXACT = 1 << 3,              /* abbreviated only as a last resort */
+    COLUMN_CODE = 1 << 4 | COLUMN_TEXT, /* wants more room, and loses its end */
 };
 
 struct grid_column {

@@ -6,10 +6,7 @@
 
 #include "common/buffer.h"
 
-enum { OBJECTS_NAMED = 4, LONGEST_COMMAND = 200, BRIEF_RUN_NS = 50000000 };
-#define NOTABLE_SHARE 0.005
-
-typedef VECTOR(char *) sentences;
+enum { LONGEST_COMMAND = 200 };
 
 void heading_say(FILE *out, enum style style, const char *format, ...)
 {
@@ -95,110 +92,23 @@ void heading_print_totals(FILE *out, const struct view *v)
                     format_count(v->per_calls).text, v->per_name);
 }
 
-static void warn_of_time(const struct profile_meta *meta, sentences *warnings)
+sentences heading_caveats(const struct view *v)
 {
-    double wall = (double)meta->wall_ns, user = (double)meta->user_ns;
-    double kernel = (double)meta->system_ns, busy = user + kernel;
-    double whole = wall > busy ? wall : busy;
-    if (meta->wall_ns < BRIEF_RUN_NS || meta->flags & PROFILE_SAMPLED || user * 2 >= whole)
-        return;
-    vector_push(warnings,
-                xasprintf("Most of the time was not in counted code: %s was waiting and %s in the "
-                          "kernel. To see where, record with %s.",
-                          format_percent(1 - busy / whole).text,
-                          format_percent(kernel / whole).text,
-                          whole - busy > kernel ? "--sample --wall" : "--collect-systime=usec"));
+    sentences warnings = caveats_of_counts(v->profile);
+    if (v->estimated)
+        vector_push(&warnings, xstrdup("Estimated: without every call path, a function's cost is "
+                                       "shared among its callers in proportion."));
+    return warnings;
 }
 
 static sentences find_warnings(const struct view *v)
 {
-    static const struct {
-        enum profile_flag flag;
-        const char *text;
-    } caveats[] = {
-        { PROFILE_RECOVERED, "These counts were recovered after the process died, so each thread's "
-                             "last few instructions may be missing." },
-        { PROFILE_PATHS_CUT, "There were too many call paths to keep them all. Costs and calls are "
-                             "exact; flame graphs and --focus are not." },
-        { PROFILE_GRAPH_APPROXIMATE, "The program switched stacks, so inclusive costs are "
-                                     "approximate. Self costs are exact." },
-    };
-    const struct profile_meta *meta = &v->profile->meta;
-    sentences warnings = { 0 };
-    if (view_is_sampled(v) && meta->samples > 0)
-        vector_push(&warnings,
-                    xasprintf("Sampled: every figure is an estimate from %s samples, with a margin "
-                              "of error of at most %.1f percentage points (95%% confidence).",
-                              format_count(meta->samples).text,
-                              100 * analysis_margin(v->profile, 0.5)));
-    else if (view_is_sampled(v))
-        vector_push(&warnings,
-                    xstrdup("Sampled: every figure is an estimate, and the profile "
-                            "records no samples from which to tell its margin of error."));
-    for (size_t i = 0; i < COUNT_OF(caveats); i++)
-        if (meta->flags & caveats[i].flag)
-            vector_push(&warnings, xstrdup(caveats[i].text));
-    if (v->estimated)
-        vector_push(&warnings, xstrdup("Estimated: without every call path, a function's cost is "
-                                       "shared among its callers in proportion."));
-    for (size_t i = 0; i < meta->remarks.count; i++)
-        vector_push(&warnings, xstrdup(meta->remarks.items[i]));
-    warn_of_time(meta, &warnings);
+    sentences warnings = heading_caveats(v);
+    caveats_add_time(&warnings, v->profile);
     return warnings;
 }
 
-static bool is_nameless(const char *name)
-{
-    const char *address = strncmp(name, "0x", 2) == 0 ? name : strstr(name, "+0x");
-    return strncmp(name, PROFILE_UNKNOWN, strlen(PROFILE_UNKNOWN)) == 0 ||
-           (address && address[strspn(address, "+x0123456789abcdef")] <= '\'');
-}
-
-/* Names the objects in which much is spent without symbols, or with them but without lines. */
-static char *list_lacking(const struct view *v, bool symbols)
-{
-    const struct profile *p = v->profile;
-    double *shares = xcalloc(p->objects.count, sizeof *shares);
-    for (uint32_t i = 0; i < v->analysis->function_count; i++) {
-        const struct profile_function *f = &p->functions.items[i];
-        if (is_nameless(f->name) ? symbols : !symbols && !f->file && f->object)
-            shares[f->object] += view_share(v, view_leader(v), v->analysis->functions[i].self);
-    }
-    struct buffer list = { 0 };
-    for (int named = 0; named < OBJECTS_NAMED; named++) {
-        size_t worst = 0;
-        for (size_t i = 1; i < p->objects.count; i++)
-            worst = shares[i] > shares[worst] ? i : worst;
-        if (shares[worst] < NOTABLE_SHARE)
-            break;
-        add_fact(&list, "", worst ? p->objects.items[worst].path : "an unknown object");
-        buffer_printf(&list, " (%s)", format_percent(shares[worst]).text);
-        shares[worst] = 0;
-    }
-    free(shares);
-    return list.data;
-}
-
-static sentences find_missing(const struct view *v)
-{
-    sentences notes = { 0 };
-    char *nameless = list_lacking(v, true), *lineless = list_lacking(v, false);
-    if (nameless)
-        vector_push(&notes, xasprintf("No symbols for code in %s: an address or ??? stands for a "
-                                      "function whose name is unknown.",
-                                      nameless));
-    if (lineless)
-        vector_push(&notes, xasprintf("No source lines for code in %s.", lineless));
-    if (notes.count)
-        vector_push(&notes,
-                    xstrdup("Build with -g, or install the debug package (on Debian, "
-                            "PACKAGE-dbgsym); --debug-dir DIR adds debug files afterwards."));
-    free(nameless);
-    free(lineless);
-    return notes;
-}
-
-static void print_sentences(FILE *out, enum style style, sentences list)
+void sentences_print(FILE *out, enum style style, sentences list)
 {
     for (size_t i = 0; i < list.count; i++) {
         heading_say(out, style, "%s", list.items[i]);
@@ -209,18 +119,18 @@ static void print_sentences(FILE *out, enum style style, sentences list)
 
 void heading_print_warnings(FILE *out, const struct view *v)
 {
-    print_sentences(out, STYLE_YELLOW, find_warnings(v));
+    sentences_print(out, STYLE_YELLOW, find_warnings(v));
 }
 
 void heading_print_missing(FILE *out, const struct view *v)
 {
-    sentences notes = find_missing(v);
+    sentences notes = caveats_of_names(v->analysis, view_leader(v));
     if (notes.count)
         fputc('\n', out);
-    print_sentences(out, STYLE_DIM, notes);
+    sentences_print(out, STYLE_DIM, notes);
 }
 
-static void add_sentences(cJSON *array, sentences list)
+void sentences_add_json(cJSON *array, sentences list)
 {
     for (size_t i = 0; i < list.count; i++) {
         cJSON_AddItemToArray(array, cJSON_CreateString(list.items[i]));
@@ -261,8 +171,8 @@ cJSON *heading_json(const struct view *v)
     cJSON_AddBoolToObject(root, "recovered", p->meta.flags & PROFILE_RECOVERED ? 1 : 0);
     cJSON_AddBoolToObject(root, "estimated", v->estimated);
     cJSON *warnings = cJSON_AddArrayToObject(root, "warnings");
-    add_sentences(warnings, find_warnings(v));
-    add_sentences(warnings, find_missing(v));
+    sentences_add_json(warnings, find_warnings(v));
+    sentences_add_json(warnings, caveats_of_names(v->analysis, view_leader(v)));
     if (v->per_calls) {
         cJSON *per = cJSON_AddObjectToObject(root, "per");
         json_add_string(per, "function", v->per_name);

@@ -3,6 +3,7 @@
 #define CTL_VIEW_HEADING_H
 
 #include "ctl/view/view.h"
+#include "schema/analysis/caveats.h"
 
 /* A wrapped paragraph, whose arguments may be untrusted. */
 __attribute__((format(printf, 3, 4))) void heading_say(FILE *out, enum style style,
@@ -16,6 +17,12 @@ void heading_print_totals(FILE *out, const struct view *v);
 void heading_print_warnings(FILE *out, const struct view *v);
 /* The objects that lack symbols or lines, and how to get them. */
 void heading_print_missing(FILE *out, const struct view *v);
+
+/* The warnings that bear on the counts themselves. */
+sentences heading_caveats(const struct view *v);
+/* These two free the list. */
+void sentences_print(FILE *out, enum style style, sentences list);
+void sentences_add_json(cJSON *array, sentences list);
 
 /* A new object with all of the above, `events` and `totals`. */
 cJSON *heading_json(const struct view *v);

@@ -87,7 +87,7 @@ static int apply_sort(struct view *v, struct settings *s, struct error *err)
 
 static int run(struct invocation *call, struct error *err)
 {
-    struct settings s = { 0 };
+    struct settings s = { .view.detail = DETAIL_FUNCTIONS };
     struct view v = { 0 };
     int rc = command_parse(call, &s, err);
     if (rc == 0 && s.layout.tree && s.layout.grouped)
@@ -117,6 +117,8 @@ const struct command command_report = {
                 "livegrind report service=cache,since=2h --group object",
     .groups = (const struct flag_group[]){ { "Rows", flags, 0 },
                                            { "Costs", view_flags, offsetof(struct settings, view) },
+                                           { "Stacks", view_stack_flags,
+                                             offsetof(struct settings, view) },
                                            { 0 } },
     .min_operands = 1,
     .max_operands = 1,

@@ -56,8 +56,7 @@ bool view_is_sampled(const struct view *v)
 
 double view_share(const struct view *v, const struct metric *m, const int64_t *cost)
 {
-    int64_t total = metric_count(m, v->analysis->totals);
-    return total ? (double)metric_count(m, cost) / (double)total : 0;
+    return metric_share(m, v->analysis, cost);
 }
 
 double view_value(const struct view *v, const struct metric *m, const int64_t *cost)

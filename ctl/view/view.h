@@ -6,15 +6,17 @@
 #include "common/json.h"
 #include "ctl/view/grid.h"
 #include "schema/analysis/metric.h"
+#include "schema/formats/import.h"
 
-/* Filled by view_flags. */
+/* Filled by view_flags and view_stack_flags. */
 struct view_settings {
     const char *hub, *events, *per;
     int64_t pid, tid;
     bool inlines;
     word_list focus, ignore, debug_folders;
+    enum import_detail detail; /* the least that the command needs of a file */
 };
-extern const struct flag view_flags[];
+extern const struct flag view_flags[], view_stack_flags[];
 void view_settings_free(struct view_settings *s);
 
 struct view {

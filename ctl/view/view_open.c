@@ -18,6 +18,16 @@ const struct flag view_flags[] = {
     VIEW_FLAG("event", "A,B", NULL, flag_text, events),
     VIEW_FLAG("show", "A,B", NULL, flag_text, events),
     VIEW_FLAG("per", "FUNCTION", "divide every cost by this function's calls", flag_text, per),
+    VIEW_FLAG("inlines", NULL, "show inlined functions as frames of their own", flag_bool, inlines),
+    VIEW_FLAG("inline", NULL, NULL, flag_bool, inlines),
+    VIEW_FLAG("pid", "PID", "only this process", flag_count, pid),
+    VIEW_FLAG("thread", "TID", "only this thread, if it was recorded with --separate-threads",
+              flag_count, tid),
+    VIEW_FLAG("hub", "URL", "read stored profiles from this hub", flag_text, hub),
+    { 0 },
+};
+
+const struct flag view_stack_flags[] = {
     VIEW_FLAG("focus", "NAME",
               "count only what is spent in or under this function, or list only this object's "
               "functions; may be repeated",
@@ -26,12 +36,6 @@ const struct flag view_flags[] = {
               "leave out what is spent in or under this function, or do not list this object's "
               "functions; may be repeated",
               flag_list, ignore),
-    VIEW_FLAG("inlines", NULL, "show inlined functions as frames of their own", flag_bool, inlines),
-    VIEW_FLAG("inline", NULL, NULL, flag_bool, inlines),
-    VIEW_FLAG("pid", "PID", "only this process", flag_count, pid),
-    VIEW_FLAG("thread", "TID", "only this thread, if it was recorded with --separate-threads",
-              flag_count, tid),
-    VIEW_FLAG("hub", "URL", "read stored profiles from this hub", flag_text, hub),
     { 0 },
 };
 
@@ -188,7 +192,12 @@ static int load(struct view *v, const char *argument, const struct view_settings
         return rc;
     if (s->per && (rc = count_divisor(v, s->per, err)) < 0)
         return rc;
-    return narrow(v, s, err);
+    rc = narrow(v, s, err);
+    if (rc == 0 && v->filtered && s->detail != DETAIL_FUNCTIONS)
+        return error_set(err, ERROR_USAGE,
+                         "costs by line are not recorded for each stack, so they "
+                         "cannot go with --focus or --ignore of a function");
+    return rc;
 }
 
 int view_open(struct view *v, const char *argument, const struct view_settings *s,

@@ -84,8 +84,9 @@ static int compare_inclusive(const void *left, const void *right, void *analysis
     return first != second ? (first < second) - (first > second) : (a > b) - (a < b);
 }
 
-static bool are_clones(const struct profile_function *a, const struct profile_function *b)
+bool name_are_clones(const struct profile *p, uint32_t one, uint32_t other)
 {
+    const struct profile_function *a = &p->functions.items[one], *b = &p->functions.items[other];
     char *first = name_stable(a->name), *second = name_stable(b->name);
     bool clones = a->object == b->object && !strcmp(first, second) && strcmp(a->name, b->name) != 0;
     free(first);
@@ -99,11 +100,11 @@ int64_t name_calls_with_clones(const struct analysis *a, uint32_t function)
     bool *family = xcalloc(a->function_count, sizeof *family);
     int64_t calls = 0;
     for (uint32_t f = 0; f < a->function_count; f++)
-        if ((family[f] = f == function || are_clones(&functions[function], &functions[f])))
+        if ((family[f] = f == function || name_are_clones(a->profile, function, f)))
             cost_add(&calls, &a->functions[f].calls, 1);
     for (const struct arc *arc = a->arcs; arc < a->arcs + a->arc_count; arc++)
         if (family[arc->caller] && family[arc->callee] && arc->caller != arc->callee &&
-            !strchr(functions[arc->callee].name, '\'')) /* Callgrind's f'2 is a recursive call */
+            !name_is_nested(functions[arc->callee].name))
             cost_subtract(&calls, &arc->calls, 1);
     free(family);
     return calls;
@@ -138,14 +139,13 @@ int name_find_function(const struct analysis *a, const char *typed, uint32_t *ou
         if (marks[f])
             found[count++] = f;
     qsort_r(found, count, sizeof *found, compare_inclusive, (void *)a);
-    const struct profile_function *functions = a->profile->functions.items;
     int rc = count ? 0
                    : error_set(err, ENOENT,
                                "no function like '%s' ran in this profile; 'report --search' finds "
                                "names, and 'report --inlines' shows those that were inlined",
                                typed);
     for (size_t i = 1; i < count && rc == 0; i++)
-        if (!are_clones(&functions[found[0]], &functions[found[i]]))
+        if (!name_are_clones(a->profile, found[0], found[i]))
             rc = refuse_ambiguous(a->profile, typed, found, count, err);
     *out = found[0];
     free(found);

@@ -22,7 +22,7 @@ static const struct formula {
     { "L1m", "first-level cache misses", .sum = { L1_MISSES(1) } },
     { "LLm", "last-level cache misses", .sum = { LL_MISSES(1) } },
     { "Bm", "mispredicted branches", .sum = { MISPREDICTIONS(1) } },
-    { "CEst", "estimated cycles (Ir + 10 L1m + 100 LLm + 10 Bm + 20 Ge)",
+    { "CEst", "cycles, estimated as Ir + 10 L1m + 100 LLm + 10 Bm + 20 Ge",
       .sum = { [EVENT_IR] = 1, L1_MISSES(10), LL_MISSES(100), MISPREDICTIONS(10), [EVENT_GE] = 20 },
       .partial = true },
     { "I1rate", "share of instruction fetches that missed the first level",
@@ -114,6 +114,12 @@ double metric_value(const struct metric *m, const int64_t *cost)
         return count;
     int64_t divisor = evaluate(&m->divisor, cost);
     return divisor ? count / (double)divisor : 0;
+}
+
+double metric_share(const struct metric *m, const struct analysis *a, const int64_t *cost)
+{
+    int64_t total = metric_count(m, a->totals);
+    return total ? (double)metric_count(m, cost) / (double)total : 0;
 }
 
 struct ranking {

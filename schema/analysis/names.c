@@ -129,6 +129,22 @@ char *name_stable(const char *name)
     return stable;
 }
 
+char *name_stable_object(const char *path)
+{
+    const char *base = name_base(path), *library = strstr(base, ".so"), *dash = strrchr(base, '-');
+    size_t length = library ? (size_t)(library - base) : strlen(base);
+    if (dash && dash < base + length &&
+        dash + 1 + strspn(dash + 1, ".0123456789abcdef") >= base + length)
+        length = dash - base;
+    return xasprintf("%.*s", (int)length, base);
+}
+
+bool name_is_nested(const char *name)
+{
+    const char *mark = strrchr(name, '\'');
+    return mark && unstable_length(mark);
+}
+
 /* Only * and ? are special: brackets and backslashes are ordinary in names. */
 bool name_matches(const char *name, const char *pattern)
 {

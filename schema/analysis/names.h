@@ -16,6 +16,10 @@ char *name_class(const char *name);
 /* The name without what changes from build to build: .isra.0, [clone .cold], Rust's hashes, symbol
  * versions. The caller frees it. */
 char *name_stable(const char *name);
+/* An object's file name without its version or hash: "libssl" of /lib/libssl.so.3. Likewise. */
+char *name_stable_object(const char *path);
+/* Whether this is Callgrind's name for the inner levels of a recursion, such as f'2. */
+bool name_is_nested(const char *name);
 /* Whether `pattern` has a * or ?, and matches all of name. */
 bool name_matches(const char *name, const char *pattern);
 /* Whether `typed` is in name, in either letter case, or matches all of it with * and ?. */
@@ -30,6 +34,8 @@ size_t name_mark_functions(const struct analysis *a, const char *typed, bool loo
  * fit, the error lists them. */
 int name_find_function(const struct analysis *a, const char *typed, uint32_t *out,
                        struct error *err);
+/* Whether two functions with different names were compiled from the same one. */
+bool name_are_clones(const struct profile *p, uint32_t one, uint32_t other);
 /* How often a function or any of its clones was called, other than by another of them. */
 int64_t name_calls_with_clones(const struct analysis *a, uint32_t function);
 /* Whether `typed` is the path, its last components, or a pattern for it or its file name. */

@@ -8,6 +8,7 @@
 
 enum { MAX_ESTIMATED_NODES = 200000, COARSENING = 8 };
 #define FINEST_SHARE 1e-7
+#define DISCREPANCY 1e-4
 
 static uint32_t add_node(struct tree *t, uint32_t parent, uint32_t function)
 {
@@ -97,10 +98,20 @@ static void add_roots(struct tree *t, const struct analysis *a)
     free(heads);
 }
 
-static int64_t scale(int64_t count, long double factor)
+static int64_t scale(int64_t count, long double factor, long double rounding)
 {
-    long double scaled = (long double)count * factor;
+    long double scaled = (long double)count * factor + rounding;
     return fabsl(scaled) < 0x1p62L ? (int64_t)scaled : count;
+}
+
+/* Writers' arcs and self costs disagree by a few counts, such as Callgrind's last block. The node's
+ * self cost absorbs that, so that what has only one path keeps its exact cost. */
+static long double share_of(int64_t cost, int64_t whole, int64_t self)
+{
+    long double lacking = (long double)whole - cost;
+    if (fabsl(lacking) <= DISCREPANCY * whole && lacking <= self)
+        return 1;
+    return whole ? (long double)cost / whole : 0;
 }
 
 /* Shares a node's cost among its function's own work and its calls, in their overall proportions.
@@ -117,15 +128,15 @@ static void add_children(struct tree *t, const struct analysis *a, uint32_t node
         if (!on_path[arcs.items[i]->callee])
             cost_add(whole, arcs.items[i]->cost, n);
     for (uint32_t e = 0; e < n; e++)
-        share[e] = whole[e] ? (long double)tree_inclusive(t, node)[e] / whole[e] : 0;
+        share[e] = share_of(tree_inclusive(t, node)[e], whole[e], a->functions[function].self[e]);
     for (size_t i = 0; i < arcs.count; i++) {
         const struct arc *arc = arcs.items[i];
         if (on_path[arc->callee] || fabsl(arc->cost[0] * share[0]) <= least)
             continue;
         uint32_t child = add_node(t, node, arc->callee);
-        t->nodes.items[child].calls = scale(arc->calls, share[0] + 1e-12L);
+        t->nodes.items[child].calls = scale(arc->calls, share[0], 0.5L);
         for (uint32_t e = 0; e < n; e++)
-            tree_inclusive(t, child)[e] = scale(arc->cost[e], share[e]);
+            tree_inclusive(t, child)[e] = scale(arc->cost[e], share[e], 0);
     }
 }
 

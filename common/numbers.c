@@ -1,8 +1,9 @@
-/* numbers.c - counts, shares, times and sizes as people read them, the same in every locale. */
-#include "ctl/terminal.h"
+/* numbers.c - rounds and spells numbers. */
+#include "common/numbers.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <time.h>
 
 #include "common/memory.h"
