@@ -112,10 +112,7 @@ static void inclusive_from_paths(struct profile_part *part)
     }
 }
 
-/* Code can run without having been called (a jump into its middle, a switch of stacks), and two
- * entries of one function can be open at once. So its inclusive cost is kept between its self cost
- * and the total. */
-static void bound_inclusive(const struct profile *p, struct profile_part *part)
+void tally_bound_inclusive(const struct profile *p, struct profile_part *part)
 {
     int64_t totals[PROFILE_MAX_EVENTS];
     profile_part_totals(p, part, totals);
@@ -155,7 +152,7 @@ static void convert_part(struct namer *n, const struct tally_part *from, struct 
     if (!from->inclusive.count)
         inclusive_from_paths(c.to);
     if (c.to->inclusive.count || !c.to->calls.count) /* else it is derived from the calls */
-        bound_inclusive(p, c.to);
+        tally_bound_inclusive(p, c.to);
 }
 
 struct profile *tally_to_profile(const struct tally *t, struct symbols *symbols, bool lines)

@@ -117,8 +117,11 @@ void locate_debug_files(struct symbols *s, const struct debug_search *search, in
         h.found = *identity;
         h.fd = identity->shared_id[0] ? fcntl(fds[FILE_MAIN], F_DUPFD_CLOEXEC, 0) : -1;
     } else {
-        for (const char *const *d = search->directories; d && *d; d++)
+        for (const char *const *d = search->directories; d && *d; d++) {
             try_user_directory(&h, *d, search->path);
+            if (identity->debug_link[0])
+                try_path(&h, "%s/%s", *d, basename(identity->debug_link));
+        }
         try_build_id(&h, SYSTEM_DEBUG_DIRECTORY);
         try_debug_link(&h, search->path, identity->debug_link);
     }

@@ -52,6 +52,8 @@ struct symbols {
     VECTOR(struct image *) images; /* by number; 0 is unknown code */
 
     pthread_mutex_t opening;
+    char *debug_directory; /* or NULL */
+    bool keep_mangled;
     struct table by_source;   /* image_source -> uint64_t number */
     struct table temporaries; /* device and inode of a /tmp -> int64_t descriptor */
 

@@ -107,6 +107,15 @@ struct symbols *symbols_new(void)
     return s;
 }
 
+void symbols_configure(struct symbols *s, const struct options *options)
+{
+    pthread_mutex_lock(&s->opening);
+    free(s->debug_directory);
+    s->debug_directory = options->debug_dir ? xstrdup(options->debug_dir) : NULL;
+    s->keep_mangled = !options->files.demangle;
+    pthread_mutex_unlock(&s->opening);
+}
+
 void symbols_free(struct symbols *s)
 {
     if (!s)
@@ -127,6 +136,7 @@ void symbols_free(struct symbols *s)
     table_free(&s->string_numbers);
     table_free(&s->inlines);
     table_free(&s->rules);
+    free(s->debug_directory);
     free(s);
 }
 
@@ -262,7 +272,7 @@ static char *path_when_opened(const char *listed)
 
 static struct image *open_elf(struct symbols *s, pid_t tid, const struct mapping *mapping)
 {
-    struct reader_object files = { .fds = { -1, -1, -1 } };
+    struct reader_object files = { .fds = { -1, -1, -1 }, .image.keep_mangled = s->keep_mangled };
     struct wire_identity identity;
     int fd = mapping->inode ? locate_mapped_file(tid, mapping) : -1;
     if (fd < 0)
@@ -273,7 +283,8 @@ static struct image *open_elf(struct symbols *s, pid_t tid, const struct mapping
     }
     files.fds[FILE_MAIN] = fd;
     char *path = path_when_opened(mapping->path);
-    struct debug_search search = { path, &identity, locate_root(tid), NULL };
+    const char *directories[] = { s->debug_directory, NULL };
+    struct debug_search search = { path, &identity, locate_root(tid), directories };
     locate_debug_files(s, &search, files.fds);
     close_files(&search.root_fd, 1);
     struct image *image = symbols_add(s, path, &identity, &files);

@@ -42,22 +42,71 @@ struct registers {
     bool exact_pc; /* else it is a return address, which may lie just past its function */
 };
 
+static const struct code_range *find_code(const struct unwinder *u, uint64_t address)
+{
+    size_t below =
+        addresses_below(u->code.items, u->code.count, sizeof *u->code.items, address + 1);
+    return below && address < u->code.items[below - 1].end ? &u->code.items[below - 1] : NULL;
+}
+
+static void insert_code(struct unwinder *u, struct code_range range)
+{
+    size_t at = addresses_below(u->code.items, u->code.count, sizeof range, range.start);
+    vector_reserve(&u->code, u->code.count + 1);
+    memmove(&u->code.items[at + 1], &u->code.items[at], (u->code.count++ - at) * sizeof range);
+    u->code.items[at] = range;
+}
+
+static void remove_code(struct unwinder *u, uint64_t start, uint64_t end)
+{
+    struct code_range above = { 0 };
+    size_t kept = 0;
+    for (size_t i = 0; i < u->code.count; i++) {
+        struct code_range range = u->code.items[i];
+        if (range.start < end && range.end > end)
+            above = (struct code_range){ end, range.end, range.bias, range.image };
+        if (range.start < end && range.end > start)
+            range.end = start;
+        if (range.start < range.end)
+            u->code.items[kept++] = range;
+    }
+    u->code.count = kept;
+    if (above.image)
+        insert_code(u, above);
+}
+
+void unwinder_add(struct unwinder *u, pid_t tid, const struct mapping *m)
+{
+    if (!(m->protection & PROT_EXEC) || strcmp(m->path, "[vsyscall]") == 0)
+        return;
+    const struct code_range *known = find_code(u, m->start);
+    if (known && known->end >= m->end && known->image->object.generated && !m->inode)
+        return; /* a JIT compiler has flipped a protection */
+    struct code_range range = { .start = m->start, .end = m->end };
+    range.image = symbols_image(u->symbols, symbols_open(u->symbols, tid, m, &range.bias)->number);
+    if (u->code.count && u->code.items[u->code.count - 1].end > m->start)
+        remove_code(u, m->start, m->end);
+    insert_code(u, range);
+}
+
 struct unwinder *unwinder_new(struct symbols *symbols, pid_t tid, const struct maps *maps)
 {
     struct unwinder *u = xcalloc(1, sizeof *u);
     u->symbols = symbols;
-    for (size_t i = 0; i < maps->list.count; i++) {
-        const struct mapping *m = &maps->list.items[i];
-        struct code_range range = { .start = m->start, .end = m->end };
-        if (!(m->protection & PROT_EXEC) || strcmp(m->path, "[vsyscall]") == 0)
-            continue;
-        range.image = symbols_image(symbols, symbols_open(symbols, tid, m, &range.bias)->number);
-        vector_push(&u->code, range);
-    }
+    for (size_t i = 0; i < maps->list.count; i++)
+        unwinder_add(u, tid, &maps->list.items[i]);
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/mem", tid);
     u->memory_fd = open(path, O_RDONLY | O_CLOEXEC); /* outlives that thread */
     return u;
+}
+
+struct unwinder *unwinder_fork(const struct unwinder *u, pid_t child)
+{
+    struct unwinder *copy = unwinder_new(u->symbols, child, &(struct maps){ 0 });
+    for (size_t i = 0; i < u->code.count; i++)
+        vector_push(&copy->code, u->code.items[i]);
+    return copy;
 }
 
 void unwinder_free(struct unwinder *u)
@@ -68,13 +117,6 @@ void unwinder_free(struct unwinder *u)
         close(u->memory_fd);
     vector_free(&u->code);
     free(u);
-}
-
-static const struct code_range *find_code(const struct unwinder *u, uint64_t address)
-{
-    size_t below =
-        addresses_below(u->code.items, u->code.count, sizeof *u->code.items, address + 1);
-    return below && address < u->code.items[below - 1].end ? &u->code.items[below - 1] : NULL;
 }
 
 bool unwinder_place(const struct unwinder *u, uint64_t address, const struct object **object,

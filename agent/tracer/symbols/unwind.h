@@ -17,6 +17,10 @@ struct unwound_frame {
 /* Opens every executable mapping in maps, so that unwinding itself is quick: tens of microseconds
  * for an ordinary stack. Use it on one thread at a time. */
 struct unwinder *unwinder_new(struct symbols *symbols, pid_t tid, const struct maps *maps);
+/* The same for a process that has just been forked from u's. */
+struct unwinder *unwinder_fork(const struct unwinder *u, pid_t child);
+/* Takes note of a new mapping, which replaces what it overlaps. */
+void unwinder_add(struct unwinder *u, pid_t tid, const struct mapping *mapping);
 /* Accepts NULL. */
 void unwinder_free(struct unwinder *u);
 

@@ -54,6 +54,7 @@ struct wire_identity {
 
 struct wire_image {
     uint64_t copied_from; /* the address of its first byte, if it was read out of a process */
+    uint64_t keep_mangled;
 };
 
 struct wire_extent {

@@ -1,7 +1,6 @@
 #include "agent/tracer/symbols/reader/display.h"
 
 #include <libiberty/demangle.h>
-#include <stdbool.h>
 #include <string.h>
 
 enum { MAX_NAME_BYTES = 1 << 16 };
@@ -31,7 +30,7 @@ static bool demangle(const char *symbol, struct sink *sink)
     return cplus_demangle_v3_callback(symbol, options | DMGL_NO_RECURSE_LIMIT, collect, sink);
 }
 
-void symbol_display(const char *symbol, struct buffer *out)
+void symbol_display(const char *symbol, bool keep_mangled, struct buffer *out)
 {
     /* Whether a name has its version depends on the table it came from, so it never does. */
     char plain[MAX_NAME_BYTES / 4];
@@ -40,7 +39,7 @@ void symbol_display(const char *symbol, struct buffer *out)
     memcpy(plain, symbol, length);
     plain[length] = '\0';
     struct sink sink = { out, out->size };
-    if (!demangle(plain, &sink)) {
+    if (keep_mangled || !demangle(plain, &sink)) {
         out->size = sink.start;
         collect(plain, length, &sink);
     }

@@ -3,9 +3,11 @@
 #ifndef AGENT_READER_DISPLAY_H
 #define AGENT_READER_DISPLAY_H
 
+#include <stdbool.h>
+
 #include "common/buffer.h"
 
-/* Appends the demangled name, without its version, and a NUL. */
-void symbol_display(const char *symbol, struct buffer *out);
+/* Appends the name, demangled and without its version, and a NUL. */
+void symbol_display(const char *symbol, bool keep_mangled, struct buffer *out);
 
 #endif

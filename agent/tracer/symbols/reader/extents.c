@@ -162,6 +162,6 @@ void answer_names(struct binary *b, const uint32_t *extents, size_t count, struc
     list_extents(b);
     for (size_t i = 0; i < count; i++) {
         const char *name = extents[i] < b->names.count ? b->names.items[extents[i]] : NULL;
-        symbol_display(name ? name : "", answer);
+        symbol_display(name ? name : "", b->image.keep_mangled, answer);
     }
 }

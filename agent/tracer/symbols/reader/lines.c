@@ -23,6 +23,7 @@ struct units {
 struct query {
     const uint64_t *addresses;
     size_t count;
+    bool keep_mangled;
     struct wire_line *lines;
     VECTOR(struct wire_inline) inlines;
     struct buffer strings;
@@ -83,7 +84,7 @@ static uint32_t name_number(struct query *q, const char *name)
     uint64_t *number = string_slot(q, name, NULL);
     if (!*number) {
         *number = q->string_numbers.count;
-        symbol_display(name, &q->strings);
+        symbol_display(name, q->keep_mangled, &q->strings);
     }
     return *number;
 }
@@ -260,7 +261,7 @@ void answer_lines(struct binary *b, const uint64_t *addresses, size_t count, str
 {
     if (!b->units)
         b->units = list_units(b);
-    struct query q = { addresses, count, .lines = xcalloc(count, sizeof *q.lines) };
+    struct query q = { addresses, count, b->image.keep_mangled, .lines = xcalloc(count, sizeof *q.lines) };
     table_init(&q.string_numbers, 2 * sizeof(char *), sizeof(uint64_t));
     run_query(&q, b->units);
 
