@@ -259,6 +259,9 @@ static void add_object(struct namer *n, struct named_object *o)
 
 void namer_resolve(struct namer *n)
 {
+    if (n->symbols->program_fd < 0)
+        profile_remark(n->profile, "functions have no names because livegrind-symbols is missing; "
+                                   "install livegrind again");
     for (size_t i = 0; i < n->objects.count; i++) {
         struct named_object *o = n->objects.items[i];
         if (o)

@@ -27,7 +27,8 @@ static int open_same_build(struct symbols *s, const struct profile_object *objec
     if (symbols_identify(s, fd, identity)) {
         if (!identity->build_id[0] && symbols_checksum(s, fd, &checksum))
             snprintf(checksum_text, sizeof checksum_text, "%08x", checksum);
-        if (strcmp(identity->build_id[0] ? identity->build_id : checksum_text, object->build_id) == 0)
+        if (strcmp(identity->build_id[0] ? identity->build_id : checksum_text, object->build_id) ==
+            0)
             return fd;
     }
     close(fd);

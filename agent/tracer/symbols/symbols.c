@@ -12,6 +12,7 @@
 #include "agent/tracer/proc.h"
 #include "agent/tracer/symbols/addresses.h"
 #include "agent/tracer/symbols/locate.h"
+#include "schema/protocol/paths.h"
 
 enum { OPEN_TIMEOUT_MS = 10000, CHECKSUM_TIMEOUT_MS = 60000, MANY_IMAGES = 128 };
 
@@ -98,13 +99,9 @@ struct symbols *symbols_new_with_reader(const char *program)
 
 struct symbols *symbols_new(void)
 {
-    char own[PATH_MAX] = "";
-    ssize_t length = readlink("/proc/self/exe", own, sizeof own - 1);
-    char *program =
-        xasprintf("%.*slivegrind-symbols", length < 0 ? 0 : (int)(basename(own) - own), own);
-    struct symbols *s = symbols_new_with_reader(program);
-    free(program);
-    return s;
+    char program[PATH_MAX];
+    return symbols_new_with_reader(paths_sibling("livegrind-symbols", program, NULL) ? ""
+                                                                                     : program);
 }
 
 void symbols_configure(struct symbols *s, const struct options *options)

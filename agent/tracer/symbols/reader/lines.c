@@ -261,7 +261,8 @@ void answer_lines(struct binary *b, const uint64_t *addresses, size_t count, str
 {
     if (!b->units)
         b->units = list_units(b);
-    struct query q = { addresses, count, b->image.keep_mangled, .lines = xcalloc(count, sizeof *q.lines) };
+    struct query q = { addresses, count, b->image.keep_mangled,
+                       .lines = xcalloc(count, sizeof *q.lines) };
     table_init(&q.string_numbers, 2 * sizeof(char *), sizeof(uint64_t));
     run_query(&q, b->units);
 
