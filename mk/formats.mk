@@ -11,3 +11,16 @@ $(BUILD)/obj/schema/formats/pprof.pb-c.o: $(PPROF).c
 
 $(BUILD)/obj/schema/formats/pprof_read.o $(BUILD)/obj/schema/formats/pprof_write.o generated: $(PPROF).h
 $(BUILD)/obj/schema.a: $(BUILD)/obj/schema/formats/pprof.pb-c.o
+
+# The programs with Valgrind's names are links to one executable.
+COMPAT := callgrind_annotate cg_annotate cg_merge cg_diff
+
+$(BUILD)/bin/livegrind-compat: $(call objects,ctl/compat) $(CTL) $(CORE)
+	$(LINK) $(CTL_LIBS) -lpcre2-8
+
+$(addprefix $(BUILD)/compat/,$(COMPAT)): | $(BUILD)/bin/livegrind-compat
+	@mkdir -p $(@D)
+	ln -sf ../bin/livegrind-compat $@
+
+.PHONY: compat
+all compat: $(addprefix $(BUILD)/compat/,$(COMPAT))

@@ -72,10 +72,9 @@ static void put_costs(struct buffer *out, const int64_t *cost, const uint32_t *c
         text_put(out, " ");
         text_put_number(out, cost[columns[e]]);
     }
-    text_put(out, "\n");
 }
 
-void cachegrind_write_body(const struct profile *p, struct buffer *out)
+void cachegrind_write_body(const struct profile *p, bool padded, struct buffer *out)
 {
     uint32_t columns[PROFILE_MAX_EVENTS] = { 0 };
     order_columns(p, columns);
@@ -91,12 +90,15 @@ void cachegrind_write_body(const struct profile *p, struct buffer *out)
     struct source_line last = { 0 };
     for (uint32_t row = 0; row < lines.count; row++) {
         const struct source_line *line = table_key(&lines, row);
-        if (line->file != last.file)
+        bool is_new = line->file != last.file || line->function != last.function;
+        if (line->file != last.file || (padded && is_new))
             put_named(out, "fl=", line->file);
-        if (line->file != last.file || line->function != last.function)
+        if (is_new)
             put_named(out, "fn=", line->function);
         text_put_number(out, (int64_t)line->line);
+        text_put(out, padded ? "  " : "");
         put_costs(out, table_value(&lines, row), columns, p->event_count);
+        text_put(out, padded ? " \n" : "\n");
         last = *line;
     }
     table_free(&lines);
@@ -105,6 +107,7 @@ void cachegrind_write_body(const struct profile *p, struct buffer *out)
     profile_totals(p, totals);
     text_put(out, "summary:");
     put_costs(out, totals, columns, p->event_count);
+    text_put(out, "\n");
 }
 
 void export_cachegrind(const struct profile *p, struct buffer *out)
@@ -116,7 +119,7 @@ void export_cachegrind(const struct profile *p, struct buffer *out)
         text_put(out, "\n");
     }
     valgrind_put_descriptions(p, out);
-    cachegrind_write_body(p, out);
+    cachegrind_write_body(p, false, out);
 }
 
 void cachegrind_write_dump(const struct profile *p, const struct file_options *o,

@@ -23,7 +23,7 @@ void callgrind_separate(struct profile *p, uint64_t recursions, uint64_t callers
 
 /* "desc:" lines for what the formats have no other place for: sampling, remarks, the note. */
 void valgrind_put_descriptions(const struct profile *p, struct buffer *out);
-/* A Cachegrind file from its "cmd:" line on. */
-void cachegrind_write_body(const struct profile *p, struct buffer *out);
+/* A Cachegrind file from its "cmd:" line on. cg_merge spaces its lines out more: `padded`. */
+void cachegrind_write_body(const struct profile *p, bool padded, struct buffer *out);
 
 #endif

@@ -202,6 +202,7 @@ static int read_totals(struct callgrind_reader *r, char *value)
 {
     int64_t stated[PROFILE_MAX_EVENTS];
     int rc = callgrind_read_costs(r, value, stated);
+    r->header->has_totals = true;
     if (rc < 0 || r->dialect != DIALECT_CALLGRIND)
         return rc;
     r->closed = true;

@@ -76,6 +76,7 @@ int callgrind_read_costs(struct callgrind_reader *r, const char *text, int64_t *
             return bad_number(r, text, "count");
         text = end;
     }
+    r->header->short_rows |= column < r->column_count;
     return 0;
 }
 
@@ -263,6 +264,7 @@ static int read_name(struct callgrind_reader *r, enum name_space space, const ch
     if (end && !*end)
         return callgrind_fault(r, "'%.40s' lacks its closing bracket", text);
     if (!end || *end != ')') {
+        r->header->empty_files |= space == NAMES_FILE && !*text;
         *out = name_from_text(r->p, space, text);
         return 0;
     }

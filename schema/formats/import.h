@@ -15,7 +15,9 @@ struct callgrind_header {
     VECTOR(const char *) descriptions;         /* of the first part */
     const char *creator, *pid, *part, *thread; /* or NULL */
     int64_t summary[PROFILE_MAX_EVENTS]; /* as stated, over all parts; it need not be the sum */
-    bool has_calls;
+    bool has_calls, has_totals;
+    bool short_rows;  /* its lines leave out the zeroes at their end */
+    bool empty_files; /* an unknown file is written as nothing, not as ??? */
 };
 
 struct import_request {

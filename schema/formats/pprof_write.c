@@ -154,9 +154,23 @@ static void put_samples(struct writer *w)
     table_free(&lines);
 }
 
+/* The object that the command names, else the first. */
+static size_t find_program(const struct profile *p)
+{
+    char *program = xasprintf("%.*s", (int)strcspn(p->meta.command, " "), p->meta.command);
+    size_t found = p->objects.count - 1;
+    while (found > 1 && strcmp(basename(p->objects.items[found].path), basename(program)) != 0)
+        found--;
+    free(program);
+    return found;
+}
+
+/* pprof takes the first mapping for the program. */
 static void put_mappings(struct writer *w)
 {
-    for (size_t i = 1; i < w->p->objects.count; i++) {
+    size_t program = find_program(w->p);
+    for (size_t n = 1; n < w->p->objects.count; n++) {
+        size_t i = n == 1 ? program : n == program ? 1 : n;
         Pprof__Mapping mapping = PPROF__MAPPING__INIT;
         mapping.id = i;
         mapping.path = string_index(w, w->p->objects.items[i].path);
