@@ -477,3 +477,13 @@ bool options_word_is(const char *word, const char *const *names)
             return true;
     return false;
 }
+
+bool options_start_at_once(const struct options *o)
+{
+    static const char *const eager[] = { "instr-atstart", "instr-at-start", NULL };
+    for (size_t i = 0; i < o->words.count; i++)
+        if (options_word_is(o->words.items[i], eager))
+            return true;
+    return o->sample_budget > 0 || o->for_ns || o->dump_every_ns || o->output ||
+           o->files.callgrind || o->files.cachegrind;
+}

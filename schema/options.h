@@ -91,6 +91,8 @@ int options_parse_text(struct options *o, const char *text, struct error *err);
 int options_finish(struct options *o, struct error *err);
 /* Whether they make the agent write or read a file of the user's choice. */
 bool options_name_files(const struct options *o);
+/* Whether a preloaded process with these options is to be counted from its start. */
+bool options_start_at_once(const struct options *o);
 /* Whether one of `words` sets one of the named options, which end with NULL. */
 bool options_word_is(const char *word, const char *const *names);
 

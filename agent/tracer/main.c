@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -40,11 +41,14 @@ static void serve_preloaded(struct session *s, const char *pid, const char *aren
 {
     struct error err;
     s->pid = (pid_t)strtol(pid, NULL, 10);
+    s->claim_fd = AGENT_CLAIM_FD;
+    listen(s->claim_fd, SOMAXCONN); /* again, so that it names this process as its holder */
     s->arena_fd = arena_fd ? (int)strtol(arena_fd, NULL, 10) : -1;
     if (options_parse_text(s->options, getenv("LIVEGRIND_OPTS") ?: "", &err) < 0)
         session_abandon(s, &err);
     else
         session_start(s, arena_fd ? ORIGIN_ADOPT : ORIGIN_ATTACH);
+    close(AGENT_GO_FD);
 }
 
 /* An agent holds descriptors for each thread, process and object of its target. */

@@ -106,6 +106,31 @@ int target_command(const char *name, const char *verb, struct error *err)
     return rc;
 }
 
+/* Each child of a preloaded process registers too, and is part of its parent's target. */
+static void drop_registered_children(cJSON *records)
+{
+    struct table services; /* uint64_t pid -> const char * */
+    cJSON *record, *next;
+    table_init(&services, sizeof(uint64_t), sizeof(char *));
+    cJSON *copy = cJSON_Duplicate(records, true);
+    cJSON_ArrayForEach(record, copy) *
+        (const char **)table_at(&services, &(int64_t){ json_get_int(record, "pid", 0) }) =
+        json_get_string(record, "service", "");
+    for (record = records->child; record; record = next) {
+        struct process_stat p;
+        next = record->next;
+        if (json_get_int(record, "agent_pid", 0) ||
+            !process_stat((pid_t)json_get_int(record, "pid", 0), &p))
+            continue;
+        uint32_t row = table_find(&services, &(int64_t){ p.parent });
+        if (row != TABLE_NONE && strcmp(*(const char **)table_value(&services, row),
+                                        json_get_string(record, "service", "")) == 0)
+            cJSON_Delete(cJSON_DetachItemViaPointer(records, record));
+    }
+    cJSON_Delete(copy);
+    table_free(&services);
+}
+
 int target_list(const char *name, cJSON **records, struct error *err)
 {
     struct client *daemon;
@@ -122,6 +147,8 @@ int target_list(const char *name, cJSON **records, struct error *err)
         rc = client_call(daemon, "targets.list", params, records, err);
     } while (rc == 0 && (!name || !cJSON_GetArraySize(*records)) && await_agent(name, since_ns));
     client_close(daemon);
+    if (rc == 0 && cJSON_IsArray(*records))
+        drop_registered_children(*records);
     return rc;
 }
 

@@ -50,30 +50,35 @@ static int reply_with_record(struct session *s, struct request *request)
     return 0;
 }
 
-static void reply_with_outcome(struct session *s, struct request *request)
+static void reply_with_outcome(struct session *s, struct request *request, const struct dump *dump)
 {
     if (s->failure.code) {
         request_fail(request, &s->failure);
         return;
     }
     cJSON *record = session_record(s);
-    if (s->last_dump.receipt)
-        json_set(record, "dump", cJSON_Duplicate(s->last_dump.receipt, true));
-    bool wants_body = json_get_bool(request->params, "profile", false) && s->last_dump.body.size;
-    request_reply(request, record, wants_body ? &s->last_dump.body : NULL);
+    if (dump->receipt)
+        json_set(record, "dump", cJSON_Duplicate(dump->receipt, true));
+    bool wants_body = json_get_bool(request->params, "profile", false) && dump->body.size;
+    request_reply(request, record, wants_body ? &dump->body : NULL);
+}
+
+void commands_release_waiting(struct session *s, const struct dump *dump)
+{
+    for (size_t i = 0; i < s->waiting.count; i++)
+        reply_with_outcome(s, s->waiting.items[i], dump);
+    s->waiting.count = 0;
 }
 
 void commands_answer_waiting(struct session *s)
 {
     bool ended = s->phase == SESSION_OVER || s->failure.code;
     if (s->ready && (ended || !s->link.greeting)) {
-        reply_with_outcome(s, s->ready);
+        reply_with_outcome(s, s->ready, &s->last_dump);
         s->ready = NULL;
     }
-    for (size_t i = 0; ended && i < s->waiting.count; i++)
-        reply_with_outcome(s, s->waiting.items[i]);
     if (ended)
-        s->waiting.count = 0;
+        commands_release_waiting(s, &s->last_dump);
 }
 
 static int await_end(struct session *s, struct request *request, struct error *err)

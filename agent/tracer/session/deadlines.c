@@ -25,8 +25,8 @@ static void arm(uv_timer_t *timer, uv_timer_cb callback, int64_t after_ns, bool 
 
 static bool is_orphaned(const struct session *s)
 {
-    return s->origin != ORIGIN_LAUNCH && !s->link.connection && !s->options->output &&
-           stopwatch_now() - s->link.lost_ns >= ORPHAN_LIMIT_NS;
+    return s->origin != ORIGIN_LAUNCH && (!s->link.connection || s->link.greeting) &&
+           !s->options->output && stopwatch_now() - s->link.lost_ns >= ORPHAN_LIMIT_NS;
 }
 
 static void switch_off(struct session *s, const char *why)
@@ -51,7 +51,7 @@ static void on_window_closes(uv_timer_t *timer)
 {
     struct session *s = timer->data;
     if (!s->options->every_ns) {
-        session_finish(s, "--for");
+        session_close_window(s);
         return;
     }
     switch_off(s, NULL);
@@ -96,6 +96,7 @@ static void on_survey_due(uv_timer_t *timer)
     struct session *s = timer->data;
     int64_t began_ns = stopwatch_now();
     stopwatch_survey(&s->stopwatch);
+    session_follow_exec(s);
     session_refresh(s);
     uplink_update(&s->link);
     if (session_counting(s) && is_orphaned(s))

@@ -173,6 +173,7 @@ int session_dump(struct session *s, const struct dump_order *order, struct dump 
         return 0;
     }
 
+    session_follow_exec(s);
     char id[PROFILE_ID_LENGTH + 1];
     struct profile *p = tally_to_profile(&s->tally, s->symbols, true);
     describe(s, p, &times);

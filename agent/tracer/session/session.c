@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/pidfd.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "agent/tracer/session/files.h"
@@ -62,7 +63,8 @@ void session_set_notice(struct session *s, const char *text)
 static void on_leave_check(uv_prepare_t *check)
 {
     struct session *s = check->data;
-    if (!s->starter && !s->link.connection)
+    bool awaited = s->starter && (!s->tied || s->failure.code);
+    if (!awaited && !s->link.connection)
         uv_stop(s->loop);
 }
 
@@ -70,10 +72,9 @@ static void conclude(struct session *s)
 {
     s->phase = SESSION_OVER;
     uv_timer_stop(&s->ending_timer);
-    if (s->claim_fd >= 0) {
+    if (uv_is_active((uv_handle_t *)&s->claim_watch)) {
         uv_poll_stop(&s->claim_watch);
         close(s->claim_fd);
-        s->claim_fd = -1;
     }
     if (s->origin == ORIGIN_LAUNCH)
         close(AGENT_GO_FD); /* a program that still waits is not to run */
@@ -148,6 +149,26 @@ void session_finish(struct session *s, const char *trigger)
     }
 }
 
+static void on_window_stored(void *context, const struct error *err, const cJSON *result,
+                             const struct buffer *body)
+{
+    struct session *s = context;
+    (void)err, (void)result, (void)body;
+    commands_release_waiting(s, &s->window_dump);
+    dump_free(&s->window_dump);
+}
+
+void session_close_window(struct session *s)
+{
+    struct error err;
+    /* An adopted process can never have another agent, so this one stays. */
+    if (s->origin != ORIGIN_ADOPT || s->window_dump.receipt || session_off(s, NULL, &err) < 0 ||
+        session_dump(s, &(struct dump_order){ .trigger = "--for" }, &s->window_dump, &err) < 0)
+        session_finish(s, "--for");
+    else if (!session_deliver(s, &s->window_dump, on_window_stored, s))
+        on_window_stored(s, NULL, NULL, NULL);
+}
+
 static void on_root_ended(uv_poll_t *watch, int status, int events)
 {
     struct session *s = watch->data;
@@ -172,11 +193,10 @@ void session_notice_change(void *session)
 static void on_claim_touched(uv_poll_t *watch, int status, int events)
 {
     struct session *s = watch->data;
-    struct error ignored;
     (void)status, (void)events;
     for (int fd; (fd = accept4(s->claim_fd, NULL, NULL, SOCK_CLOEXEC)) >= 0;)
         close(fd);
-    uplink_connect(&s->link, LAUNCH_NEVER, &ignored);
+    uplink_connect(&s->link, LAUNCH_NEVER);
 }
 
 static void watch(struct session *s, uv_poll_t *poll, int fd, uv_poll_cb callback)
@@ -198,7 +218,8 @@ static int claim(struct session *s, struct error *err)
     }
     watch(s, &s->root_watch, s->pidfd, on_root_ended);
 
-    s->claim_fd = claim_take(s->pid);
+    if (s->claim_fd < 0)
+        s->claim_fd = claim_take(s->pid);
     pid_t rival = s->claim_fd < 0 ? claim_holder(s->pid) : 0;
     if (rival)
         return error_set(err, EALREADY,
@@ -231,24 +252,46 @@ static void identify(struct session *s)
     s->name = s->name ?: xstrdup(process.name);
     s->command = s->command ?: proc_command(s->pid);
     s->locale = locale_of(s->pid);
+    session_follow_exec(s);
     s->directory = getcwd(NULL, 0) ?: xstrdup("/");
+    char *debug_dir = s->options->debug_dir ? realpath(s->options->debug_dir, NULL) : NULL;
+    struct error ignored;
+    if (debug_dir)
+        options_set(s->options, "debug-dir", debug_dir, &ignored);
+    free(debug_dir);
     if (chdir("/") < 0) /* so as to keep no file system busy */
         abort();
 }
 
-/* A launched program may ask for itself at once, so the daemon hears of it first. It is counted
- * with or without a daemon; a live target is not, for nobody could switch it off. */
+void session_follow_exec(struct session *s)
+{
+    char path[32];
+    struct stat program;
+    snprintf(path, sizeof path, "/proc/%d/exe", s->pid);
+    if (s->origin == ORIGIN_LAUNCH || s->root_ended || stat(path, &program) < 0 ||
+        program.st_ino == s->program_inode)
+        return;
+    struct process_stat process = { 0 };
+    process_stat(s->pid, &process);
+    free(s->name);
+    free(s->command);
+    s->name = xstrdup(process.name);
+    s->command = proc_command(s->pid);
+    s->program_inode = program.st_ino;
+}
+
+/* A launched program may ask for itself at once, so the daemon hears of it first. Any other
+ * target is announced only once the attach has worked. */
 static int take_hold_and_greet(struct session *s, struct error *err)
 {
-    struct error ignored;
     if (s->origin == ORIGIN_LAUNCH) {
-        uplink_connect(&s->link, s->options->output ? LAUNCH_NEVER : LAUNCH_IF_NEEDED, &ignored);
+        uplink_connect(&s->link, s->options->output ? LAUNCH_NEVER : LAUNCH_IF_NEEDED);
         return session_take_hold(s, err);
     }
     int rc = session_take_hold(s, err);
     if (rc == 0) {
         stopwatch_survey(&s->stopwatch);
-        uplink_connect(&s->link, LAUNCH_NEVER, &ignored);
+        uplink_connect(&s->link, LAUNCH_NEVER);
     }
     return rc;
 }

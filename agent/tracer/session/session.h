@@ -32,7 +32,8 @@ struct session {
     pid_t pid;
     int arena_fd;                  /* in an adopted process */
     char *name, *command, *locale; /* of the first process */
-    char *directory;               /* where relative file names start */
+    ino_t program_inode;
+    char *directory; /* where relative file names start */
     struct options *options;
     bool root_ended;
     int pidfd, claim_fd;
@@ -62,7 +63,7 @@ struct session {
     VECTOR(struct request *) waiting; /* for the end */
     const char *ending_trigger;
     bool discard_last;
-    struct dump last_dump;
+    struct dump last_dump, window_dump;
     struct error failure; /* of the start or of the last dump, if its code is set */
 };
 
@@ -70,6 +71,10 @@ struct session {
 void session_init(struct session *s, uv_loop_t *loop);
 /* Takes hold of the target, once pid and options are set. After a failure the session is over. */
 void session_start(struct session *s, enum session_origin origin);
+/* Renames an attached target that has become another program. */
+void session_follow_exec(struct session *s);
+/* The time of --for is up. */
+void session_close_window(struct session *s);
 /* Refreshes, and finishes if the target has ended. */
 void session_notice_change(void *session);
 /* Ends a session that has counted nothing worth keeping. */
@@ -136,6 +141,8 @@ void commands_from_daemon(void *session, struct request *request);
 void commands_from_starter(void *session, struct request *request);
 /* Answers those who wait for the start or the end, if that has come. */
 void commands_answer_waiting(struct session *s);
+/* Answers those who wait for the end with this dump, whether or not it has come. */
+void commands_release_waiting(struct session *s, const struct dump *dump);
 
 /* monitor.c */
 struct monitor {

@@ -4,13 +4,13 @@
 #include <unistd.h>
 
 #include "agent/tracer/session/stopwatch.h"
+#include "schema/protocol/paths.h"
 
 #define RETRY_MS 100
 
 static void on_retry(uv_timer_t *timer)
 {
-    struct error ignored;
-    uplink_connect(timer->data, LAUNCH_NEVER, &ignored);
+    uplink_connect(timer->data, LAUNCH_NEVER);
 }
 
 static void on_request(void *context, struct request *request)
@@ -49,22 +49,32 @@ void uplink_init(struct uplink *l, uv_loop_t *loop, const struct uplink_handlers
     l->retry.data = l;
 }
 
-int uplink_connect(struct uplink *l, enum launch_policy policy, struct error *err)
+/* A daemon that hangs with its queue full must not hold up the session's deadlines. */
+static int connect_without_waiting(struct error *err)
+{
+    struct paths paths;
+    int rc = paths_find(&paths, paths_default_scope(), err);
+    return rc < 0 ? rc : paths_connect(paths.socket, SOCK_NONBLOCK);
+}
+
+void uplink_connect(struct uplink *l, enum launch_policy policy)
 {
     static const struct connection_handlers handlers = { .on_request = on_request,
                                                          .on_close = on_close };
     if (l->connection || l->closed)
-        return 0;
-    int fd = launch_connect(policy, err);
+        return;
+    struct error ignored;
+    int fd = connect_without_waiting(&ignored);
+    if (fd < 0 && fd != -EAGAIN && policy == LAUNCH_IF_NEEDED)
+        fd = launch_connect(policy, &ignored);
     if (fd < 0) {
         uv_timer_start(&l->retry, on_retry, RETRY_MS, 0);
-        return fd;
+        return;
     }
     l->connection = connection_open(l->retry.loop, fd, &handlers, l);
     l->greeting = true;
     connection_call(l->connection, "agent.hello", l->handlers->record(l->context), NULL, on_greeted,
                     l);
-    return 0;
 }
 
 void uplink_update(struct uplink *l)

@@ -29,7 +29,7 @@ void uplink_init(struct uplink *l, uv_loop_t *loop, const struct uplink_handlers
                  void *context);
 /* Connects and says hello, unless it is connected. After a failure it keeps trying, but never
  * starts a daemon by itself: one that was shut down is to stay down. */
-int uplink_connect(struct uplink *l, enum launch_policy policy, struct error *err);
+void uplink_connect(struct uplink *l, enum launch_policy policy);
 /* Tells the daemon, if there is one, the target's record as it is now. */
 void uplink_update(struct uplink *l);
 /* For good. */

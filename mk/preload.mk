@@ -1,0 +1,14 @@
+# liblivegrind.so, for LD_PRELOAD. It needs only libc, and exports nothing.
+PRELOAD_SOURCES := $(wildcard agent/preload/*.c) \
+	$(addprefix schema/,options.c caches.c protocol/paths.c protocol/claim.c) \
+	$(addprefix common/,buffer.c error.c flags.c memory.c process.c units.c)
+
+$(BUILD)/obj/pic/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(DIALECT) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden \
+		-ffunction-sections -MMD -MP -c -o $@ $<
+
+$(BUILD)/lib/liblivegrind.so: $(PRELOAD_SOURCES:%.c=$(BUILD)/obj/pic/%.o)
+	$(LINK) -shared -Wl,-z,defs,-z,now,--gc-sections
+
+all: $(BUILD)/lib/liblivegrind.so
