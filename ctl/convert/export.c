@@ -4,11 +4,13 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/filter.h"
 #include "ctl/command.h"
 #include "ctl/convert/convert.h"
 #include "ctl/terminal.h"
 #include "schema/analysis/metric.h"
 #include "schema/formats/formats.h"
+#include "schema/protocol/paths.h"
 #include "schema/protocol/profiles.h"
 
 struct settings {
@@ -69,7 +71,24 @@ static int write_dot(const struct profile *p, const struct settings *s, struct b
     return event < 0 ? event : 0;
 }
 
-#define FORMAT_NAMES "livegrind|callgrind|cachegrind|pprof|folded|json|dot|svg"
+/* The viewer is in a program of its own. */
+static int write_html(const struct profile *p, const struct settings *s, struct buffer *out,
+                      struct error *err)
+{
+    char program[PATH_MAX];
+    if (s->event)
+        return error_set(err, ERROR_USAGE, "the html format holds every event; leave out --event");
+    int rc = paths_sibling("livegrind-web", program, err);
+    if (rc < 0)
+        return rc;
+    struct buffer encoded = { 0 };
+    profile_encode(p, &encoded);
+    rc = filter_run((char *[]){ program, "--export", NULL }, &encoded, out, err);
+    buffer_free(&encoded);
+    return rc;
+}
+
+#define FORMAT_NAMES "livegrind|callgrind|cachegrind|pprof|folded|json|dot|svg|html"
 static const struct format formats[] = {
     { "livegrind", { ".livegrind", ".lg" }, .binary = true, .write = profile_encode },
     { "callgrind", { ".callgrind" }, .write = export_callgrind },
@@ -79,6 +98,7 @@ static const struct format formats[] = {
     { "json", { ".json" }, .write = export_json },
     { "dot", { ".dot", ".gv" }, .write_with = write_dot },
     { "svg", { ".svg" }, .write_with = write_svg },
+    { "html", { ".html", ".htm" }, .write_with = write_html },
 };
 
 static int parse_format(void *field, const char *text, struct error *err)
@@ -181,7 +201,7 @@ const struct command command_export = {
     .description =
         "livegrind keeps everything. callgrind is for KCachegrind and callgrind_annotate, "
         "cachegrind for cg_annotate, pprof for `go tool pprof`, and folded for flame "
-        "graph tools. dot is the call graph for Graphviz, and svg is a flame graph.",
+        "graph tools. dot is the call graph for Graphviz, svg is a flame graph, and html is the viewer as one file, with the source of the costliest functions.",
     .examples = "livegrind export last --format callgrind -o callgrind.out\n"
                 "livegrind export last -o flame.svg\n"
                 "livegrind export last --format dot | dot -Tpdf -o calls.pdf",

@@ -1,0 +1,143 @@
+#include "daemon/web/shelf.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <zlib.h>
+
+enum { SHELF_SIZE = 6 };
+
+static void study_free(struct study *study)
+{
+    tree_free(study->tree);
+    analysis_free(study->analysis);
+    profile_free(study->profile);
+    pthread_mutex_destroy(&study->lock);
+    free(study->name);
+    free(study);
+}
+
+static void stamp_study(struct study *study)
+{
+    const struct profile *p = study->profile;
+    int64_t totals[PROFILE_MAX_EVENTS];
+    profile_totals(p, totals);
+    unsigned long names = 0;
+    for (size_t i = 0; i < p->functions.count; i++) {
+        const char *name = p->functions.items[i].name;
+        names = crc32_z(names, (const Bytef *)name, strlen(name) + 1);
+    }
+    unsigned long costs = crc32_z(0, (const Bytef *)totals, p->event_count * sizeof *totals);
+    costs = crc32_z(costs, (const Bytef *)p->meta.id, strlen(p->meta.id));
+    snprintf(study->stamp, sizeof study->stamp, "%08x%08x", (unsigned)names, (unsigned)costs);
+}
+
+void shelf_init(struct shelf *shelf)
+{
+    *shelf = (struct shelf){ .lock = PTHREAD_MUTEX_INITIALIZER };
+}
+
+void shelf_free(struct shelf *shelf)
+{
+    for (size_t i = 0; i < shelf->studies.count; i++)
+        study_free(shelf->studies.items[i]);
+    vector_free(&shelf->studies);
+}
+
+static struct study *take_out(struct shelf *shelf, size_t index)
+{
+    struct study **place = &shelf->studies.items[index];
+    struct study *study = *place;
+    memmove(place, place + 1, (--shelf->studies.count - index) * sizeof(struct study *));
+    return study;
+}
+
+static void drop_oldest(struct shelf *shelf)
+{
+    size_t kept = 0;
+    for (size_t i = shelf->studies.count; i-- > 0;) {
+        const struct study *study = shelf->studies.items[i];
+        if (!study->permanent && ++kept > SHELF_SIZE && !study->users)
+            study_free(take_out(shelf, i));
+    }
+}
+
+struct study *shelf_find(struct shelf *shelf, const char *name, const char *stamp)
+{
+    struct study *found = NULL;
+    pthread_mutex_lock(&shelf->lock);
+    for (size_t i = 0; i < shelf->studies.count && !found; i++) {
+        const struct study *study = shelf->studies.items[i];
+        if (strcmp(study->name, name) == 0 &&
+            (stamp ? strcmp(study->stamp, stamp) == 0 : study->permanent)) {
+            found = take_out(shelf, i);
+            found->users++;
+            vector_push(&shelf->studies, found);
+        }
+    }
+    pthread_mutex_unlock(&shelf->lock);
+    return found;
+}
+
+struct study *shelf_add(struct shelf *shelf, const char *name, struct profile *p, bool permanent)
+{
+    struct study *study = xcalloc(1, sizeof *study);
+    *study = (struct study){ .name = xstrdup(name), .profile = p, .permanent = permanent };
+    pthread_mutex_init(&study->lock, NULL);
+    stamp_study(study);
+    struct study *twin = shelf_find(shelf, name, study->stamp);
+    if (twin) {
+        study_free(study);
+        return twin;
+    }
+    metrics_init(&study->metrics, p);
+    study->users = 1;
+
+    pthread_mutex_lock(&shelf->lock);
+    vector_push(&shelf->studies, study);
+    drop_oldest(shelf);
+    pthread_mutex_unlock(&shelf->lock);
+    return study;
+}
+
+void shelf_return(struct shelf *shelf, struct study *study)
+{
+    if (!study)
+        return;
+    pthread_mutex_lock(&shelf->lock);
+    study->users--;
+    pthread_mutex_unlock(&shelf->lock);
+}
+
+static bool has_part(const struct profile *p, long pid, long tid)
+{
+    for (size_t i = 0; i < p->parts.count; i++)
+        if (p->parts.items[i]->pid == pid && (!tid || p->parts.items[i]->tid == tid))
+            return true;
+    return false;
+}
+
+int study_choose(struct study *study, const char *part, struct error *err)
+{
+    char *end;
+    long pid = strtol(part, &end, 10);
+    long tid = *end == '.' ? strtol(end + 1, &end, 10) : 0;
+    if (*end || (*part && !has_part(study->profile, pid, tid)))
+        return error_set(err, ENOENT, "this profile has no process or thread '%s'", part);
+    if (study->analysis && pid == study->pid && tid == study->tid)
+        return 0;
+    tree_free(study->tree);
+    analysis_free(study->analysis);
+    study->tree = NULL;
+    study->pid = (int32_t)pid;
+    study->tid = (int32_t)tid;
+    study->analysis = analysis_new(study->profile, study->pid, study->tid);
+    return 0;
+}
+
+const struct tree *study_tree(struct study *study)
+{
+    if (!study->tree)
+        study->tree = tree_new(study->analysis);
+    return study->tree;
+}

@@ -1,0 +1,48 @@
+/* shelf.h - the profiles that pages have open, so that a click costs no loading.
+ *
+ * A reference such as `last` or `since=2h` means other profiles as time passes, and functions are
+ * numbered within one. So each entry has a stamp, a hash of its contents, that a page repeats in
+ * its later questions. Only the few entries used last are kept, besides the offered ones. */
+#ifndef DAEMON_WEB_SHELF_H
+#define DAEMON_WEB_SHELF_H
+
+#include <pthread.h>
+
+#include "schema/analysis/metric.h"
+#include "schema/analysis/tree.h"
+
+/* A profile, and what has been worked out for the part of it that was asked about last. */
+struct study {
+    char *name;
+    char stamp[17];
+    struct profile *profile;
+    struct metrics metrics;
+    pthread_mutex_t lock; /* held while the profile or what follows is in use */
+    struct analysis *analysis; /* NULL until study_choose() */
+    /* Private. */
+    struct tree *tree;
+    int32_t pid, tid;
+    unsigned users;
+    bool permanent;
+};
+
+struct shelf {
+    pthread_mutex_t lock;
+    VECTOR(struct study *) studies; /* the most recently used comes last */
+};
+
+void shelf_init(struct shelf *shelf);
+void shelf_free(struct shelf *shelf);
+
+/* Both give a study that stays until shelf_return(). shelf_add() takes p.
+ * shelf_find() with a NULL stamp finds only a permanent one, and returns NULL for none. */
+struct study *shelf_add(struct shelf *shelf, const char *name, struct profile *p, bool permanent);
+struct study *shelf_find(struct shelf *shelf, const char *name, const char *stamp);
+/* Accepts NULL. */
+void shelf_return(struct shelf *shelf, struct study *study);
+
+/* `part` is "PID", "PID.TID", or "" for all. */
+int study_choose(struct study *study, const char *part, struct error *err);
+const struct tree *study_tree(struct study *study);
+
+#endif

@@ -1,0 +1,55 @@
+// api.js - the one way to data. A served page asks the routes of docs/http-api.md; an exported
+// page carries their answers inside itself, and never touches the network.
+
+/** @typedef {Record<string, string | number | undefined>} Parameters */
+
+const token = new URLSearchParams(location.search).get("token");
+const packed = document.getElementById("answers")?.textContent;
+
+/** Question to deflated, base64 JSON. Each is unpacked only when asked for.
+ * @type {Record<string, string> | null} */
+const recorded = packed ? JSON.parse(packed) : null;
+
+/** @param {string} route @param {Parameters} parameters */
+async function replay(route, { part, function: id, inverted, by }) {
+  const answer = recorded?.[[route, part, id, inverted || by].join("/")];
+  if (!answer) {
+    throw new Error(
+      "This file holds this view only for the costliest functions and parts. " +
+        "Open the profile with “livegrind web” to see the rest.",
+    );
+  }
+  const bytes = Uint8Array.from(atob(answer), (character) => character.charCodeAt(0));
+  const text = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+  const value = await new Response(text).json();
+  if (value.error) throw new Error(value.error.message);
+  return value;
+}
+
+/** @param {string} route @param {Parameters} parameters @param {RequestInit} options */
+async function request(route, parameters, options) {
+  const query = new URLSearchParams();
+  for (const [key, value] of Object.entries(parameters)) {
+    if (value !== undefined && value !== "") query.set(key, String(value));
+  }
+  const headers = new Headers(token ? { Authorization: `Bearer ${token}` } : {});
+  const response = await fetch(`viewer/v1/${route}?${query}`, { ...options, headers }).catch(() => {
+    throw new Error(
+      `The server at ${location.host} does not answer. If “livegrind web” has ended, ` +
+        "start it again and open the address that it prints.",
+    );
+  });
+  const value = await response.json().catch(() => null);
+  if (response.ok && value) return value;
+  throw new Error(value?.error?.message ?? `The server answered ${response.status} ${response.statusText}.`);
+}
+
+/** @param {string} route @param {Parameters} parameters @returns {Promise<any>} */
+export function get(route, parameters = {}) {
+  return recorded ? replay(route, parameters) : request(route, parameters, {});
+}
+
+/** @param {string} route @param {Parameters} parameters @param {Blob} [body] @returns {Promise<any>} */
+export function post(route, parameters, body) {
+  return request(route, parameters, { method: "POST", body });
+}

@@ -1,0 +1,122 @@
+// columns.js - the columns that several tables share, each with its explanation.
+
+import { html } from "viewer/dom.js";
+import { baseName, count, shortName } from "viewer/format.js";
+import { measure } from "viewer/profile.js";
+
+/** @import { Cost, Fn, Metric, View } from "viewer/profile.js" */
+/** @import { Column } from "viewer/table.js" */
+/** @typedef {{key: string, label: string, hint: string, help?: string}} Heading */
+
+export const INCLUSIVE = {
+  key: "inclusive",
+  label: "Inclusive",
+  hint: "with callees",
+  help: "The cost of the function and of all that it calls. Recursion is counted once.",
+};
+export const SELF = {
+  key: "self",
+  label: "Self",
+  hint: "own code",
+  help: "The cost of the function's own instructions. Self costs add up to the total.",
+};
+export const CALLS = {
+  key: "calls",
+  label: "Calls",
+  hint: "times called",
+  help: "How often it was called while counting. Blank if it was entered before counting began.",
+};
+
+/** A track wide enough for a number as long as this one. @param {number} largest */
+export function widthFor(largest) {
+  return `${Math.max(78, count(largest).length * 7.4 + 18)}px`;
+}
+
+/** A figure over a bar. @param {string} text @param {number} share @param {string} [title] */
+export function bar(text, share, title) {
+  return html("span", { class: "bar", style: `--share: ${Math.min(share || 0, 1)}`, title }, text);
+}
+
+/**
+ * @template Row
+ * @param {View} view @param {Heading} heading @param {(row: Row) => Cost | undefined} costOf
+ * @param {Metric} metric @returns {Column<Row>}
+ */
+export function costColumn(view, heading, costOf, metric = view.metric) {
+  const total = measure(metric, view.profile.summary.totals);
+  return {
+    ...heading,
+    numeric: true,
+    width: view.units === "absolute" ? widthFor(total) : "84px",
+    value: (row) => measure(metric, costOf(row) ?? []),
+    cell(row) {
+      const cost = costOf(row);
+      if (!cost) return null;
+      if (!measure(metric, cost)) return html("span", { class: "faint" }, "·");
+      return bar(view.text(cost, metric), view.share(cost, metric), view.describe(cost, metric));
+    },
+  };
+}
+
+/**
+ * @template Row
+ * @param {Heading} heading @param {(row: Row) => number} value @param {string} width
+ * @returns {Column<Row>}
+ */
+export function countColumn(heading, value, width = "92px") {
+  return { ...heading, numeric: true, width, value, cell: (row) => (value(row) ? count(value(row)) : "") };
+}
+
+/**
+ * @template Row
+ * @param {Heading} heading @param {(row: Row) => string} value @param {string} width
+ * @returns {Column<Row>}
+ */
+export function textColumn(heading, value, width) {
+  return { ...heading, width, value, cell: (row) => html("span", { title: value(row) }, value(row)) };
+}
+
+/** @param {number} hue */
+export function swatch(hue) {
+  return html("i", { class: "swatch", style: `--hue: ${hue}` });
+}
+
+/** @param {View} view @param {Fn} fn */
+export function functionName({ profile }, fn) {
+  const title = [fn.name, profile.fileOf(fn), profile.objectOf(fn)].join("\n");
+  return html("span", { class: "name", title }, swatch(profile.hueOf(fn)), shortName(fn.name));
+}
+
+/**
+ * The name and the place of a function.
+ * @template Row
+ * @param {View} view @param {(row: Row) => Fn} fnOf @param {string} hint @returns {Column<Row>[]}
+ */
+export function functionColumns(view, fnOf, hint) {
+  const { profile } = view;
+  /** @param {Row} row */
+  const place = (row) => {
+    const file = profile.fileOf(fnOf(row));
+    return file === "???" ? profile.objectOf(fnOf(row)) : file;
+  };
+  return [
+    {
+      key: "name",
+      label: "Function",
+      hint,
+      help: "The colour tells the ELF object. Code without a symbol goes by its address, or “???”.",
+      width: "minmax(170px, 3fr)",
+      value: (row) => fnOf(row).name,
+      cell: (row) => functionName(view, fnOf(row)),
+    },
+    {
+      key: "place",
+      label: "Location",
+      hint: "file or object",
+      help: "The source file or, without debug information, the ELF object.",
+      width: "minmax(80px, 1fr)",
+      value: (row) => baseName(place(row)),
+      cell: (row) => html("span", { class: "muted", title: place(row) }, baseName(place(row))),
+    },
+  ];
+}

@@ -1,0 +1,177 @@
+// live.js - the attached targets, their buttons, and the selected one's costs as they grow. It asks
+// once a second, and only while it is in sight, since each look briefly stops the target's threads.
+
+import { get, post } from "viewer/api.js";
+import { CALLS, INCLUSIVE, SELF, bar, countColumn, textColumn } from "viewer/columns.js";
+import { Turns, fill, html } from "viewer/dom.js";
+import { baseName, brief, percent, shortName } from "viewer/format.js";
+import { go, link, opening } from "viewer/route.js";
+import { Table } from "viewer/table.js";
+import { Menu, failure, message } from "viewer/widgets.js";
+
+/** @import { Heading } from "viewer/columns.js" */
+/** @import { Route } from "viewer/route.js" */
+/** @typedef {{pid: number, agent_pid: number, service: string, state: string, command?: string}} Target */
+/** @typedef {{name: string, object: string, calls: number, self: number, inclusive: number}} LiveFn */
+/** @typedef {{events: string[], event: string, start_ns: number, total: number, functions: LiveFn[]}} Costs */
+
+const POLL_MS = 1000;
+const ACTIONS = {
+  on: "Start counting",
+  off: "Run natively again, and keep the counts",
+  zero: "Forget the counts so far",
+  dump: "Store the counts as a profile, and start from zero",
+};
+
+/** @param {LiveFn} fn */
+const keyOf = ({ name, object }) => `${object}\n${name}`;
+
+/** One target's row. It is kept between polls, so that its buttons keep the focus. */
+class Card {
+  /** @param {Target} target @param {(action: string) => void} act */
+  constructor({ pid, service, command }, act) {
+    this.state = html("span", { class: "state" });
+    this.buttons = Object.entries(ACTIONS).map(([action, title]) =>
+      html("button", { class: "button", value: action, title, onclick: () => act(action) }, action[0].toUpperCase() + action.slice(1)),
+    );
+    this.element = html(
+      "li",
+      { "aria-label": `${service} ${pid}` },
+      this.state,
+      html("button", { class: "pick", title: "Show its costs", onclick: () => go({ target: String(pid) }) }, html("b", {}, service), ` ${pid}  `, html("span", { class: "muted" }, command)),
+      ...this.buttons,
+    );
+  }
+
+  /** @param {Target} target @param {boolean} selected */
+  set({ state }, selected) {
+    fill(this.state, state).dataset.state = state;
+    this.element.ariaCurrent = String(selected);
+    for (const button of this.buttons) button.ariaPressed = button.value === state ? "true" : null;
+  }
+}
+
+export class LivePage {
+  /** @type {Route} */ #route = {};
+  /** @type {Map<number, Card>} */ #cards = new Map();
+  /** @type {{pid: number, time: number, costs: Costs} | undefined} */ #before;
+  /** @type {Table<LiveFn>} */ #table = new Table("live costs");
+  #sort = "self";
+  #timer = 0;
+  #turns = new Turns();
+  #targets = html("ul", { class: "targets" });
+  #trouble = html("div");
+  #outcome = html("div", { role: "status" });
+  #total = html("b");
+  #event = new Menu("Event", (event) => go({ event }));
+  #costs = html("div", { class: "column", hidden: true }, html("div", { class: "tools" }, this.#event.element, this.#total), this.#table.element);
+  element = html("section", { class: "column" }, this.#targets, this.#outcome, this.#trouble, this.#costs);
+
+  /** @param {Route} route */
+  show(route) {
+    this.#route = route;
+    return this.#poll();
+  }
+
+  async #poll() {
+    const latest = this.#turns.take();
+    clearTimeout(this.#timer);
+    if (!this.element.isConnected) return;
+    try {
+      if (!document.hidden) await this.#refresh(latest);
+    } catch (error) {
+      fill(this.#trouble, failure(error));
+      this.#costs.hidden = true;
+    }
+    if (latest()) this.#timer = window.setTimeout(() => this.#poll(), POLL_MS);
+  }
+
+  /** @param {() => boolean} latest */
+  async #refresh(latest) {
+    /** @type {{targets: Target[]}} */
+    const { targets } = await get("targets");
+    if (!latest()) return;
+    const selected = targets.find(({ pid }) => String(pid) === this.#route.target) ?? targets[0];
+    this.#showTargets(targets, selected);
+    const costs = selected?.agent_pid && (await get("live", { target: selected.pid, event: this.#route.event }));
+    if (!latest()) return;
+    fill(this.#trouble, !selected && message("No target is attached. “livegrind attach PID” adds one, and it appears here."));
+    this.#costs.hidden = !costs;
+    if (costs) this.#showCosts(selected.pid, costs);
+  }
+
+  /** @param {Target[]} targets @param {Target} selected */
+  #showTargets(targets, selected) {
+    for (const [pid, card] of this.#cards) {
+      if (targets.some((target) => target.pid === pid)) continue;
+      card.element.remove();
+      this.#cards.delete(pid);
+    }
+    for (const target of targets) {
+      const card = this.#cards.get(target.pid) ?? new Card(target, (action) => this.#act(target, action));
+      if (!card.element.parentNode) this.#targets.append(card.element);
+      this.#cards.set(target.pid, card);
+      card.set(target, target === selected);
+    }
+  }
+
+  /** @param {Target} target @param {string} action */
+  async #act({ pid, service }, action) {
+    try {
+      const { id } = await post("control", { target: pid, action });
+      const stored = id && html("a", { href: link(opening(id)) }, id);
+      fill(this.#outcome, stored && html("p", { class: "note done" }, `Stored a profile of ${service}: `, stored));
+    } catch (error) {
+      fill(this.#outcome, failure(error));
+    }
+    await this.#poll();
+  }
+
+  /** Growth per second since the last look; none if the counts have begun again meanwhile.
+   * @param {number} pid @param {Costs} costs */
+  #rates(pid, costs) {
+    const before = this.#before;
+    this.#before = { pid, costs, time: performance.now() };
+    if (before?.pid !== pid || before.costs.event !== costs.event || before.costs.start_ns !== costs.start_ns) return undefined;
+    const seconds = (this.#before.time - before.time) / 1000;
+    const earlier = new Map(before.costs.functions.map((fn) => [keyOf(fn), fn.self]));
+    return {
+      total: (costs.total - before.costs.total) / seconds,
+      /** @param {LiveFn} fn */
+      of: (fn) => (fn.self - (earlier.get(keyOf(fn)) ?? fn.self)) / seconds,
+    };
+  }
+
+  /** @param {number} pid @param {Costs} costs */
+  #showCosts(pid, costs) {
+    const rates = this.#rates(pid, costs);
+    if (!this.#event.element.matches(":focus-within")) this.#event.set(costs.events.map((value) => ({ value, label: value })), costs.event);
+    fill(this.#total, `${brief(costs.total)} ${costs.event} since the last dump or zero`, !!rates?.total && `, now ${brief(rates.total)} a second`);
+    /** @param {Heading} heading @param {(fn: LiveFn) => number} value @param {number} whole @param {(value: number) => string} format */
+    const column = (heading, value, whole, format = (part) => percent(part / whole)) => ({
+      ...heading,
+      value,
+      numeric: true,
+      width: "110px",
+      /** @param {LiveFn} fn */
+      cell: (fn) => value(fn) > 0 && bar(format(value(fn)), value(fn) / whole),
+    });
+    this.#table.show({
+      rows: costs.functions,
+      columns: [
+        column({ key: "rate", label: "Self / s", hint: "in the last second" }, (fn) => rates?.of(fn) ?? 0, rates?.total ?? 0, brief),
+        column(SELF, (fn) => fn.self, costs.total),
+        column(INCLUSIVE, (fn) => fn.inclusive, costs.total),
+        countColumn(CALLS, (fn) => fn.calls, "120px"),
+        textColumn({ key: "name", label: "Function", hint: "the 500 with most self cost" }, (fn) => shortName(fn.name), "minmax(200px, 3fr)"),
+        textColumn({ key: "object", label: "Object", hint: "ELF file" }, (fn) => baseName(fn.object), "minmax(100px, 1fr)"),
+      ],
+      sort: this.#sort,
+      empty: "Nothing has been counted since the last dump or zero.",
+      onSort: (sort) => {
+        this.#sort = sort;
+        this.#poll();
+      },
+    });
+  }
+}

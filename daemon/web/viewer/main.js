@@ -1,0 +1,156 @@
+// main.js - the top bar, and the loop that shows whatever the route says.
+
+import { get, post } from "viewer/api.js";
+import { chrome } from "viewer/chrome.js";
+import { ComparePage } from "viewer/compare.js";
+import { Turns, fill, html } from "viewer/dom.js";
+import { FilesPage } from "viewer/files.js";
+import { FlamePage } from "viewer/flame-page.js";
+import { FunctionsPage } from "viewer/functions.js";
+import { HistoryPage } from "viewer/history.js";
+import { LivePage } from "viewer/live.js";
+import { Profile, View } from "viewer/profile.js";
+import { currentRoute, go, link, opening } from "viewer/route.js";
+import { Toolbar } from "viewer/toolbar.js";
+import { Field, failure } from "viewer/widgets.js";
+
+/** @import { Route } from "viewer/route.js" */
+/** @typedef {{mode: "local" | "hub" | "file", profiles: string[]}} Site */
+
+const PROFILE_PAGES = [
+  { name: "", label: "Functions", page: new FunctionsPage() },
+  { name: "flame", label: "Flame graph", page: new FlamePage() },
+  { name: "files", label: "Files", page: new FilesPage() },
+];
+const OTHER_PAGES = [
+  { name: "compare", label: "Compare", modes: ["local", "hub"], page: new ComparePage() },
+  { name: "history", label: "History", modes: ["local", "hub"], page: new HistoryPage() },
+  { name: "live", label: "Live", modes: ["local"], page: new LivePage() },
+];
+
+class Viewer {
+  #turns = new Turns();
+  #toolbar = new Toolbar();
+  #main = html("main", { class: "column" });
+  #trouble = html("div");
+  #chooser = new Field("Profile", "id, last or selector", (profile) => go(opening(profile)), "profiles");
+  #known = html("datalist", { id: "profiles" });
+  /** @type {{key: string, profile: Promise<Profile>} | undefined} */ #open;
+
+  /** @param {Site} site */
+  constructor(site) {
+    this.site = site;
+    this.others = OTHER_PAGES.filter(({ modes }) => modes.includes(site.mode));
+    this.tabs = [...PROFILE_PAGES, ...this.others].map(({ name, label }) => ({ name, anchor: html("a", {}, label) }));
+    const anchors = this.tabs.map(({ anchor }) => anchor);
+    const picker = html("input", { type: "file", multiple: true, hidden: true, onchange: () => this.#upload([...(picker.files ?? [])]) });
+    const openers = [this.#chooser.element, html("button", { class: "button", title: "Or drop it on the page", onclick: () => picker.click() }, "Open file…"), picker];
+    for (const name of [...site.profiles, "last", "last~1"]) this.#know(name);
+    fill(
+      document.body,
+      html("header", { class: "top" }, html("strong", {}, "live", html("span", {}, "grind")), html("nav", {}, ...anchors), ...(site.mode === "file" ? [] : openers), this.#known, ...chrome(anchors)),
+      this.#trouble,
+      this.#toolbar.element,
+      this.#main,
+    );
+    addEventListener("hashchange", () => this.show());
+    addEventListener("dragover", (event) => event.preventDefault());
+    addEventListener("drop", (event) => {
+      event.preventDefault();
+      this.#upload([...(event.dataTransfer?.files ?? [])]);
+    });
+  }
+
+  /** @param {string} value */
+  #know(value) {
+    this.#known.append(html("option", { value }));
+  }
+
+  /** One file opens; two are compared. @param {File[]} files */
+  async #upload(files) {
+    if (!files.length) return;
+    this.#main.ariaBusy = "true";
+    try {
+      if (this.site.mode === "file") throw new Error("An exported page shows one profile. “livegrind web” opens others.");
+      const names = [];
+      for (const file of files.toSorted((a, b) => a.lastModified - b.lastModified).slice(-2)) {
+        names.push((await post("upload", { name: file.name }, file)).profile);
+      }
+      names.forEach((name) => this.#know(name));
+      go(routeFor(names));
+      fill(this.#trouble);
+    } catch (error) {
+      fill(this.#trouble, failure(error));
+    }
+    this.#main.ariaBusy = "false";
+  }
+
+  /** @param {Route} route */
+  #load({ profile = this.site.profiles[0] ?? "last", part }) {
+    const key = JSON.stringify([profile, part]);
+    if (this.#open?.key !== key) {
+      this.#open = { key, profile: get("profile", { profile, part }).then((summary) => new Profile(summary, part)) };
+      this.#open.profile.catch(() => (this.#open = undefined));
+    }
+    return this.#open.profile;
+  }
+
+  /** @param {Element} element */
+  #mount(element) {
+    if (this.#main.firstChild !== element) fill(this.#main, element);
+  }
+
+  /** @param {Route} route @param {() => boolean} latest */
+  async #showPage(route, latest) {
+    const other = this.others.find(({ name }) => name === route.page);
+    if (other) {
+      document.title = `${other.label} – livegrind`;
+      this.#toolbar.element.hidden = true;
+      this.#mount(other.page.element);
+      return other.page.show(route);
+    }
+    const { page } = PROFILE_PAGES.find(({ name }) => name === route.page) ?? PROFILE_PAGES[0];
+    const view = new View(await this.#load(route), route);
+    if (!latest()) return undefined;
+    this.#toolbar.element.hidden = false;
+    this.#toolbar.show(view);
+    this.#mount(page.element);
+    return page.show(view);
+  }
+
+  async show() {
+    const latest = this.#turns.take();
+    const route = currentRoute();
+    for (const { name, anchor } of this.tabs) {
+      anchor.href = link({ page: name, q: "", sort: "", zoom: "" });
+      anchor.ariaCurrent = name === (route.page ?? "") ? "page" : null;
+    }
+    this.#chooser.set(route.profile);
+    fill(this.#trouble);
+    this.#main.ariaBusy = "true";
+    try {
+      await this.#showPage(route, latest);
+    } catch (error) {
+      if (!latest()) return;
+      this.#toolbar.element.hidden = true;
+      const way = route.part && html("a", { class: "message", href: link({ part: "" }) }, "Show all threads");
+      fill(this.#main, failure(error), way);
+    }
+    if (latest()) this.#main.ariaBusy = "false";
+  }
+}
+
+/** @param {string[]} profiles @returns {Route} */
+function routeFor([first, second]) {
+  if (second) return { ...opening(second), page: "compare", old: first, new: second };
+  return first ? opening(first) : { page: "history" };
+}
+
+try {
+  /** @type {Site} */
+  const site = await get("site");
+  if (!location.hash) history.replaceState(null, "", link(routeFor(site.profiles)));
+  await new Viewer(site).show();
+} catch (error) {
+  fill(document.body, failure(error));
+}

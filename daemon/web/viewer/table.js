@@ -1,0 +1,191 @@
+// table.js - the sortable table behind every list. Only the rows in sight exist as elements, so its
+// speed does not depend on its length. For that, all rows have one height.
+
+import { fill, html, whenSized } from "viewer/dom.js";
+
+/** @import { Child } from "viewer/dom.js" */
+
+const ROW_HEIGHT = 22;
+const SPARE_ROWS = 6;
+let tableCount = 0;
+
+/**
+ * @template Row
+ * @typedef {object} Column
+ * @property {string} key  names the column in links
+ * @property {string} label
+ * @property {string} hint  a few words, always shown under the label
+ * @property {string} [help]  the whole explanation, shown on hover
+ * @property {string} width  a CSS grid track that begins with its least width in pixels
+ * @property {boolean} [numeric]
+ * @property {(row: Row, index: number) => Child} cell
+ * @property {(row: Row) => number | string} [value]  makes the column sortable
+ */
+
+/**
+ * @template Row
+ * @typedef {object} Contents
+ * @property {Column<Row>[]} columns
+ * @property {Row[]} rows
+ * @property {string} [sort]  a column's key; a leading "-" reverses its natural order
+ * @property {(row: Row) => boolean} [current]  finds the row to highlight and bring into sight
+ * @property {(row: Row) => string} [rowClass]
+ * @property {string} [empty]  what to say when there are no rows
+ * @property {(row: Row) => void} [onOpen]  a click, or Enter
+ * @property {(row: Row) => void} [onMove]  the cursor keys
+ * @property {(row: Row, key: string) => void} [onKey]  any other key
+ * @property {(sort: string) => void} [onSort]  for an owner that keeps the order itself
+ * @property {boolean} [presorted]
+ */
+
+/** Numbers go largest first, and text from A to Z.
+ * @template Row @param {Row[]} rows @param {Column<Row>[]} columns @param {string} sort */
+export function sortRows(rows, columns, sort) {
+  const value = columns.find(({ key }) => key === sort.replace(/^-/, ""))?.value;
+  if (!value) return rows;
+  const sign = sort.startsWith("-") ? -1 : 1;
+  const { compare } = new Intl.Collator("en", { numeric: true });
+  return rows
+    .map((row) => ({ row, by: value(row) }))
+    .sort(({ by: a }, { by: b }) =>
+      typeof a === "number" ? sign * (Number(b) - a || 0) : sign * compare(a, String(b)),
+    )
+    .map(({ row }) => row);
+}
+
+/** @template Row */
+export class Table {
+  /** @type {Contents<Row>} */ #contents = { columns: [], rows: [] };
+  /** @type {Row[]} */ #rows = [];
+  #cursor = -1;
+  #placed = false;
+  #id = `table-${++tableCount}`;
+  #head = html("div", { class: "row head", role: "row" });
+  #body = html("div", { class: "body", role: "rowgroup" });
+
+  /** @param {string} label */
+  constructor(label) {
+    this.element = html(
+      "div",
+      { class: "table", role: "grid", tabindex: 0, "aria-label": label },
+      this.#head,
+      this.#body,
+    );
+    this.element.addEventListener("scroll", () => this.#drawRows());
+    this.element.addEventListener("keydown", (event) => this.#key(event));
+    whenSized(this.element, () => (this.#placed ? this.#drawRows() : this.#reveal(true)));
+  }
+
+  /** @param {Contents<Row>} contents */
+  show(contents) {
+    const { columns, rows, sort = "", current, presorted } = contents;
+    this.#contents = contents;
+    this.#rows = presorted ? rows : sortRows(rows, columns, sort);
+    this.#cursor = current ? this.#rows.findIndex(current) : Math.min(this.#cursor, rows.length - 1);
+    this.element.style.setProperty("--columns", columns.map(({ width }) => width).join(" "));
+    const least = d3.sum(columns, ({ width }) => Number(width.match(/[\d.]+/)));
+    this.element.style.setProperty("--least-width", `${least}px`);
+    this.element.setAttribute("aria-rowcount", String(rows.length + 1));
+    this.#body.style.height = `${rows.length * ROW_HEIGHT}px`;
+    this.#drawHead();
+    if (current) this.#reveal(true);
+    else this.#drawRows();
+    return this;
+  }
+
+  /** @param {number} index */
+  moveTo(index) {
+    this.#cursor = Math.max(0, Math.min(index, this.#rows.length - 1));
+    this.#reveal(false);
+    if (this.#rows.length) this.#contents.onMove?.(this.#rows[this.#cursor]);
+  }
+
+  #drawHead() {
+    const focused = [...this.#head.children].findIndex((cell) => cell.matches(":focus-within"));
+    fill(this.#head, ...this.#contents.columns.map((column) => this.#header(column)));
+    this.#head.children[focused]?.querySelector("button")?.focus();
+  }
+
+  /** @param {Column<Row>} column */
+  #header({ key, label, hint, help, numeric, value }) {
+    const { sort, onSort } = this.#contents;
+    const sorted = sort === key || sort === `-${key}`;
+    const order = (sort === key) === !!numeric ? "descending" : "ascending";
+    const next = sort === key ? `-${key}` : key;
+    const onclick = () => (onSort ? onSort(next) : this.show({ ...this.#contents, sort: next }));
+    const words = [html("b", {}, label), html("small", {}, hint)];
+    return html(
+      "div",
+      { role: "columnheader", class: numeric && "numeric", title: help ?? hint, "aria-sort": sorted && order },
+      value ? html("button", { onclick }, ...words) : html("span", {}, ...words),
+    );
+  }
+
+  /** @param {boolean} centred */
+  #reveal(centred) {
+    const { scrollTop, clientHeight } = this.element;
+    const room = clientHeight - this.#head.offsetHeight - ROW_HEIGHT;
+    const top = Math.max(this.#cursor, 0) * ROW_HEIGHT;
+    this.#placed = clientHeight > 0;
+    if (this.#placed && (top < scrollTop || top > scrollTop + room)) {
+      const edge = top < scrollTop ? top : top - room;
+      this.element.scrollTop = centred ? top - room / 2 : edge;
+    }
+    this.#drawRows();
+  }
+
+  #drawRows() {
+    const { scrollTop, clientHeight } = this.element;
+    const first = Math.max(0, Math.floor(scrollTop / ROW_HEIGHT) - SPARE_ROWS);
+    const end = Math.ceil((scrollTop + clientHeight) / ROW_HEIGHT) + SPARE_ROWS;
+    const rows = this.#rows.slice(first, end).map((row, index) => this.#row(row, first + index));
+    const empty = !this.#rows.length && html("p", { class: "empty" }, this.#contents.empty);
+    this.#body.style.paddingTop = `${Math.min(first, this.#rows.length) * ROW_HEIGHT}px`;
+    fill(this.#body, ...rows, empty);
+    this.element.setAttribute("aria-activedescendant", `${this.#id}-${this.#cursor}`);
+  }
+
+  /** @param {Row} row @param {number} index */
+  #row(row, index) {
+    const { columns, rowClass, onOpen } = this.#contents;
+    /** @param {MouseEvent & {target: Element}} event */
+    const onclick = ({ target }) => {
+      if (target.closest("a, button") || getSelection()?.type === "Range") return;
+      this.#cursor = index;
+      this.#drawRows();
+      onOpen?.(row);
+    };
+    return html(
+      "div",
+      {
+        id: `${this.#id}-${index}`,
+        class: `row ${rowClass?.(row) ?? ""}`,
+        role: "row",
+        "aria-rowindex": index + 2,
+        "aria-selected": index === this.#cursor,
+        onclick,
+      },
+      ...columns.map(({ key, numeric, cell }) =>
+        html("div", { role: "gridcell", class: numeric && "numeric", "data-column": key }, cell(row, index)),
+      ),
+    );
+  }
+
+  /** @param {KeyboardEvent} event */
+  #key(event) {
+    if (event.target !== this.element || event.altKey || event.ctrlKey || event.metaKey) return;
+    const page = Math.floor(this.element.clientHeight / ROW_HEIGHT) - 3;
+    /** @type {Record<string, number | undefined>} */
+    const steps = { ArrowDown: 1, j: 1, ArrowUp: -1, k: -1, PageDown: page, PageUp: -page, End: Infinity, Home: -Infinity };
+    const step = steps[event.key];
+    const row = this.#rows[this.#cursor];
+    if (step) {
+      event.preventDefault();
+      this.moveTo(this.#cursor + step);
+    } else if (row && event.key === "Enter") {
+      this.#contents.onOpen?.(row);
+    } else if (row) {
+      this.#contents.onKey?.(row, event.key);
+    }
+  }
+}

@@ -1,0 +1,79 @@
+// toolbar.js - the strip above the pages of one profile: what it is, and how its costs are shown.
+
+import { fill, html } from "viewer/dom.js";
+import { brief, duration, elide, moment, percent } from "viewer/format.js";
+import { measure } from "viewer/profile.js";
+import { go } from "viewer/route.js";
+import { Menu, Switch, note } from "viewer/widgets.js";
+
+/** @import { Part, View } from "viewer/profile.js" */
+
+const UNITS = [
+  { value: "absolute", label: "Absolute", help: "Counts" },
+  { value: "percent", label: "Per cent", help: "Shares of the total" },
+  { value: "relative", label: "Relative", help: "Shares of the selected function's inclusive cost" },
+];
+
+/** Each process, the costliest first, and under it its threads where they were kept apart.
+ * @param {View} view */
+function partChoices(view) {
+  const { parts } = view.profile.summary;
+  /** @param {Part[]} some */
+  const size = (some) => d3.sum(some, ({ cost }) => view.size(cost));
+  const total = size(parts);
+  /** @type {Map<number, Part[]>} */
+  const processes = new Map();
+  for (const part of parts) processes.set(part.pid, [...(processes.get(part.pid) ?? []), part]);
+  return [...processes]
+    .filter(([pid]) => pid > 0)
+    .sort(([, a], [, b]) => size(b) - size(a))
+    .flatMap(([pid, threads]) => [
+      { value: `${pid}.0`, label: `${pid} ${elide(threads[0].command, 40)} (${percent(size(threads) / total)})` },
+      ...threads
+        .filter(({ tid }) => tid && threads.length > 1)
+        .map((thread) => ({ value: `${pid}.${thread.tid}`, label: `\u2003thread ${thread.tid} (${percent(size([thread]) / total)})` })),
+    ]);
+}
+
+/** @param {View} view */
+function facts({ profile: { summary }, metric }) {
+  const { meta, totals } = summary;
+  const total = measure(metric, totals);
+  const processor = meta.user_ns + meta.system_ns > 0;
+  return [
+    `${meta.sampled ? "about " : ""}${metric.over ? percent(total) : brief(total)} ${metric.name}`,
+    meta.wall_ns > 0 && `${duration(meta.wall_ns)} wall`,
+    processor && `${duration(meta.user_ns)} user, ${duration(meta.system_ns)} system`,
+    meta.host,
+    meta.start_ns > 0 && moment(meta.start_ns),
+    ...Object.entries(meta.labels).map((pair) => pair.join("=")),
+    meta.note,
+  ]
+    .filter(Boolean)
+    .join("  ·  ");
+}
+
+export class Toolbar {
+  #about = html("p", { class: "about" });
+  #event = new Menu("Event", (event) => go({ event, zoom: "" }));
+  #part = new Menu("Threads", (part) => go({ part, zoom: "" }));
+  #units = new Switch("Units", "switch", UNITS, (units) => go({ units }));
+  #notes = html("details", { class: "notes" });
+  element = html("div", {}, html("div", { class: "tools toolbar" }, this.#about, this.#part.element, this.#event.element, this.#units.element), this.#notes);
+
+  /** @param {View} view */
+  show(view) {
+    const { meta, metrics, notes, parts, profile } = view.profile.summary;
+    const name = meta.command || meta.service || profile;
+    document.title = `${elide(name, 60)} – livegrind`;
+    fill(this.#about, html("b", {}, elide(name, 70)), html("span", { class: "muted" }, `   ${facts(view)}`));
+    this.#about.title = `${name}\n${facts(view)}`;
+    this.#event.set(metrics.map(({ name: value, description }) => ({ value, label: description ? `${value} – ${description}` : value })), view.metric.name);
+    this.#units.set(view.units);
+    this.#part.element.hidden = parts.length < 2;
+    this.#part.set([{ value: "", label: "All" }, ...partChoices(view)], view.route.part ?? "");
+    this.#notes.hidden = notes.length === 0;
+    const more = notes.length > 1 && html("span", { class: "muted" }, `  and ${notes.length - 1} more`);
+    fill(this.#notes, html("summary", { class: "note" }, notes[0], more), ...notes.slice(1).map(note));
+  }
+}
