@@ -121,6 +121,7 @@ class Viewer {
   async show() {
     const latest = this.#turns.take();
     const route = currentRoute();
+    const shown = location.hash;
     for (const { name, anchor } of this.tabs) {
       anchor.href = link({ page: name, q: "", sort: "", zoom: "" });
       anchor.ariaCurrent = name === (route.page ?? "") ? "page" : null;
@@ -136,7 +137,9 @@ class Viewer {
       const way = route.part && html("a", { class: "message", href: link({ part: "" }) }, "Show all threads");
       fill(this.#main, failure(error), way);
     }
-    if (latest()) this.#main.ariaBusy = "false";
+    if (!latest()) return;
+    this.#main.ariaBusy = "false";
+    this.#main.dataset.shown = shown;
   }
 }
 
