@@ -30,4 +30,4 @@ lint-viewer: $(NODE_TOOLS)
 	@npm run --silent lint
 
 test-programs check-viewer bench-viewer: $(NODE_TOOLS)
-$(BUILD)/tests/unit/outline: $(BUILD)/obj/daemon/web/outline.o
+$(UNIT)/outline: $(BUILD)/obj/daemon/web/outline.o
