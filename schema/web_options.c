@@ -13,8 +13,7 @@ static int flag_port(void *field, const char *text, struct error *err)
 }
 
 const struct flag web_flags[] = {
-    WEB_FLAG("port", "PORT", "listen on this port of 127.0.0.1 [any free one]", flag_port,
-             port),
+    WEB_FLAG("port", "PORT", "listen on this port of 127.0.0.1 [any free one]", flag_port, port),
     WEB_FLAG("no-browser", NULL, "only print the address", flag_bool, no_browser),
     WEB_FLAG("hub", "URL", "read profiles and history from this hub", flag_text, hub),
     WEB_FLAG("include", "DIR", "look for sources and binaries here too", flag_list, search.folders,

@@ -201,7 +201,8 @@ const struct command command_export = {
     .description =
         "livegrind keeps everything. callgrind is for KCachegrind and callgrind_annotate, "
         "cachegrind for cg_annotate, pprof for `go tool pprof`, and folded for flame "
-        "graph tools. dot is the call graph for Graphviz, svg is a flame graph, and html is the viewer as one file, with the source of the costliest functions.",
+        "graph tools. dot is the call graph for Graphviz, svg is a flame graph, and html is the "
+        "viewer as one file, with the source of the costliest functions.",
     .examples = "livegrind export last --format callgrind -o callgrind.out\n"
                 "livegrind export last -o flame.svg\n"
                 "livegrind export last --format dot | dot -Tpdf -o calls.pdf",

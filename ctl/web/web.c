@@ -30,9 +30,11 @@ const struct command command_web = {
     .name = "web",
     .operands = "[PROFILE...]",
     .summary = "browse profiles, history and targets in a browser",
-    .description =
-        "Serves the viewer on 127.0.0.1 until Ctrl-C, prints its address, and opens that in $BROWSER or the desktop's browser. The address holds a token, without which nothing is served.\n"
-        "With one PROFILE the viewer opens on it, with two on their difference, and with none on the history. A file needs no daemon.",
+    .description = "Serves the viewer on 127.0.0.1 until Ctrl-C, prints its address, and opens "
+                   "that in $BROWSER or the desktop's browser. The address holds a token, without "
+                   "which nothing is served.\n"
+                   "With one PROFILE the viewer opens on it, with two on their difference, and "
+                   "with none on the history. A file needs no daemon.",
     .examples = "livegrind web last\n"
                 "livegrind web callgrind.out.1234\n"
                 "livegrind web service=cache,version=7.0 service=cache,version=7.2",

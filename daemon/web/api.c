@@ -118,7 +118,9 @@ cJSON *json_append_call(cJSON *array, const struct question *q, int64_t function
 
 static int answer_site(const struct question *q, cJSON *answer, struct error *err)
 {
-    static const char *const modes[] = { [WEB_LOCAL] = "local", [WEB_HUB] = "hub", [WEB_FILE] = "file" };
+    static const char *const modes[] = {
+        [WEB_LOCAL] = "local", [WEB_HUB] = "hub", [WEB_FILE] = "file"
+    };
     (void)err;
     json_add_string(answer, "version", LIVEGRIND_VERSION);
     json_add_string(answer, "mode", modes[q->web->settings.mode]);
@@ -185,7 +187,8 @@ static int find_subject(struct question *q, enum subject subject, struct error *
     return rc;
 }
 
-static int answer_about_profile(struct question *q, const struct route *route, cJSON *answer, struct error *err)
+static int answer_about_profile(struct question *q, const struct route *route, cJSON *answer,
+                                struct error *err)
 {
     int rc = question_open(q, "profile", question_text(q, "stamp"), &q->study, err);
     if (rc == 0) {
@@ -206,7 +209,8 @@ int api_ask(struct question *q, const char *method, const char *name, cJSON **ou
             return error_set(err, ENOENT, "there is no route %s %s", method, name);
 
     cJSON *answer = cJSON_CreateObject();
-    int rc = route->subject == ABOUT_NOTHING ? route->answer(q, answer, err) : answer_about_profile(q, route, answer, err);
+    int rc = route->subject == ABOUT_NOTHING ? route->answer(q, answer, err)
+                                             : answer_about_profile(q, route, answer, err);
     if (rc < 0)
         cJSON_Delete(answer);
     else

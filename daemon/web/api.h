@@ -51,12 +51,12 @@ cJSON *json_append_call(cJSON *array, const struct question *q, int64_t function
 void json_add_tree_note(cJSON *answer, const struct tree *tree, const struct profile *p);
 
 typedef int answerer(const struct question *q, cJSON *answer, struct error *err);
-answerer answer_profile, answer_groups, answer_files;                           /* summary.c */
-answerer answer_calls, answer_all_callers, answer_all_callees;   /* calls.c */
-answerer answer_tree;                                            /* calls.c */
-answerer answer_graph;                                           /* graph.c */
-answerer answer_source, answer_assembly;                         /* code.c */
-answerer answer_diff;                                            /* compare.c */
+answerer answer_profile, answer_groups, answer_files;                 /* summary.c */
+answerer answer_calls, answer_all_callers, answer_all_callees;        /* calls.c */
+answerer answer_tree;                                                 /* calls.c */
+answerer answer_graph;                                                /* graph.c */
+answerer answer_source, answer_assembly;                              /* code.c */
+answerer answer_diff;                                                 /* compare.c */
 answerer answer_history, answer_targets, answer_live, answer_control; /* relay.c */
 
 #endif

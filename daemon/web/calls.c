@@ -6,7 +6,8 @@ static void add_arcs(const struct question *q, cJSON *array, struct arc_list arc
 {
     for (size_t i = 0; i < arcs.count; i++) {
         const struct arc *arc = arcs.items[i];
-        cJSON *item = json_append_call(array, q, callers ? arc->caller : arc->callee, arc->calls, arc->cost);
+        cJSON *item =
+            json_append_call(array, q, callers ? arc->caller : arc->callee, arc->calls, arc->cost);
         if (arc->recursive)
             cJSON_AddTrueToObject(item, "recursive");
     }
@@ -15,20 +16,27 @@ static void add_arcs(const struct question *q, cJSON *array, struct arc_list arc
 int answer_calls(const struct question *q, cJSON *answer, struct error *err)
 {
     (void)err;
-    add_arcs(q, cJSON_AddArrayToObject(answer, "callers"), analysis_callers(q->analysis, q->function), true);
-    add_arcs(q, cJSON_AddArrayToObject(answer, "callees"), analysis_callees(q->analysis, q->function), false);
+    add_arcs(q, cJSON_AddArrayToObject(answer, "callers"),
+             analysis_callers(q->analysis, q->function), true);
+    add_arcs(q, cJSON_AddArrayToObject(answer, "callees"),
+             analysis_callees(q->analysis, q->function), false);
     return 0;
 }
 
 void json_add_tree_note(cJSON *answer, const struct tree *tree, const struct profile *p)
 {
     if (tree->estimated)
-        json_add_string(answer, "note", "Estimated: the profile records calls but not whole call paths, so each function's cost is shared out among its callers.");
+        json_add_string(answer, "note",
+                        "Estimated: the profile records calls but not whole call paths, so each "
+                        "function's cost is shared out among its callers.");
     else if (p->meta.flags & PROFILE_PATHS_CUT)
-        json_add_string(answer, "note", "There were too many call paths to record them all; the cost of the missing ones is in their callers.");
+        json_add_string(answer, "note",
+                        "There were too many call paths to record them all; the cost of the "
+                        "missing ones is in their callers.");
 }
 
-static int answer_relatives(const struct question *q, cJSON *answer, __typeof__(tree_all_callers) *find)
+static int answer_relatives(const struct question *q, cJSON *answer,
+                            __typeof__(tree_all_callers) *find)
 {
     const struct tree *tree = study_tree(q->study);
     struct relatives relatives = find(tree, q->analysis, q->function);
@@ -57,7 +65,8 @@ int answer_all_callees(const struct question *q, cJSON *answer, struct error *er
     return answer_relatives(q, answer, tree_all_callees);
 }
 
-static void add_nodes(const struct question *q, cJSON *nodes, const struct table *outline, uint32_t limit)
+static void add_nodes(const struct question *q, cJSON *nodes, const struct table *outline,
+                      uint32_t limit)
 {
     double *weights = xcalloc(outline->count, sizeof *weights);
     for (uint32_t row = 0; row < outline->count; row++) {

@@ -8,7 +8,8 @@
 
 enum { CONTEXT_LINES = 4, SHORTEST_GAP = 12, LONGEST_LINE = 400 };
 
-#define NO_DISK "a hub reads no files of its own; to see the code, run `livegrind web --hub URL` where it is"
+#define NO_DISK \
+    "a hub reads no files of its own; to see the code, run `livegrind web --hub URL` where it is"
 
 static const struct profile_position *position_at(const struct listing *l, uint32_t row)
 {
@@ -40,7 +41,8 @@ static void add_calls(const struct question *q, cJSON *item, const struct listin
     for (uint32_t i = calls.first; i < calls.end; i++) {
         const struct profile_call *call = table_key(&l->calls, i);
         const struct profile_inclusive *value = table_value(&l->calls, i);
-        json_append_call(array_in(item, "calls"), q, (int64_t)call->callee, value->calls, value->cost);
+        json_append_call(array_in(item, "calls"), q, (int64_t)call->callee, value->calls,
+                         value->cost);
     }
 }
 
@@ -62,13 +64,15 @@ static struct source *open_source(const struct question *q, uint32_t file, cJSON
     struct source *source = NULL;
     struct error err;
     if (file == 0)
-        add_note(answer, "no source lines are known: build with -g, or install the debug symbols, and profile again");
+        add_note(answer, "no source lines are known: build with -g, or install the debug symbols, "
+                         "and profile again");
     else if (!disk)
         add_note(answer, NO_DISK);
     else if (disk->open_source(q->study->profile, file, disk->search, &source, &err) < 0)
         add_note(answer, err.message);
     else if (source->changed)
-        add_note(answer, "the source has changed since the profile was made, so lines may have moved");
+        add_note(answer,
+                 "the source has changed since the profile was made, so lines may have moved");
     return source;
 }
 
@@ -93,11 +97,13 @@ static void append_context(cJSON *lines, const struct source *source, int64_t af
     bool all = after && before && before - after <= 2 * CONTEXT_LINES + SHORTEST_GAP;
     int64_t last = before ? before - 1 : after + CONTEXT_LINES;
     for (int64_t line = after + 1; line <= last && line <= (int64_t)source->lines.count; line++)
-        if (all || (after && line <= after + CONTEXT_LINES) || (before && line >= before - CONTEXT_LINES))
+        if (all || (after && line <= after + CONTEXT_LINES) ||
+            (before && line >= before - CONTEXT_LINES))
             append_line(lines, source, (uint32_t)line);
 }
 
-static void append_file(const struct question *q, const struct listing *l, uint32_t row, cJSON *answer)
+static void append_file(const struct question *q, const struct listing *l, uint32_t row,
+                        cJSON *answer)
 {
     uint32_t file = position_at(l, row)->file;
     struct source *source = open_source(q, file, answer);
@@ -133,7 +139,8 @@ int answer_source(const struct question *q, cJSON *answer, struct error *err)
 }
 
 /* Adds what the rows of one address say, and returns the row after them. */
-static uint32_t add_instruction_costs(const struct question *q, cJSON *item, const struct listing *l, uint32_t row)
+static uint32_t add_instruction_costs(const struct question *q, cJSON *item,
+                                      const struct listing *l, uint32_t row)
 {
     const struct profile_position *first = position_at(l, row);
     int64_t cost[PROFILE_MAX_EVENTS] = { 0 };
@@ -148,7 +155,8 @@ static uint32_t add_instruction_costs(const struct question *q, cJSON *item, con
     return row;
 }
 
-static void add_disassembly(const struct question *q, cJSON *instructions, const struct listing *l, const struct disassembly *d)
+static void add_disassembly(const struct question *q, cJSON *instructions, const struct listing *l,
+                            const struct disassembly *d)
 {
     for (size_t i = 0; i < d->instructions.count; i++) {
         const struct instruction *instruction = &d->instructions.items[i];
@@ -162,7 +170,8 @@ static void add_disassembly(const struct question *q, cJSON *instructions, const
     }
 }
 
-static void add_bare_addresses(const struct question *q, cJSON *instructions, const struct listing *l)
+static void add_bare_addresses(const struct question *q, cJSON *instructions,
+                               const struct listing *l)
 {
     for (uint32_t row = 0; row < l->self.count;) {
         cJSON *item = json_append_object(instructions);

@@ -22,7 +22,8 @@ static double measure(const struct side *side, const int64_t *cost)
 }
 
 /* Lists the events that both have, and chooses the one asked for, or else the first. */
-static int choose_event(const struct question *q, struct side *sides, cJSON *answer, struct error *err)
+static int choose_event(const struct question *q, struct side *sides, cJSON *answer,
+                        struct error *err)
 {
     const struct metrics *newer = &sides[DIFF_NEW].study->metrics;
     cJSON *events = cJSON_AddArrayToObject(answer, "events");
@@ -54,7 +55,9 @@ static int choose_divisor(struct side *side, const char *per, struct error *err)
         return rc;
     side->divisor = (double)name_calls_with_clones(side->study->analysis, function);
     if (side->divisor <= 0)
-        return error_set(err, EDOM, "no call of %s was counted; choose a function that runs once for each request", per);
+        return error_set(
+            err, EDOM,
+            "no call of %s was counted; choose a function that runs once for each request", per);
     return 0;
 }
 
@@ -88,7 +91,8 @@ static void merge_tree(struct table *paths, const struct diff *d, const struct s
     for (uint32_t i = 0; i < t->nodes.count; i++) {
         const struct tree_node *node = &t->nodes.items[i];
         if (i > 0)
-            row_of[i] = table_intern(paths, &(struct profile_path){ row_of[node->parent], d->row_of[s][node->function] });
+            row_of[i] = table_intern(paths, &(struct profile_path){ row_of[node->parent],
+                                                                    d->row_of[s][node->function] });
         double *costs = table_value(paths, row_of[i]);
         costs[s] += (double)metric_count(sides[s].metric, tree_inclusive(t, i)) / sides[s].divisor;
     }
@@ -133,10 +137,12 @@ static int compare(const struct question *q, struct side *sides, cJSON *answer, 
     if (rc < 0)
         return rc;
     for (int s = 0; s < DIFF_SIDES; s++) {
-        if (study_choose(sides[s].study, "", err) < 0 || choose_divisor(&sides[s], question_text(q, "per"), err) < 0)
+        if (study_choose(sides[s].study, "", err) < 0 ||
+            choose_divisor(&sides[s], question_text(q, "per"), err) < 0)
             return error_prefix(err, "the %s profile", side_names[s]);
         cJSON *json = cJSON_AddObjectToObject(answer, side_names[s]);
-        cJSON_AddNumberToObject(json, "total", measure(&sides[s], sides[s].study->analysis->totals));
+        cJSON_AddNumberToObject(json, "total",
+                                measure(&sides[s], sides[s].study->analysis->totals));
         cJSON_AddNumberToObject(json, "divisor", sides[s].divisor);
     }
     struct diff *d = diff_new(sides[DIFF_OLD].study->analysis, sides[DIFF_NEW].study->analysis);
@@ -150,7 +156,8 @@ static int compare(const struct question *q, struct side *sides, cJSON *answer, 
 }
 
 /* The two are locked in order of address, so that opposite comparisons cannot deadlock. */
-static int compare_locked(const struct question *q, struct side *sides, cJSON *answer, struct error *err)
+static int compare_locked(const struct question *q, struct side *sides, cJSON *answer,
+                          struct error *err)
 {
     bool swapped = (uintptr_t)sides[0].study > (uintptr_t)sides[1].study;
     struct study *first = sides[swapped].study, *second = sides[!swapped].study;

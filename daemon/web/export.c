@@ -1,6 +1,7 @@
 /* export.c - the page as a file. It has no server to ask, so the questions that it could ask are
- * asked now, and the answers packed into it under "ROUTE/PART/FUNCTION/VARIANT", where viewer/api.js
- * looks for them. The answers that are large or slow are kept for the costliest functions only. */
+ * asked now, and the answers packed into it under "ROUTE/PART/FUNCTION/VARIANT", where
+ * viewer/api.js looks for them. The answers that are large or slow are kept for the costliest
+ * functions only. */
 #include <string.h>
 #include <zlib.h>
 
@@ -25,8 +26,11 @@ static const char *lookup(const void *context, const char *name)
 {
     const struct recorder *r = context;
     const char *const parameters[][2] = {
-        { "profile", r->web->offered.items[0] }, { "part", r->part }, { "function", r->function },
-        { "limit", r->limit }, { r->variant_name, r->variant },
+        { "profile", r->web->offered.items[0] },
+        { "part", r->part },
+        { "function", r->function },
+        { "limit", r->limit },
+        { r->variant_name, r->variant },
     };
     for (size_t i = 0; i < COUNT_OF(parameters); i++)
         if (strcmp(parameters[i][0], name) == 0)
@@ -34,7 +38,8 @@ static const char *lookup(const void *context, const char *name)
     return NULL;
 }
 
-static void record_variant(struct recorder *r, const char *route, const char *name, const char *value)
+static void record_variant(struct recorder *r, const char *route, const char *name,
+                           const char *value)
 {
     struct question q = { .web = r->web, .lookup = lookup, .context = r };
     struct http_response response = { 0 };
@@ -50,7 +55,8 @@ static void record_variant(struct recorder *r, const char *route, const char *na
     uLongf size = compressBound(response.body.size);
     Bytef *packed = xcalloc(size, 1);
     compress(packed, &size, (const Bytef *)response.body.data, response.body.size);
-    buffer_printf(&r->answers, "%c\n\"%s/%s/%s/%s\":\"", r->answers.size ? ',' : '{', route, r->part, r->function, value);
+    buffer_printf(&r->answers, "%c\n\"%s/%s/%s/%s\":\"", r->answers.size ? ',' : '{', route,
+                  r->part, r->function, value);
     page_append_base64(&r->answers, packed, size);
     buffer_printf(&r->answers, "\"");
     free(packed);
@@ -64,7 +70,8 @@ static void record(struct recorder *r, const char *route)
 
 static void record_details(struct recorder *r)
 {
-    static const char *const routes[] = { "all-callers", "all-callees", "graph", "source", "assembly", "tree" };
+    static const char *const routes[] = { "all-callers", "all-callees", "graph",
+                                          "source",      "assembly",    "tree" };
     for (size_t i = 0; i < COUNT_OF(routes); i++)
         record(r, routes[i]);
     record_variant(r, "tree", "inverted", "1");
@@ -75,7 +82,8 @@ static bool *choose_detailed(const struct study *study, size_t most)
     bool *chosen = xcalloc(study->analysis->function_count, sizeof *chosen);
     for (enum function_order order = ORDER_SELF; order <= ORDER_INCLUSIVE; order++) {
         size_t count;
-        uint32_t *ranked = metric_rank_functions(&study->metrics.items[0], study->analysis, order, &count);
+        uint32_t *ranked =
+            metric_rank_functions(&study->metrics.items[0], study->analysis, order, &count);
         for (size_t i = 0; i < count && i < most; i++)
             chosen[ranked[i]] = true;
         free(ranked);

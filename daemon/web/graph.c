@@ -11,7 +11,7 @@ enum {
     MOST_CALLEES = 14,
     MOST_CALLERS = 6,
     MOST_NODES = 1 + MOST_CALLEES + MOST_CALLERS,
-    CALLEE_DEPTH = 4,
+    CALLEE_DEPTH = 3,
     CALLER_DEPTH = 2,
     NODE_HEIGHT = 38, /* in points, which the page takes for pixels */
     LETTER_WIDTH = 7,
@@ -46,7 +46,8 @@ static double weigh(const struct graph *g, const int64_t *cost)
 }
 
 /* Replaces *best with a costlier neighbour of `from` that is not yet in the graph. */
-static void consider_neighbours(const struct graph *g, const struct node *from, bool callers, struct node *best)
+static void consider_neighbours(const struct graph *g, const struct node *from, bool callers,
+                                struct node *best)
 {
     const struct analysis *a = g->q->analysis;
     struct arc_list arcs = (callers ? analysis_callers : analysis_callees)(a, from->function);
@@ -81,7 +82,8 @@ static void choose_edges(struct graph *g)
         for (size_t i = 0; i < arcs.count; i++) {
             const struct arc *arc = arcs.items[i];
             uint32_t to = find_node(g, arc->callee);
-            if (to < g->count && (weigh(g, arc->cost) >= LEAST_SHARE * g->nodes[0].flow || from == to))
+            if (to < g->count &&
+                (weigh(g, arc->cost) >= LEAST_SHARE * g->nodes[0].flow || from == to))
                 g->edges[from][to] = arc;
         }
     }
@@ -91,10 +93,18 @@ static void choose_edges(struct graph *g)
     }
 }
 
+/* Whether it is the edge by which one of the two was chosen. Those run from side to side. */
+static bool is_branch(const struct graph *g, uint32_t from, uint32_t to)
+{
+    const struct arc *arc = g->edges[from][to];
+    return arc == g->nodes[from].reached_by || arc == g->nodes[to].reached_by;
+}
+
 static void write_dot(const struct graph *g, struct buffer *dot)
 {
-    buffer_printf(dot, "digraph { rankdir=LR nodesep=0.16 ranksep=0.85\n"
-                       "node [shape=box fixedsize=true label=\"\" height=%g]\n",
+    buffer_printf(dot,
+                  "digraph { rankdir=LR nodesep=0.16 ranksep=0.85\n"
+                  "node [shape=box fixedsize=true label=\"\" height=%g]\n",
                   (double)NODE_HEIGHT / POINTS_PER_INCH);
     for (uint32_t from = 0; from < g->count; from++) {
         const char *name = g->q->study->profile->functions.items[g->nodes[from].function].name;
@@ -102,7 +112,8 @@ static void write_dot(const struct graph *g, struct buffer *dot)
         buffer_printf(dot, "%u [width=%g]\n", from, (letters + 2) * LETTER_WIDTH / POINTS_PER_INCH);
         for (uint32_t to = 0; to < g->count; to++)
             if (g->edges[from][to])
-                buffer_printf(dot, "%u -> %u\n", from, to);
+                buffer_printf(dot, is_branch(g, from, to) ? "%u:e -> %u:w\n" : "%u -> %u\n", from,
+                              to);
     }
     buffer_printf(dot, "}\n");
 }
@@ -160,7 +171,8 @@ static void read_edge(const struct graph *g, struct layout *l)
 
 static void read_layout(const struct graph *g, char *text, cJSON *answer)
 {
-    struct layout l = { .nodes = cJSON_AddArrayToObject(answer, "nodes"), .edges = cJSON_AddArrayToObject(answer, "edges") };
+    struct layout l = { .nodes = cJSON_AddArrayToObject(answer, "nodes"),
+                        .edges = cJSON_AddArrayToObject(answer, "edges") };
     for (uint32_t i = 0; i < g->count; i++)
         json_append_object(l.nodes);
     while ((l.at = strsep(&text, "\n"))) {
@@ -194,7 +206,9 @@ int answer_graph(const struct question *q, cJSON *answer, struct error *err)
     if (rc == 0)
         read_layout(&g, plain.data, answer);
     else if (rc == -ENOENT)
-        error_format(err, ENOENT, "the call graph is laid out by Graphviz; install the package graphviz, which has `dot`");
+        error_format(err, ENOENT,
+                     "the call graph is laid out by Graphviz; install the package graphviz, which "
+                     "has `dot`");
     buffer_free(&dot);
     buffer_free(&plain);
     return rc;

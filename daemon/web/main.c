@@ -1,5 +1,5 @@
-/* main.c - livegrind-web, which `livegrind web` becomes: the viewer on the loopback interface, run by
- * the person who is looking. So files are read with their rights, and the daemon shows it their
+/* main.c - livegrind-web, which `livegrind web` becomes: the viewer on the loopback interface, run
+ * by the person who is looking. So files are read with their rights, and the daemon shows it their
  * targets and profiles. With --export it turns the profile on its input into a page on its output.
  */
 #include <errno.h>
@@ -44,7 +44,8 @@ static const struct flag_group groups[] = {
 static int connect_daemon(void *context, enum web_peer peer, struct client **out, struct error *err)
 {
     const struct site *site = context;
-    int rc = peer == WEB_STORE ? client_open_store(site->options.hub, out, err) : client_open(LAUNCH_IF_NEEDED, out, err);
+    int rc = peer == WEB_STORE ? client_open_store(site->options.hub, out, err)
+                               : client_open(LAUNCH_IF_NEEDED, out, err);
     if (rc == 0)
         client_set_timeout(*out, DAEMON_TIMEOUT_MS);
     return rc;
@@ -66,15 +67,18 @@ static unsigned authenticate(void *context, const char *token)
     return is_secret(token, ((struct site *)context)->token) ? HTTP_READ : 0;
 }
 
-static int serve(void *context, struct http_request *request, struct http_response *response, struct error *err)
+static int serve(void *context, struct http_request *request, struct http_response *response,
+                 struct error *err)
 {
     return web_serve(((struct site *)context)->web, request, response, err);
 }
 
-static int redeem_ticket(void *context, struct http_request *request, struct http_response *response, struct error *err)
+static int redeem_ticket(void *context, struct http_request *request,
+                         struct http_response *response, struct error *err)
 {
     struct site *site = context;
-    if (!is_secret(http_query(request, "ticket") ?: "", site->ticket) || atomic_exchange(&site->ticket_spent, true))
+    if (!is_secret(http_query(request, "ticket") ?: "", site->ticket) ||
+        atomic_exchange(&site->ticket_spent, true))
         return error_set(err, ENOKEY, "open the address that `livegrind web` printed");
     char *location = xasprintf("/?token=%s", site->token);
     http_add_header(response, "Location", location);
@@ -115,10 +119,14 @@ static void open_browser(const struct site *site, unsigned port)
 
 static void announce(const struct site *site, unsigned port)
 {
-    printf(site->json ? "{\"url\": \"http://127.0.0.1:%u/?token=%s\"}\n" : "http://127.0.0.1:%u/?token=%s\n", port, site->token);
+    printf(site->json ? "{\"url\": \"http://127.0.0.1:%u/?token=%s\"}\n"
+                      : "http://127.0.0.1:%u/?token=%s\n",
+           port, site->token);
     fflush(stdout);
     if (isatty(STDERR_FILENO))
-        fprintf(stderr, "Whoever has this address sees and controls what you do. Ctrl-C ends the viewer.\n");
+        fprintf(
+            stderr,
+            "Whoever has this address sees and controls what you do. Ctrl-C ends the viewer.\n");
     if (!site->options.no_browser)
         open_browser(site, port);
 }
@@ -151,7 +159,9 @@ static int run_server(struct site *site, const word_list *profiles, struct error
 
     char listen[sizeof "127.0.0.1:65535"];
     snprintf(listen, sizeof listen, "127.0.0.1:%hu", (uint16_t)site->options.port);
-    struct http_settings settings = { .listen = listen, .routes = routes, .authenticate = authenticate, .context = site };
+    struct http_settings settings = {
+        .listen = listen, .routes = routes, .authenticate = authenticate, .context = site
+    };
     struct http_server *server;
     int rc = http_server_start(&settings, &server, err);
     if (rc < 0)
@@ -186,8 +196,12 @@ int main(int argc, char **argv)
     word_list profiles = { 0 };
     int rc = flags_parse(groups, &site, argv + (argc > 0), false, &profiles, &err);
     if (rc == 0) {
-        struct web_disk disk = { &site.options.search, source_open, disassembly_new, disassembly_free };
-        site.web = web_new(&(struct web_settings){ .mode = site.export ? WEB_FILE : WEB_LOCAL, .disk = &disk, .connect = connect_daemon, .context = &site });
+        struct web_disk disk = { &site.options.search, source_open, disassembly_new,
+                                 disassembly_free };
+        site.web = web_new(&(struct web_settings){ .mode = site.export ? WEB_FILE : WEB_LOCAL,
+                                                   .disk = &disk,
+                                                   .connect = connect_daemon,
+                                                   .context = &site });
         rc = site.export ? run_export(&site, &err) : run_server(&site, &profiles, &err);
         web_free(site.web);
     }

@@ -30,7 +30,8 @@ struct table outline_down(const struct tree *t, uint32_t root)
         else if (row_of[node->parent] == TABLE_NONE)
             row_of[i] = node->function == root ? 0 : TABLE_NONE;
         else
-            row_of[i] = table_intern(&outline, &(struct profile_path){ row_of[node->parent], node->function });
+            row_of[i] = table_intern(
+                &outline, &(struct profile_path){ row_of[node->parent], node->function });
         if (row_of[i] != TABLE_NONE)
             charge(&outline, row_of[i], node->calls, tree_inclusive(t, i), t->event_count);
     }
@@ -131,7 +132,8 @@ uint32_t *outline_keep(const struct table *outline, const double *weights, uint3
     for (uint32_t row = 1; row < outline->count; row++) {
         const struct profile_path *path = table_key(outline, row);
         bool wanted = weights[row] > edge || (weights[row] == edge && ties > 0);
-        numbers[row] = wanted && numbers[path->parent] != TABLE_NONE && kept < limit ? kept++ : TABLE_NONE;
+        numbers[row] =
+            wanted && numbers[path->parent] != TABLE_NONE && kept < limit ? kept++ : TABLE_NONE;
         ties -= numbers[row] != TABLE_NONE && weights[row] == edge;
     }
     return numbers;

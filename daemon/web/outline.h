@@ -17,7 +17,8 @@ struct table outline_up(const struct tree *t, uint32_t root, const struct metric
                         double least_share);
 
 /* Numbers the `limit` heaviest rows of a table with profile_path keys, from 0 and in the order of
- * the table. The others, and those whose parent is left out, get TABLE_NONE. The caller frees it. */
+ * the table. The others, and those whose parent is left out, get TABLE_NONE. The caller frees it.
+ */
 uint32_t *outline_keep(const struct table *outline, const double *weights, uint32_t limit);
 
 #endif

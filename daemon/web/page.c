@@ -1,5 +1,6 @@
-/* page.c - The files of viewer/ are linked in as they are. Modules name each other "viewer/NAME.js",
- * and an import map resolves those names to data: URLs, so there is no bundler. */
+/* page.c - The files of viewer/ are linked in as they are. Modules name each other
+ * "viewer/NAME.js", and an import map resolves those names to data: URLs, so there is no bundler.
+ */
 #include "daemon/web/page.h"
 
 #include <resolv.h>
@@ -25,7 +26,8 @@ static void write_import_map(struct buffer *out, const char *nonce)
     buffer_printf(out, "<script type=importmap nonce=%s>{\"imports\": {", nonce);
     for (const struct module *m = web_modules; m->name; m++) {
         char *text = xasprintf("%s//# sourceURL=viewer/%s\n", m->text, m->name);
-        buffer_printf(out, "%s\n\"viewer/%s\": \"data:text/javascript;base64,", m == web_modules ? "" : ",", m->name);
+        buffer_printf(out, "%s\n\"viewer/%s\": \"data:text/javascript;base64,",
+                      m == web_modules ? "" : ",", m->name);
         page_append_base64(out, text, strlen(text));
         buffer_printf(out, "\"");
         free(text);

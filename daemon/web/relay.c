@@ -9,7 +9,8 @@
 enum { HISTORY_ROWS = 2000, MOST_HISTORY_ROWS = 100000, LIVE_ROWS = 500 };
 
 /* As client_exchange(), over a connection of its own. */
-static int relay(const struct question *q, enum web_peer peer, const char *method, cJSON *params, cJSON **result, struct buffer *body, struct error *err)
+static int relay(const struct question *q, enum web_peer peer, const char *method, cJSON *params,
+                 cJSON **result, struct buffer *body, struct error *err)
 {
     const struct web_settings *settings = &q->web->settings;
     struct client *client = NULL;
@@ -55,7 +56,8 @@ int answer_targets(const struct question *q, cJSON *answer, struct error *err)
 
 int answer_control(const struct question *q, cJSON *answer, struct error *err)
 {
-    static const char *const methods[] = { "target.on", "target.off", "target.zero", "target.dump" };
+    static const char *const methods[] = { "target.on", "target.off", "target.zero",
+                                           "target.dump" };
     for (size_t i = 0; i < COUNT_OF(methods); i++) {
         if (strcmp(methods[i] + strlen("target."), question_text(q, "action")) != 0)
             continue;
@@ -94,7 +96,8 @@ static void add_live_costs(cJSON *answer, const struct profile *p, const char *e
     metrics_init(&metrics, p);
     const struct metric *metric = &metrics.items[0];
     cJSON *events = cJSON_AddArrayToObject(answer, "events");
-    for (const struct metric *m = metrics.items; m < metrics.items + metrics.count && !metric_is_rate(m); m++) {
+    for (const struct metric *m = metrics.items;
+         m < metrics.items + metrics.count && !metric_is_rate(m); m++) {
         cJSON_AddItemToArray(events, cJSON_CreateString(m->name));
         metric = strcmp(m->name, event) == 0 ? m : metric;
     }

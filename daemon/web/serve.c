@@ -32,9 +32,11 @@ static bool is_foreign(const struct http_request *request, const char *host)
     return site && strcmp(site, "same-origin") != 0 && strcmp(site, "none") != 0;
 }
 
-static void trade_token_for_cookie(const struct web *web, const struct http_request *request, struct http_response *response)
+static void trade_token_for_cookie(const struct web *web, const struct http_request *request,
+                                   struct http_response *response)
 {
-    char *cookie = xasprintf(HTTP_TOKEN_COOKIE "=%s; HttpOnly; SameSite=Lax%s", request->token, web->settings.https ? "; Secure" : "");
+    char *cookie = xasprintf(HTTP_TOKEN_COOKIE "=%s; HttpOnly; SameSite=Lax%s", request->token,
+                             web->settings.https ? "; Secure" : "");
     http_add_header(response, "Set-Cookie", cookie);
     http_add_header(response, "Location", "./");
     response->status = MHD_HTTP_SEE_OTHER;
@@ -46,7 +48,8 @@ static const char *lookup_query(const void *request, const char *name)
     return http_query(request, name);
 }
 
-int web_serve(struct web *web, struct http_request *request, struct http_response *response, struct error *err)
+int web_serve(struct web *web, struct http_request *request, struct http_response *response,
+              struct error *err)
 {
     const char *host = http_header(request, "Host") ?: "";
     http_add_header(response, "Cache-Control", "no-store");
@@ -69,7 +72,9 @@ int web_serve(struct web *web, struct http_request *request, struct http_respons
     if (strncmp(request->path, API_PREFIX, strlen(API_PREFIX)) != 0)
         return error_set(err, ENOENT, "there is no such page");
 
-    struct question q = { .web = web, .lookup = lookup_query, .context = request, .body = &request->body };
+    struct question q = {
+        .web = web, .lookup = lookup_query, .context = request, .body = &request->body
+    };
     cJSON *answer;
     int rc = api_ask(&q, request->method, request->path + strlen(API_PREFIX), &answer, err);
     if (rc == 0)

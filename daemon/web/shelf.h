@@ -17,7 +17,7 @@ struct study {
     char stamp[17];
     struct profile *profile;
     struct metrics metrics;
-    pthread_mutex_t lock; /* held while the profile or what follows is in use */
+    pthread_mutex_t lock;      /* held while the profile or what follows is in use */
     struct analysis *analysis; /* NULL until study_choose() */
     /* Private. */
     struct tree *tree;

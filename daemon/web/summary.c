@@ -161,7 +161,8 @@ static void append_file(cJSON *files, const struct table *self, uint32_t *row, u
     cJSON *file = json_append_object(files);
     json_add_int(file, "file", first->file);
     cJSON *functions = cJSON_AddArrayToObject(file, "functions");
-    for (const struct profile_position *at = first, *next; at && at->file == first->file; at = next) {
+    for (const struct profile_position *at = first, *next; at && at->file == first->file;
+         at = next) {
         cost_add(cost, table_value(self, *row), event_count);
         next = ++*row < self->count ? table_key(self, *row) : NULL;
         if (next && next->file == at->file && next->function == at->function)
@@ -178,7 +179,8 @@ static void append_file(cJSON *files, const struct table *self, uint32_t *row, u
 int answer_files(const struct question *q, cJSON *answer, struct error *err)
 {
     (void)err;
-    struct listing *l = listing_new(q->analysis, ANALYSIS_ANY, ANALYSIS_ANY, LISTING_FUNCTION_LINES);
+    struct listing *l =
+        listing_new(q->analysis, ANALYSIS_ANY, ANALYSIS_ANY, LISTING_FUNCTION_LINES);
     cJSON *files = cJSON_AddArrayToObject(answer, "files");
     for (uint32_t row = 0; row < l->self.count;)
         append_file(files, &l->self, &row, q->analysis->event_count);

@@ -18,19 +18,31 @@ async function showsTheReport() {
   const rows = await tab.rows("functions");
   const expected = functions.toSorted((a, b) => b.self.Dr - a.self.Dr).slice(0, rows.length);
   assert.ok(rows.length > 20);
-  assert.deepEqual(rows.map((row) => row.self), expected.map((fn) => grouped(fn.self.Dr)));
+  assert.deepEqual(
+    rows.map((row) => row.self),
+    expected.map((fn) => grouped(fn.self.Dr)),
+  );
   for (const name of [ADD, "order", "ping"]) {
     await tab.visit({ units: "absolute", q: name });
     const { self, inclusive, calls } = await tab.row("functions", name);
     const fn = named(name);
-    assert.deepEqual([self, inclusive, calls], [fn.self.Ir, fn.inclusive.Ir, fn.calls].map(grouped));
+    assert.deepEqual(
+      [self, inclusive, calls],
+      [fn.self.Ir, fn.inclusive.Ir, fn.calls].map(grouped),
+    );
   }
 }
 
 async function listsCallers() {
   await tab.visit({ fn: ADD, units: "absolute" });
   const callers = await tab.rows("callers");
-  assert.deepEqual(callers.map(({ name, calls }) => [name, calls]), [["order", "300"], ["restock", "1"]]);
+  assert.deepEqual(
+    callers.map(({ name, calls }) => [name, calls]),
+    [
+      ["order", "300"],
+      ["restock", "1"],
+    ],
+  );
   assert.equal(number(callers[0].cost) + number(callers[1].cost), named(ADD).inclusive.Ir);
 
   await tab.visit({ fn: "main", lower: "all-callees", units: "absolute" });
@@ -55,7 +67,9 @@ async function annotates() {
 async function draws() {
   await tab.visit({ fn: "order", upper: "map", lower: "graph" });
   const area = async (name) => {
-    const { width, height } = await tab.page.locator(`.treemap [title^="${name}\\a "]`).boundingBox();
+    const { width, height } = await tab.page
+      .locator(`.treemap [title^="${name}\\a "]`)
+      .boundingBox();
     return width * height;
   };
   assert.ok((await area(ADD)) / (await area("order")) > 0.8);
@@ -86,7 +100,10 @@ describe("served", () => {
     const first = self.I1mr + self.D1mr + self.D1mw + self.Bcm + self.Bim;
     const cycles = self.Ir + 10 * first + 100 * (self.ILmr + self.DLmr + self.DLmw);
     assert.equal(await cell({}), percent(self.Ir, totals.Ir));
-    assert.equal(await cell({ units: "relative", fn: "main" }), percent(self.Ir, named("main").inclusive.Ir));
+    assert.equal(
+      await cell({ units: "relative", fn: "main" }),
+      percent(self.Ir, named("main").inclusive.Ir),
+    );
     assert.equal(await cell({ units: "absolute", event: "CEst" }), grouped(cycles));
     assert.equal(await cell({ event: "Brate" }), percent(self.Bcm + self.Bim, self.Bc + self.Bi));
   });
@@ -94,12 +111,24 @@ describe("served", () => {
   test("groups", async () => {
     const members = async (group, name) => {
       await tab.visit({ group, sort: "name" });
-      await tab.click(tab.table("groups").getByText(name, { exact: typeof name === "string" }).first());
+      await tab.click(
+        tab
+          .table("groups")
+          .getByText(name, { exact: typeof name === "string" })
+          .first(),
+      );
       return (await tab.rows("functions")).map((row) => row.name);
     };
     assert.deepEqual(await members("class", "Basket"), [ADD]);
     assert.deepEqual(await members("cycle", /<cycle/), ["ping", "pong"]);
-    assert.deepEqual(await members("file", "shop.cc"), [ADD, "main", "order", "ping", "pong", "restock"]);
+    assert.deepEqual(await members("file", "shop.cc"), [
+      ADD,
+      "main",
+      "order",
+      "ping",
+      "pong",
+      "restock",
+    ]);
     assert.ok((await members("object", "shop")).includes("restock"));
   });
 
@@ -109,7 +138,8 @@ describe("served", () => {
     await tab.press("ArrowDown", "ArrowRight", "ArrowDown", "Enter");
     const [file, fn, ...lines] = await tab.rows("files");
     assert.match(file.name, /shop\.cc/);
-    for (const event of Object.keys(totals)) assert.equal(number(fn[event]), named(ADD).self[event]);
+    for (const event of Object.keys(totals))
+      assert.equal(number(fn[event]), named(ADD).self[event]);
     assert.equal(lines.find(({ name }) => name.includes("the hot line")).Dw, "65,000");
   });
 

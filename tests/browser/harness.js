@@ -21,7 +21,10 @@ export function launch() {
 
 /** Starts `livegrind web`, and gives its address and the way to end it. */
 export async function serve(words, env = process.env) {
-  const server = spawn("livegrind", ["web", "--no-browser", ...words], { env, stdio: ["ignore", "pipe", "inherit"] });
+  const server = spawn("livegrind", ["web", "--no-browser", ...words], {
+    env,
+    stdio: ["ignore", "pipe", "inherit"],
+  });
   const { value: url } = await createInterface(server.stdout)[Symbol.asyncIterator]().next();
   assert.ok(url, "livegrind web printed no address");
   return { url, stop: () => server.kill() && once(server, "exit") };
@@ -36,10 +39,14 @@ export class Tab {
     tab.url = url;
     tab.page = await browser.newPage({ viewport: { width: 1500, height: 900 } });
     tab.page.on("pageerror", (error) => tab.problems.push(error.stack));
-    tab.page.on("console", (line) => /Content Security/.test(line.text()) && tab.problems.push(line.text()));
+    tab.page.on(
+      "console",
+      (line) => /Content Security/.test(line.text()) && tab.problems.push(line.text()),
+    );
     tab.page.on("request", (request) => {
       const own = url.startsWith("file:") ? url : new URL(url).origin;
-      if (!request.url().startsWith(own) && !request.url().startsWith("data:")) tab.problems.push(request.url());
+      if (!request.url().startsWith(own) && !request.url().startsWith("data:"))
+        tab.problems.push(request.url());
     });
     return tab;
   }
@@ -60,7 +67,9 @@ export class Tab {
       const main = document.querySelector("main");
       return main?.dataset.shown === location.hash && main.ariaBusy === "false";
     });
-    await this.page.evaluate(() => new Promise((done) => requestAnimationFrame(() => setTimeout(done))));
+    await this.page.evaluate(
+      () => new Promise((done) => requestAnimationFrame(() => setTimeout(done))),
+    );
   }
 
   async click(locator) {
@@ -87,14 +96,18 @@ export class Tab {
   rows(name) {
     return this.table(name).evaluate((table) =>
       [...table.querySelectorAll(".body .row")].map((row) =>
-        Object.fromEntries([...row.children].map((cell) => [cell.dataset.column, cell.textContent])),
+        Object.fromEntries(
+          [...row.children].map((cell) => [cell.dataset.column, cell.textContent]),
+        ),
       ),
     );
   }
 
   async row(table, name) {
     const rows = await this.rows(table);
-    return rows.find((row) => row.name === name) ?? assert.fail(`no ${name} in ${JSON.stringify(rows)}`);
+    return (
+      rows.find((row) => row.name === name) ?? assert.fail(`no ${name} in ${JSON.stringify(rows)}`)
+    );
   }
 
   /** The frames of a flame graph, each as "DEPTH NAME PERCENT-OF-WIDTH". */

@@ -7,7 +7,12 @@ import { pathToFileURL } from "node:url";
 import { Tab, launch, livegrind, serve } from "./harness.js";
 
 const STACKS = "main;parse;read 20\nmain;parse 10\nmain;draw;read 30\nmain;draw 40\n";
-const NAMES = ["<script>throw 1</script>", '"; DROP TABLE', "</title><img src=x onerror=throw/>", "a&amp;b#c=d"];
+const NAMES = [
+  "<script>throw 1</script>",
+  '"; DROP TABLE',
+  "</title><img src=x onerror=throw/>",
+  "a&amp;b#c=d",
+];
 
 /** A Callgrind file in which main calls handle, which calls each of the names. */
 function calls(pid, times, cost, names = ["work"]) {
@@ -34,7 +39,14 @@ after(() => tab.close().finally(() => Promise.all([browser.close(), server.stop(
 
 test("a flame graph shows the recorded paths, zooms and inverts", async () => {
   await tab.visit({ page: "flame" });
-  assert.deepEqual(await tab.frames(), ["0 all 100", "1 main 100", "2 draw 70", "2 parse 30", "3 read 20", "3 read 30"]);
+  assert.deepEqual(await tab.frames(), [
+    "0 all 100",
+    "1 main 100",
+    "2 draw 70",
+    "2 parse 30",
+    "3 read 20",
+    "3 read 30",
+  ]);
   assert.equal(await tab.page.getByText("Estimated").count(), 0);
   await tab.click(tab.page.getByTitle("parse", { exact: true }));
   assert.deepEqual(await tab.frames(), ["0 all 100", "1 main 100", "2 parse 100", "3 read 67"]);
@@ -45,7 +57,13 @@ test("a flame graph shows the recorded paths, zooms and inverts", async () => {
   const top = (await tab.frames()).filter((frame) => frame.startsWith("1"));
   assert.deepEqual(top, ["1 draw 40", "1 parse 10", "1 read 50"]);
   await tab.visit({ page: "flame", fn: "read", focus: "1", inverted: "1" });
-  assert.deepEqual(await tab.frames(), ["0 read 100", "1 draw 60", "1 parse 40", "2 main 40", "2 main 60"]);
+  assert.deepEqual(await tab.frames(), [
+    "0 read 100",
+    "1 draw 60",
+    "1 parse 40",
+    "2 main 40",
+    "2 main 60",
+  ]);
 });
 
 test("a flame graph made from arcs says that it is estimated", async () => {
@@ -59,7 +77,10 @@ test("a difference, in all and per call, as a table and a flame graph", async ()
   assert.equal((await tab.row("differences", "work")).self, "+5,000");
   await tab.visit({ ...route, per: "handle" });
   const work = await tab.row("differences", "work");
-  assert.deepEqual([work["self-old"], work["self-new"], work["self-growth"]], ["100", "150", "+50.00%"]);
+  assert.deepEqual(
+    [work["self-old"], work["self-new"], work["self-growth"]],
+    ["100", "150", "+50.00%"],
+  );
   assert.equal((await tab.row("differences", "main")).self, "−7.5");
 
   await tab.click(tab.button("Flame graph"));

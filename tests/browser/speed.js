@@ -32,7 +32,8 @@ for (let round = 0; round < Number(rounds); round++) {
   console.log("open", load + (await tab.page.evaluate(timeInPage)));
   for (const [name, panes] of Object.entries(PANES)) {
     await tab.visit({ ...panes, sort: round % 2 ? "self" : "inclusive" });
-    for (let row = 0; row < SELECTIONS; row++) console.log(name, await tab.page.evaluate(timeInPage, 2 * row));
+    for (let row = 0; row < SELECTIONS; row++)
+      console.log(name, await tab.page.evaluate(timeInPage, 2 * row));
   }
   await tab.close();
   await server.stop();

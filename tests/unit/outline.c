@@ -60,7 +60,8 @@ static int64_t *cost_in(const struct table *outline, uint32_t row)
 /* Taking every stack's cost out of the rows on its way must leave nothing. */
 static void check_outline(const struct sample *s, uint32_t root, bool up)
 {
-    struct table outline = up ? outline_up(&s->tree, root, &first_event, 0) : outline_down(&s->tree, root);
+    struct table outline =
+        up ? outline_up(&s->tree, root, &first_event, 0) : outline_down(&s->tree, root);
     for (uint32_t node = 1; node < NODES; node++) {
         uint32_t steps[NODES], row = 0;
         int count = s->self[node] ? stack_of(s, node, root, up, steps) : -1;
@@ -88,7 +89,8 @@ static void check_pruning(const struct sample *s, uint32_t limit)
             continue;
         }
         assert_int_equal(numbers[row], kept++);
-        assert_true(numbers[((struct profile_path *)table_key(&outline, row))->parent] < numbers[row]);
+        assert_true(numbers[((struct profile_path *)table_key(&outline, row))->parent] <
+                    numbers[row]);
         lightest_kept = fmin(lightest_kept, weights[row]);
     }
     assert_true(heaviest_left <= lightest_kept);

@@ -41,7 +41,9 @@ async function request(route, parameters, options) {
   });
   const value = await response.json().catch(() => null);
   if (response.ok && value) return value;
-  throw new Error(value?.error?.message ?? `The server answered ${response.status} ${response.statusText}.`);
+  throw new Error(
+    value?.error?.message ?? `The server answered ${response.status} ${response.statusText}.`,
+  );
 }
 
 /** @param {string} route @param {Parameters} parameters @returns {Promise<any>} */

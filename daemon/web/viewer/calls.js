@@ -1,6 +1,15 @@
 // calls.js - the panes that list a function's callers and callees, and its costs by event.
 
-import { INCLUSIVE, SELF, bar, costColumn, countColumn, functionColumns, textColumn, widthFor } from "viewer/columns.js";
+import {
+  INCLUSIVE,
+  SELF,
+  bar,
+  costColumn,
+  countColumn,
+  functionColumns,
+  textColumn,
+  widthFor,
+} from "viewer/columns.js";
 import { count, percent } from "viewer/format.js";
 import { measure } from "viewer/profile.js";
 import { go } from "viewer/route.js";
@@ -10,18 +19,24 @@ import { note } from "viewer/widgets.js";
 /** @import { Pane } from "viewer/functions.js" */
 /** @import { Cost, Fn, Metric, View } from "viewer/profile.js" */
 /** @import { Column } from "viewer/table.js" */
-/** @typedef {{function: number, calls: number, distance: number, cost: Cost}} Relative */
+/** @typedef {{function: number, calls: number, distance: number, cost: Cost, recursive?: boolean}} Relative */
 /** @typedef {"callers" | "callees"} Side */
 
 const WORDS = {
   callers: {
-    cost: { hint: "spent for it", help: "The inclusive cost of the selected function when called from this one." },
+    cost: {
+      hint: "spent for it",
+      help: "The inclusive cost of the selected function when called from this one.",
+    },
     direct: "calls the selected one",
     all: "leads to the selected one",
     empty: "Nothing calls it: it is where a thread, a signal handler or the counting began.",
   },
   callees: {
-    cost: { hint: "spent in it", help: "The inclusive cost of this function when called from the selected one." },
+    cost: {
+      hint: "spent in it",
+      help: "The inclusive cost of this function when called from the selected one.",
+    },
     direct: "called by the selected one",
     all: "reached from the selected one",
     empty: "It calls nothing.",
@@ -35,8 +50,18 @@ function directColumns(view, rows) {
   const widest = rows.reduce((most, row) => Math.max(most, perCall(row)), 0);
   return [
     countColumn({ key: "calls", label: "Calls", hint: "between them" }, (row) => row.calls),
-    countColumn({ key: "each", label: "Per call", hint: "cost ÷ calls" }, perCall, widthFor(widest)),
+    countColumn(
+      { key: "each", label: "Per call", hint: "cost ÷ calls" },
+      perCall,
+      widthFor(widest),
+    ),
   ];
+}
+
+/** @param {View} view @param {Cost} cost */
+function bounded(view, cost) {
+  const why = "These calls nest, so their cost is an upper bound.";
+  return bar(`≤${view.text(cost)}`, view.share(cost), `${view.describe(cost)}\n${why}`);
 }
 
 /** @param {View} view @param {Side} side @param {Relative[]} rows @param {boolean} direct */
@@ -44,13 +69,32 @@ function relatives(view, side, rows, direct) {
   const words = WORDS[side];
   /** @type {Table<Relative>} */
   const table = new Table(direct ? side : `all ${side}`);
-  const distance = { key: "distance", label: "Distance", hint: "1 is direct", help: "The fewest calls that lie between the two." };
+  const distance = {
+    key: "distance",
+    label: "Distance",
+    hint: "1 is direct",
+    help: "The fewest calls that lie between the two.",
+  };
+  const cost = costColumn(
+    view,
+    { key: "cost", label: view.metric.name, ...words.cost },
+    (/** @type {Relative} */ row) => row.cost,
+  );
   return table.show({
     rows,
     columns: [
-      costColumn(view, { key: "cost", label: view.metric.name, ...words.cost }, (row) => row.cost),
-      ...(direct ? directColumns(view, rows) : [countColumn(distance, (/** @type {Relative} */ row) => row.distance, "78px")]),
-      ...functionColumns(view, (row) => view.profile.fn(row.function), direct ? words.direct : words.all),
+      {
+        ...cost,
+        cell: (row, index) => (row.recursive ? bounded(view, row.cost) : cost.cell(row, index)),
+      },
+      ...(direct
+        ? directColumns(view, rows)
+        : [countColumn(distance, (/** @type {Relative} */ row) => row.distance, "78px")]),
+      ...functionColumns(
+        view,
+        (row) => view.profile.fn(row.function),
+        direct ? words.direct : words.all,
+      ),
     ],
     sort: "cost",
     empty: words.empty,
@@ -85,7 +129,12 @@ export function eventsPane(view, fn) {
       hint: view.units === "relative" ? "of inclusive" : "of the total",
       numeric: true,
       width: "84px",
-      cell: (metric) => bar(percent(view.share(cost, metric)), view.share(cost, metric), count(measure(metric, cost))),
+      cell: (metric) =>
+        bar(
+          percent(view.share(cost, metric)),
+          view.share(cost, metric),
+          count(measure(metric, cost)),
+        ),
     },
   ];
   /** @type {Table<Metric>} */
@@ -93,10 +142,18 @@ export function eventsPane(view, fn) {
   table.show({
     rows: view.profile.summary.metrics,
     columns: [
-      textColumn({ key: "event", label: "Event", hint: "click to choose" }, (metric) => metric.name, "100px"),
+      textColumn(
+        { key: "event", label: "Event", hint: "click to choose" },
+        (metric) => metric.name,
+        "100px",
+      ),
       ...pair(INCLUSIVE, fn.inclusive),
       ...pair(SELF, fn.self),
-      textColumn({ key: "meaning", label: "Meaning", hint: "what is counted" }, (metric) => metric.description, "minmax(260px, 1fr)"),
+      textColumn(
+        { key: "meaning", label: "Meaning", hint: "what is counted" },
+        (metric) => metric.description,
+        "minmax(260px, 1fr)",
+      ),
     ],
     current: (metric) => metric === view.metric,
     onOpen: (metric) => go({ event: metric.name }),

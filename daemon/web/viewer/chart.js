@@ -15,7 +15,11 @@ function drawSeries(points, hue, place) {
     svg("path", { d: `M${points.map(place).join("L")}` }),
     ...points.map((point) => {
       const [cx, cy] = place(point);
-      return svg("circle", { cx, cy, r: points.length > 200 ? 1.5 : 3 }, svg("title", {}, point.title));
+      return svg(
+        "circle",
+        { cx, cy, r: points.length > 200 ? 1.5 : 3 },
+        svg("title", {}, point.title),
+      );
     }),
   );
 }
@@ -32,15 +36,36 @@ export function chart(points, series, range, select) {
     const { clientWidth: width, clientHeight: height } = element;
     const [first, last] = d3.extent(points, ({ time }) => time);
     const slack = (last - first) / 40 + 1000;
-    const x = d3.time.scale().domain([first - slack, last + slack]).range([MARGIN.left, width - MARGIN.right]);
-    const y = d3.scale.linear().domain([0, d3.max(points, ({ value }) => value) || 1]).range([height - MARGIN.bottom, MARGIN.top]).nice(4);
+    const x = d3.time
+      .scale()
+      .domain([first - slack, last + slack])
+      .range([MARGIN.left, width - MARGIN.right]);
+    const y = d3.scale
+      .linear()
+      .domain([0, d3.max(points, ({ value }) => value) || 1])
+      .range([height - MARGIN.bottom, MARGIN.top])
+      .nice(4);
     const times = svg("g", { class: "axis", transform: `translate(0 ${height - MARGIN.bottom})` });
     const values = svg("g", { class: "axis", transform: `translate(${MARGIN.left} 0)` });
     const handle = svg("g", { class: "brush" });
     const lines = series.map((name, index) =>
-      drawSeries(points.filter((point) => point.series === name), nthHue(index), ({ time, value }) => [x(new Date(time)), y(value)]),
+      drawSeries(
+        points.filter((point) => point.series === name),
+        nthHue(index),
+        ({ time, value }) => [x(new Date(time)), y(value)],
+      ),
     );
-    fill(element, svg("svg", { width, height, role: "img", "aria-label": "history" }, times, values, handle, ...lines));
+    fill(
+      element,
+      svg(
+        "svg",
+        { width, height, role: "img", "aria-label": "history" },
+        times,
+        values,
+        handle,
+        ...lines,
+      ),
+    );
 
     const label = d3.time.format.multi([
       [".%L", (date) => date.getMilliseconds()],
@@ -48,12 +73,34 @@ export function chart(points, series, range, select) {
       ["%H:%M", (date) => date.getHours() || date.getMinutes()],
       ["%b %e", () => true],
     ]);
-    d3.select(times).call(d3.svg.axis().scale(x).ticks(width / 130).tickFormat(label).tickSize(4, 0));
-    d3.select(values).call(d3.svg.axis().scale(y).orient("left").ticks(4).tickFormat(brief).tickPadding(8).tickSize(MARGIN.left + MARGIN.right - width, 0));
+    d3.select(times).call(
+      d3.svg
+        .axis()
+        .scale(x)
+        .ticks(width / 130)
+        .tickFormat(label)
+        .tickSize(4, 0),
+    );
+    d3.select(values).call(
+      d3.svg
+        .axis()
+        .scale(y)
+        .orient("left")
+        .ticks(4)
+        .tickFormat(brief)
+        .tickPadding(8)
+        .tickSize(MARGIN.left + MARGIN.right - width, 0),
+    );
     const brush = d3.svg.brush().x(/** @type {any} */ (x));
     if (range) brush.extent([range[0], range[1]]);
-    brush.on("brushend", () => select(brush.empty() ? undefined : (brush.extent() ?? []).map(Number)));
-    d3.select(handle).call(brush).selectAll("rect").attr("y", MARGIN.top).attr("height", height - MARGIN.top - MARGIN.bottom);
+    brush.on("brushend", () =>
+      select(brush.empty() ? undefined : (brush.extent() ?? []).map(Number)),
+    );
+    d3.select(handle)
+      .call(brush)
+      .selectAll("rect")
+      .attr("y", MARGIN.top)
+      .attr("height", height - MARGIN.top - MARGIN.bottom);
   });
   return element;
 }

@@ -27,7 +27,9 @@ function remembered(theme) {
 
 function switchTheme() {
   const { style } = document.documentElement;
-  const dark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  const dark = style.colorScheme
+    ? style.colorScheme === "dark"
+    : matchMedia("(prefers-color-scheme: dark)").matches;
   style.colorScheme = remembered(dark ? "light" : "dark");
 }
 
@@ -37,7 +39,14 @@ export function chrome(pages) {
     "dialog",
     { "aria-label": "Keys", onclick: () => help.close() },
     html("h1", {}, "Keys"),
-    html("dl", {}, ...KEYS.flatMap(([key, meaning]) => [html("dt", {}, html("kbd", {}, key)), html("dd", {}, meaning)])),
+    html(
+      "dl",
+      {},
+      ...KEYS.flatMap(([key, meaning]) => [
+        html("dt", {}, html("kbd", {}, key)),
+        html("dd", {}, meaning),
+      ]),
+    ),
   );
   /** @type {Record<string, (() => void) | undefined>} */
   const actions = {
@@ -55,8 +64,16 @@ export function chrome(pages) {
   });
   document.documentElement.style.colorScheme = remembered();
   return [
-    html("button", { class: "button", title: "Light or dark (t)", "aria-label": "Theme", onclick: switchTheme }, "◐"),
-    html("button", { class: "button", title: "Keys (?)", "aria-label": "Keys", onclick: () => help.showModal() }, "?"),
+    html(
+      "button",
+      { class: "button", title: "Light or dark (t)", "aria-label": "Theme", onclick: switchTheme },
+      "◐",
+    ),
+    html(
+      "button",
+      { class: "button", title: "Keys (?)", "aria-label": "Keys", onclick: () => help.showModal() },
+      "?",
+    ),
     help,
   ];
 }

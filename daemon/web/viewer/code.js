@@ -16,7 +16,7 @@ import { note } from "viewer/widgets.js";
 /** @typedef {{to: string, taken: number, executed: number}} Jump */
 /** @typedef {{line: number, text?: string, cost?: Cost, calls?: Call[]}} Line */
 /** @typedef {{file: number, lines: Line[]}} SourceFile */
-/** @typedef {Line & {address: string, file: number, jumps?: Jump[]}} Instruction */
+/** @typedef {Line & {address: string, file: number, target?: string, jumps?: Jump[]}} Instruction */
 
 /**
  * @typedef {object} Row
@@ -27,6 +27,7 @@ import { note } from "viewer/widgets.js";
  * @property {Cost} [cost]
  * @property {Fn} [callee]
  * @property {Jump} [jump]
+ * @property {string} [target]  where the instruction can jump to
  */
 
 const COST = {
@@ -39,7 +40,12 @@ const COST = {
 function callRows(view, calls = []) {
   return calls.map(({ function: id, calls: times, cost }) => {
     const callee = view.profile.fn(id);
-    const anchor = () => html("a", { href: link(view.profile.routeTo(callee)), tabindex: -1 }, functionName(view, callee));
+    const anchor = () =>
+      html(
+        "a",
+        { href: link(view.profile.routeTo(callee)), tabindex: -1 },
+        functionName(view, callee),
+      );
     const words = times ? `→ ${plural(times, "call")} to ` : "→ already in ";
     return { kind: "call", cost, callee, text: () => html("span", {}, words, anchor()) };
   });
@@ -47,7 +53,9 @@ function callRows(view, calls = []) {
 
 /** @param {Jump} jump @returns {Row} */
 function jumpRow(jump) {
-  const times = jump.executed ? `${count(jump.taken)} of ${plural(jump.executed, "time")}` : plural(jump.taken, "time");
+  const times = jump.executed
+    ? `${count(jump.taken)} of ${plural(jump.executed, "time")}`
+    : plural(jump.taken, "time");
   return { kind: "jump", jump, text: () => `↷ taken ${times}, to ${jump.to}` };
 }
 
@@ -59,7 +67,11 @@ function listing(view, label, rows, columns) {
   /** @type {Table<Row>} */
   const table = new Table(label);
   table.element.classList.add("listing");
-  const cost = costColumn(view, { ...COST, label: view.metric.name }, (/** @type {Row} */ row) => row.cost);
+  const cost = costColumn(
+    view,
+    { ...COST, label: view.metric.name },
+    (/** @type {Row} */ row) => row.cost,
+  );
   return table.show({
     rows,
     columns: [{ ...cost, value: undefined }, ...columns],
@@ -97,18 +109,35 @@ export async function sourcePane(view, fn) {
   return [
     note(answer.note),
     listing(view, "source", rows, [
-      { key: "line", label: "Line", hint: "number", width: "60px", numeric: true, cell: (row) => row.label },
-      { key: "code", label: "Source", hint: view.profile.fileOf(fn), width: "minmax(720px, 1fr)", cell: (row) => row.text() },
+      {
+        key: "line",
+        label: "Line",
+        hint: "number",
+        width: "60px",
+        numeric: true,
+        cell: (row) => row.label,
+      },
+      {
+        key: "code",
+        label: "Source",
+        hint: view.profile.fileOf(fn),
+        width: "minmax(720px, 1fr)",
+        cell: (row) => row.text(),
+      },
     ]),
   ];
 }
 
 /** @param {View} view @param {Instruction} instruction @returns {Row[]} */
-function instructionRows(view, { address, text, file, line, cost, calls, jumps = [] }) {
+function instructionRows(view, { address, text, file, line, cost, calls, target, jumps = [] }) {
   const place = line ? `${baseName(view.profile.summary.files[file])}:${line}` : "";
   const [mnemonic, operands] = (text ?? "").split(/\s+(.*)/);
   const words = () => html("span", {}, html("b", {}, mnemonic.padEnd(7)), ` ${operands ?? ""}`);
-  return [{ kind: "code", label: address, place, cost, text: words }, ...callRows(view, calls), ...jumps.map(jumpRow)];
+  return [
+    { kind: "code", label: address, place, cost, target, text: words },
+    ...callRows(view, calls),
+    ...jumps.map(jumpRow),
+  ];
 }
 
 /** @param {View} view @param {Fn} fn */
@@ -119,10 +148,29 @@ export async function assemblyPane(view, fn) {
   return [
     note(answer.note),
     listing(view, "disassembly", rows, [
-      { key: "address", label: "Address", hint: "as linked", width: "minmax(84px, 0.3fr)", numeric: true, cell: (row) => row.label },
+      {
+        key: "address",
+        label: "Address",
+        hint: "as linked",
+        width: "minmax(84px, 0.3fr)",
+        numeric: true,
+        cell: (row) => row.label,
+      },
       jumpColumn(rows),
-      { key: "code", label: "Instruction", hint: view.profile.objectOf(fn), width: "minmax(380px, 2fr)", cell: (row) => row.text() },
-      { key: "place", label: "Source", hint: "file and line", width: "minmax(110px, 0.6fr)", cell: (row) => row.place },
+      {
+        key: "code",
+        label: "Instruction",
+        hint: view.profile.objectOf(fn),
+        width: "minmax(380px, 2fr)",
+        cell: (row) => row.text(),
+      },
+      {
+        key: "place",
+        label: "Source",
+        hint: "file and line",
+        width: "minmax(110px, 0.6fr)",
+        cell: (row) => row.place,
+      },
     ]),
   ];
 }

@@ -1,7 +1,7 @@
 // columns.js - the columns that several tables share, each with its explanation.
 
 import { html } from "viewer/dom.js";
-import { baseName, count, shortName } from "viewer/format.js";
+import { baseName, count, splitName } from "viewer/format.js";
 import { measure } from "viewer/profile.js";
 
 /** @import { Cost, Fn, Metric, View } from "viewer/profile.js" */
@@ -27,9 +27,9 @@ export const CALLS = {
   help: "How often it was called while counting. Blank if it was entered before counting began.",
 };
 
-/** A track wide enough for a number as long as this one. @param {number} largest */
-export function widthFor(largest) {
-  return `${Math.max(78, count(largest).length * 7.4 + 18)}px`;
+/** A track wide enough for a number as long as this one, and its label. @param {number} largest */
+export function widthFor(largest, label = "") {
+  return `${Math.max(78, count(largest).length * 7.4 + 18, label.length * 7 + 30)}px`;
 }
 
 /** A figure over a bar. @param {string} text @param {number} share @param {string} [title] */
@@ -47,7 +47,7 @@ export function costColumn(view, heading, costOf, metric = view.metric) {
   return {
     ...heading,
     numeric: true,
-    width: view.units === "absolute" ? widthFor(total) : "84px",
+    width: widthFor(view.units === "absolute" ? total : 0, heading.label),
     value: (row) => measure(metric, costOf(row) ?? []),
     cell(row) {
       const cost = costOf(row);
@@ -64,7 +64,13 @@ export function costColumn(view, heading, costOf, metric = view.metric) {
  * @returns {Column<Row>}
  */
 export function countColumn(heading, value, width = "92px") {
-  return { ...heading, numeric: true, width, value, cell: (row) => (value(row) ? count(value(row)) : "") };
+  return {
+    ...heading,
+    numeric: true,
+    width,
+    value,
+    cell: (row) => (value(row) ? count(value(row)) : ""),
+  };
 }
 
 /**
@@ -73,7 +79,12 @@ export function countColumn(heading, value, width = "92px") {
  * @returns {Column<Row>}
  */
 export function textColumn(heading, value, width) {
-  return { ...heading, width, value, cell: (row) => html("span", { title: value(row) }, value(row)) };
+  return {
+    ...heading,
+    width,
+    value,
+    cell: (row) => html("span", { title: value(row) }, value(row)),
+  };
 }
 
 /** @param {number} hue */
@@ -81,10 +92,17 @@ export function swatch(hue) {
   return html("i", { class: "swatch", style: `--hue: ${hue}` });
 }
 
+/** Where room is short, the scope gives way. @param {string} name @param {Element} [mark] */
+export function nameCell(name, title = name, mark = undefined) {
+  const [scope, rest] = splitName(name);
+  const first = scope && html("span", { class: "scope" }, scope);
+  return html("span", { class: "name", title }, mark, first, html("span", {}, rest));
+}
+
 /** @param {View} view @param {Fn} fn */
 export function functionName({ profile }, fn) {
   const title = [fn.name, profile.fileOf(fn), profile.objectOf(fn)].join("\n");
-  return html("span", { class: "name", title }, swatch(profile.hueOf(fn)), shortName(fn.name));
+  return nameCell(fn.name, title, swatch(profile.hueOf(fn)));
 }
 
 /**
@@ -114,7 +132,7 @@ export function functionColumns(view, fnOf, hint) {
       label: "Location",
       hint: "file or object",
       help: "The source file or, without debug information, the ELF object.",
-      width: "minmax(80px, 1fr)",
+      width: "minmax(90px, 1fr)",
       value: (row) => baseName(place(row)),
       cell: (row) => html("span", { class: "muted", title: place(row) }, baseName(place(row))),
     },

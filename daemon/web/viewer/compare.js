@@ -1,10 +1,10 @@
 // compare.js - the difference of two profiles, as a table and as a coloured flame graph.
 
 import { get } from "viewer/api.js";
-import { textColumn } from "viewer/columns.js";
+import { nameCell, textColumn, widthFor } from "viewer/columns.js";
 import { fill, html } from "viewer/dom.js";
 import { Flame } from "viewer/flame.js";
-import { baseName, count, matcher, percent, shortName, signed } from "viewer/format.js";
+import { baseName, count, matcher, percent, signed } from "viewer/format.js";
 import { go, opening } from "viewer/route.js";
 import { Table } from "viewer/table.js";
 import { Field, Menu, Search, Slot, Switch, message, note } from "viewer/widgets.js";
@@ -31,7 +31,11 @@ import { Field, Menu, Search, Slot, Switch, message, note } from "viewer/widgets
 const SHAPES = [
   { value: "", label: "Table" },
   { value: "new", label: "Flame graph", help: "With the widths of the new profile" },
-  { value: "old", label: "Old flame graph", help: "With the widths of the old profile, to see what has gone" },
+  {
+    value: "old",
+    label: "Old flame graph",
+    help: "With the widths of the old profile, to see what has gone",
+  },
 ];
 
 /** @param {number} before @param {number} after */
@@ -53,7 +57,7 @@ function figureColumns(diff, figure, label) {
   /** @param {Pair} pair */
   const change = (pair) => of(pair, "new") - of(pair, "old");
   const widest = Math.max(diff.old.total, diff.new.total) / (figure === "calls" ? 100 : 1);
-  const number = { numeric: true, width: `${Math.max(84, count(widest).length * 7.6 + 26)}px` };
+  const number = { numeric: true, width: widthFor(widest * 10, `Δ ${label}`) };
   /** @param {"old" | "new"} side @returns {Column<Pair>} */
   const plain = (side) => ({
     ...number,
@@ -80,7 +84,8 @@ function figureColumns(diff, figure, label) {
       numeric: true,
       width: "80px",
       value: (pair) => change(pair) / of(pair, "old") || 0,
-      cell: (pair) => tinted(change(pair), pair.new ? growth(of(pair, "old"), of(pair, "new")) : "gone"),
+      cell: (pair) =>
+        tinted(change(pair), pair.new ? growth(of(pair, "old"), of(pair, "new")) : "gone"),
     },
     ...(figure === "self" ? [plain("old"), plain("new")] : []),
   ];
@@ -109,9 +114,13 @@ function table(diff, route) {
         hint: "matched across builds",
         width: "minmax(220px, 3fr)",
         value: ({ name }) => name,
-        cell: ({ name }) => html("span", { title: name }, shortName(name)),
+        cell: ({ name }) => nameCell(name),
       },
-      textColumn({ key: "object", label: "Object", hint: "ELF file" }, (pair) => baseName((pair.new ?? pair.old)?.object ?? ""), "minmax(100px, 1fr)"),
+      textColumn(
+        { key: "object", label: "Object", hint: "ELF file" },
+        (pair) => baseName((pair.new ?? pair.old)?.object ?? ""),
+        "minmax(100px, 1fr)",
+      ),
     ],
     sort: "self",
     empty: "No function matches the search.",
@@ -130,11 +139,14 @@ function flame(diff, route, side) {
       name: pair?.name ?? "all",
       size: node[side],
       style: `background-color: color-mix(in srgb, ${tint}, var(--unchanged))`,
-      describe: () => `${count(node.old)} → ${count(node.new)} ${diff.event}  ${growth(node.old, node.new)}`,
+      describe: () =>
+        `${count(node.old)} → ${count(node.new)} ${diff.event}  ${growth(node.old, node.new)}`,
       route: pair && routeTo(route, pair),
     };
   });
-  return frames[0].size > 0 ? new Flame(frames).element : message(`There is no ${diff.event} to draw.`);
+  return frames[0].size > 0
+    ? new Flame(frames).element
+    : message(`There is no ${diff.event} to draw.`);
 }
 
 /** @param {Diff} diff @param {string | undefined} per */
@@ -142,15 +154,31 @@ function headline({ old: { total: before }, new: { total: after }, event, rate }
   const format = rate ? percent : count;
   const what = `${event}${per && !rate ? ` per call of ${per}` : ""}`;
   return [
-    html("h1", {}, `${format(before)} → ${format(after)} ${what}  `, tinted(after - before, growth(before, after))),
-    html("p", { class: "muted" }, "Red is more, blue is less.", !per && " If the two did different amounts of work, name a function that is called once per request in “Per call of”."),
+    html(
+      "h1",
+      {},
+      `${format(before)} → ${format(after)} ${what}  `,
+      tinted(after - before, growth(before, after)),
+    ),
+    html(
+      "p",
+      { class: "muted" },
+      "Red is more, blue is less.",
+      !per &&
+        " If the two did different amounts of work, name a function that is called once per request in “Per call of”.",
+    ),
   ];
 }
 
 export class ComparePage {
   #fields = {
     old: new Field("Old", "id, last~1 or version=7.0", (old) => go({ old, zoom: "" }), "profiles"),
-    new: new Field("New", "id, last or version=7.2", (value) => go({ new: value, zoom: "" }), "profiles"),
+    new: new Field(
+      "New",
+      "id, last or version=7.2",
+      (value) => go({ new: value, zoom: "" }),
+      "profiles",
+    ),
     per: new Field("Per call of", "function", (per) => go({ per, zoom: "" })),
   };
   #event = new Menu("Event", (event) => go({ event, zoom: "" }));
@@ -162,7 +190,14 @@ export class ComparePage {
   element = html(
     "section",
     { class: "column" },
-    html("div", { class: "tools" }, ...Object.values(this.#fields).map(({ element }) => element), this.#event.element, this.#shape.element, this.#search.element),
+    html(
+      "div",
+      { class: "tools" },
+      ...Object.values(this.#fields).map(({ element }) => element),
+      this.#event.element,
+      this.#shape.element,
+      this.#search.element,
+    ),
     this.#title,
     this.#slot.element,
   );
@@ -177,7 +212,12 @@ export class ComparePage {
     return this.#slot.show([key, shape, !shape && q], async () => {
       if (this.#latest?.key !== key) {
         this.#title.hidden = this.#event.element.hidden = true;
-        if (!old || !newer) return [message("Name two profiles, or two releases with selectors such as service=cache,version=7.2. Dropping two files here works too.")];
+        if (!old || !newer)
+          return [
+            message(
+              "Name two profiles, or two releases with selectors such as service=cache,version=7.2. Dropping two files here works too.",
+            ),
+          ];
         this.#latest = { key, answer: get("diff", { old, new: newer, per, event }) };
       }
       const diff = await this.#latest.answer.catch((error) => {
@@ -194,7 +234,10 @@ export class ComparePage {
   /** @param {Diff} diff @param {string | undefined} per */
   #describe(diff, per) {
     this.#title.hidden = this.#event.element.hidden = false;
-    this.#event.set(diff.events.map((value) => ({ value, label: value })), diff.event);
+    this.#event.set(
+      diff.events.map((value) => ({ value, label: value })),
+      diff.event,
+    );
     fill(this.#title, ...headline(diff, per));
   }
 }

@@ -28,11 +28,34 @@ const depthOf = (row) => row.key.split(".").length - 1;
 function label(view, row, open) {
   const { name, fn, line } = row;
   const indent = { class: "branch", style: `--depth: ${depthOf(row)}` };
-  if (line) return html("span", indent, html("span", { class: "line" }, line.line ? String(line.line) : "?"), html("code", {}, line.text?.trim()));
-  const twisty = html("span", { class: "twisty", "aria-label": open ? "open" : "closed" }, open ? "▾" : "▸");
-  if (!fn) return html("span", { ...indent, title: name }, twisty, html("b", {}, baseName(name)), html("span", { class: "muted" }, `  ${name.slice(0, -baseName(name).length)}`));
+  if (line)
+    return html(
+      "span",
+      indent,
+      html("span", { class: "line" }, line.line ? String(line.line) : "?"),
+      html("code", {}, line.text?.trim()),
+    );
+  const twisty = html(
+    "span",
+    { class: "twisty", "aria-label": open ? "open" : "closed" },
+    open ? "▾" : "▸",
+  );
+  if (!fn)
+    return html(
+      "span",
+      { ...indent, title: name },
+      twisty,
+      html("b", {}, baseName(name)),
+      html("span", { class: "muted" }, `  ${name.slice(0, -baseName(name).length)}`),
+    );
   const href = link({ page: "", q: "", sort: "", upper: "source", ...view.profile.routeTo(fn) });
-  return html("span", indent, twisty, functionName(view, fn), html("a", { href, tabindex: -1 }, "open"));
+  return html(
+    "span",
+    indent,
+    twisty,
+    functionName(view, fn),
+    html("a", { href, tabindex: -1 }, "open"),
+  );
 }
 
 export class FilesPage {
@@ -49,7 +72,11 @@ export class FilesPage {
     html("div", { class: "tools" }, this.#search.element),
     this.#trouble,
     this.#table.element,
-    html("p", { class: "legend" }, "Self costs. Inlined code counts in the file that it was written in. Right and Left open and close a row."),
+    html(
+      "p",
+      { class: "legend" },
+      "Self costs. Inlined code counts in the file that it was written in. Right and Left open and close a row.",
+    ),
   );
 
   /** @param {View} view */
@@ -63,14 +90,18 @@ export class FilesPage {
       [this.#profile, this.#files, this.#sources] = [view.profile, files, new Map()];
     }
     fill(this.#trouble);
-    await this.#fetchLines(view.profile, open).catch((error) => fill(this.#trouble, failure(error)));
+    await this.#fetchLines(view.profile, open).catch((error) =>
+      fill(this.#trouble, failure(error)),
+    );
     if (latest()) this.#draw(view, open);
   }
 
   /** @param {Profile} profile @param {Set<string>} open */
   async #fetchLines(profile, open) {
     const sources = this.#sources;
-    const ids = [...open].filter((key) => key.includes(".")).map((key) => Number(key.split(".")[1]));
+    const ids = [...open]
+      .filter((key) => key.includes("."))
+      .map((key) => Number(key.split(".")[1]));
     for (const id of ids) {
       if (!sources.has(id)) sources.set(id, (await profile.ask("source", { function: id })).files);
     }
@@ -79,11 +110,27 @@ export class FilesPage {
   /** @param {View} view @param {Set<string>} open */
   #draw(view, open) {
     const { metrics, events } = view.profile.summary;
-    const shown = metrics.filter((metric) => metric === view.metric || events.includes(metric.name));
+    const shown = metrics.filter(
+      (metric) => metric === view.metric || events.includes(metric.name),
+    );
     /** @type {Column<Row>[]} */
     const columns = [
-      { key: "name", label: "File, function, line", hint: "click to open", width: "minmax(400px, 1fr)", value: (row) => row.line?.line ?? row.name, cell: (row) => label(view, row, open.has(row.key)) },
-      ...shown.map((metric) => costColumn(view, { key: metric.name, label: metric.name, hint: metric.description }, (/** @type {Row} */ row) => row.cost, metric)),
+      {
+        key: "name",
+        label: "File, function, line",
+        hint: "click to open",
+        width: "minmax(380px, 1fr)",
+        value: (row) => row.line?.line ?? row.name,
+        cell: (row) => label(view, row, open.has(row.key)),
+      },
+      ...shown.map((metric) =>
+        costColumn(
+          view,
+          { key: metric.name, label: metric.name, hint: metric.description },
+          (/** @type {Row} */ row) => row.cost,
+          metric,
+        ),
+      ),
     ];
     const sort = view.route.sort ?? view.metric.name;
     /** @param {Row} row @param {boolean} wanted */
@@ -99,7 +146,10 @@ export class FilesPage {
       presorted: true,
       empty: "Nothing matches.",
       onSort: (key) => adjust({ sort: key }),
-      onOpen: (row) => row.line && row.fn ? go({ page: "", q: "", sort: "", upper: "source", ...view.profile.routeTo(row.fn) }) : setOpen(row, !open.has(row.key)),
+      onOpen: (row) =>
+        row.line && row.fn
+          ? go({ page: "", q: "", sort: "", upper: "source", ...view.profile.routeTo(row.fn) })
+          : setOpen(row, !open.has(row.key)),
       onKey: (row, key) => /^Arrow(Left|Right)$/.test(key) && setOpen(row, key === "ArrowRight"),
     });
   }
@@ -113,14 +163,26 @@ export class FilesPage {
     const files = [];
     for (const { file, cost, functions } of this.#files) {
       const name = profile.summary.files[file];
-      const kept = functions.filter(({ function: id }) => matches(`${name} ${profile.fn(id).name}`));
+      const kept = functions.filter(({ function: id }) =>
+        matches(`${name} ${profile.fn(id).name}`),
+      );
       if (kept.length) files.push({ key: `${file}`, name, cost });
       if (!open.has(`${file}`)) continue;
-      const rows = kept.map(({ function: id, cost: own }) => ({ key: `${file}.${id}`, name: profile.fn(id).name, fn: profile.fn(id), cost: own }));
+      const rows = kept.map(({ function: id, cost: own }) => ({
+        key: `${file}.${id}`,
+        name: profile.fn(id).name,
+        fn: profile.fn(id),
+        cost: own,
+      }));
       below.set(`${file}`, rows);
       for (const { key, fn } of rows.filter((row) => open.has(row.key))) {
         const lines = this.#sources.get(fn.id)?.find((source) => source.file === file)?.lines ?? [];
-        below.set(key, lines.flatMap((line) => line.cost ? [{ key: `${key}.${line.line}`, name: "", fn, line, cost: line.cost }] : []));
+        below.set(
+          key,
+          lines.flatMap((line) =>
+            line.cost ? [{ key: `${key}.${line.line}`, name: "", fn, line, cost: line.cost }] : [],
+          ),
+        );
       }
     }
     /** @param {Row[]} rows @returns {Row[]} */

@@ -14,7 +14,11 @@ import { Menu, Search, Slot, Switch, message, note } from "viewer/widgets.js";
 
 const DIRECTIONS = [
   { value: "", label: "Top down", help: "Callers above their callees" },
-  { value: "1", label: "Inverted", help: "Self cost at the top, and under it the callers that caused it" },
+  {
+    value: "1",
+    label: "Inverted",
+    help: "Self cost at the top, and under it the callers that caused it",
+  },
 ];
 
 /** @param {View} view @param {TreeNode} node @returns {Frame} */
@@ -34,12 +38,20 @@ function toFrame(view, { parent, function: id, calls, cost }) {
 export class FlamePage {
   #slot = new Slot();
   #search = new Search("Highlight functions");
-  #direction = new Switch("Direction", "switch", DIRECTIONS, (inverted) => go({ inverted, zoom: "" }));
+  #direction = new Switch("Direction", "switch", DIRECTIONS, (inverted) =>
+    go({ inverted, zoom: "" }),
+  );
   #root = new Menu("Root", (focus) => go({ focus, zoom: "" }));
   element = html(
     "section",
     { class: "column" },
-    html("div", { class: "tools" }, this.#search.element, this.#direction.element, this.#root.element),
+    html(
+      "div",
+      { class: "tools" },
+      this.#search.element,
+      this.#direction.element,
+      this.#root.element,
+    ),
     this.#slot.element,
   );
 
@@ -55,7 +67,8 @@ export class FlamePage {
     await this.#slot.show([profile, metric, units, root, inverted], async () => {
       /** @type {CallTree} */
       const tree = await profile.ask("tree", { function: root?.id, inverted, event: metric.name });
-      if (view.size(tree.nodes[0].cost) <= 0) return [message(`There is no ${metric.name} to draw.`)];
+      if (view.size(tree.nodes[0].cost) <= 0)
+        return [message(`There is no ${metric.name} to draw.`)];
       const flame = new Flame(tree.nodes.map((node) => toFrame(view, node)));
       return [note(tree.note), flame.element];
     });

@@ -2,7 +2,7 @@
 // siblings are in order of name, so that two graphs of one program look alike.
 
 import { fill, html, whenSized, whileShown } from "viewer/dom.js";
-import { matcher, percent, shortName } from "viewer/format.js";
+import { fitName, matcher, percent } from "viewer/format.js";
 import { adjust, currentRoute, go } from "viewer/route.js";
 
 /** @import { Route } from "viewer/route.js" */
@@ -28,7 +28,11 @@ export class Flame {
   #cursor = 0;
   #query = "";
   #canvas = html("div", { class: "frames" });
-  #window = html("div", { class: "flame", tabindex: 0, role: "application", "aria-label": "flame graph" }, this.#canvas);
+  #window = html(
+    "div",
+    { class: "flame", tabindex: 0, role: "application", "aria-label": "flame graph" },
+    this.#canvas,
+  );
   #status = html("p", { class: "legend status", "aria-live": "polite" });
   element = html("div", { class: "column" }, this.#window, this.#status);
 
@@ -37,7 +41,8 @@ export class Flame {
     this.#frames = frames;
     this.#children = frames.map(() => []);
     frames.forEach(({ parent }, index) => this.#children[parent]?.push(index));
-    for (const siblings of this.#children) siblings.sort((a, b) => d3.ascending(frames[a].name, frames[b].name));
+    for (const siblings of this.#children)
+      siblings.sort((a, b) => d3.ascending(frames[a].name, frames[b].name));
     this.#window.addEventListener("keydown", (event) => this.#key(event));
     this.#window.addEventListener("pointerleave", () => this.#summarise());
     whenSized(this.#window, () => this.#follow());
@@ -57,7 +62,8 @@ export class Flame {
     if (!full) return;
     const matches = matcher(this.#query);
     const above = [];
-    for (let at = this.#frames[this.#zoom].parent; at >= 0; at = this.#frames[at].parent) above.unshift(at);
+    for (let at = this.#frames[this.#zoom].parent; at >= 0; at = this.#frames[at].parent)
+      above.unshift(at);
     this.#drawn = new Map(above.map((at, depth) => [at, this.#box(at, 0, full, depth, "above")]));
 
     const scale = full / this.#frames[this.#zoom].size;
@@ -93,7 +99,7 @@ export class Flame {
         /** @param {MouseEvent} event */
         onclick: ({ shiftKey }) => (shiftKey && route ? go(route) : this.#zoomTo(at)),
       },
-      width > 24 && shortName(name),
+      width > 24 && fitName(name, width),
     );
   }
 
@@ -110,7 +116,10 @@ export class Flame {
 
   #summarise() {
     if (!this.#query) {
-      fill(this.#status, "Width is cost. Click or Enter zooms, Esc zooms out, Shift-click or O opens the function.");
+      fill(
+        this.#status,
+        "Width is cost. Click or Enter zooms, Esc zooms out, Shift-click or O opens the function.",
+      );
       return;
     }
     const matches = matcher(this.#query);
@@ -120,7 +129,10 @@ export class Flame {
       if (at && matches(this.#frames[at].name)) found += this.#frames[at].size;
       else for (const child of this.#children[at]) queue.push(child);
     }
-    fill(this.#status, `The matching frames cover ${percent(found / this.#frames[this.#zoom].size)} of the width.`);
+    fill(
+      this.#status,
+      `The matching frames cover ${percent(found / this.#frames[this.#zoom].size)} of the width.`,
+    );
   }
 
   /** @param {string} key @returns {number | undefined} */
@@ -129,7 +141,10 @@ export class Flame {
     /** @param {number} at */
     const drawnUnder = (at) => (this.#children[at] ?? []).filter((child) => this.#drawn.has(child));
     if (key === "ArrowUp") return parent;
-    if (key === "ArrowDown") return drawnUnder(this.#cursor).sort((a, b) => this.#frames[b].size - this.#frames[a].size)[0];
+    if (key === "ArrowDown")
+      return drawnUnder(this.#cursor).sort(
+        (a, b) => this.#frames[b].size - this.#frames[a].size,
+      )[0];
     const siblings = drawnUnder(parent);
     return siblings[siblings.indexOf(this.#cursor) + (key === "ArrowLeft" ? -1 : 1)];
   }

@@ -1,5 +1,6 @@
 // format.js - numbers, times and names as people read them.
 
+const LETTER_WIDTH = 6.6;
 const grouped = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
 const fractional = new Intl.NumberFormat("en-US", { maximumFractionDigits: 2 });
 
@@ -73,6 +74,26 @@ export function shortName(name) {
   return depth === 0 ? result : name;
 }
 
+/** Parts a short name into its return type and scope, and the rest, which matters more.
+ * @param {string} name */
+export function splitName(name) {
+  const short = shortName(name);
+  const head = short
+    .replace(/\(anonymous namespace\)/g, (text) => "_".repeat(text.length))
+    .split(/\(|\boperator\b/)[0];
+  const cut = head.lastIndexOf("::");
+  return cut < 0 ? ["", short] : [short.slice(0, cut), short.slice(cut)];
+}
+
+/** As much of a name as fits into a box, giving up its scope first.
+ * @param {string} name @param {number} pixels */
+export function fitName(name, pixels) {
+  const [scope, rest] = splitName(name);
+  const room = Math.floor(pixels / LETTER_WIDTH) - rest.length;
+  if (scope.length <= room || !scope) return scope + rest;
+  return room > 4 ? `…${scope.slice(1 - room)}${rest}` : rest.slice("::".length);
+}
+
 /** Shortens text in the middle. @param {string} text @param {number} length */
 export function elide(text, length) {
   if (text.length <= length) return text;
@@ -82,7 +103,7 @@ export function elide(text, length) {
 
 /** Colours that are easy to tell apart, the calmest first. @param {number} rank */
 export function nthHue(rank) {
-  const hues = [212, 30, 150, 275, 350, 52, 185, 95, 315, 240];
+  const hues = [212, 30, 160, 262, 350, 52, 188, 95, 315, 240];
   return hues[rank % hues.length];
 }
 

@@ -2,7 +2,15 @@
 
 import { allPane, directPane, eventsPane } from "viewer/calls.js";
 import { assemblyPane, sourcePane } from "viewer/code.js";
-import { CALLS, INCLUSIVE, SELF, costColumn, countColumn, functionColumns, swatch } from "viewer/columns.js";
+import {
+  CALLS,
+  INCLUSIVE,
+  SELF,
+  costColumn,
+  countColumn,
+  functionColumns,
+  swatch,
+} from "viewer/columns.js";
 import { Turns, fill, html } from "viewer/dom.js";
 import { baseName, count, matcher, plural, shortName } from "viewer/format.js";
 import { graphPane } from "viewer/graph.js";
@@ -19,7 +27,12 @@ import { Menu, Search, Slot, Switch, message, split } from "viewer/widgets.js";
 /** @type {Tab[]} */
 const UPPER_TABS = [
   { value: "callers", label: "Callers", help: "Who calls it", pane: directPane("callers") },
-  { value: "all-callers", label: "All callers", help: "Every function on a way to it", pane: allPane("callers") },
+  {
+    value: "all-callers",
+    label: "All callers",
+    help: "Every function on a way to it",
+    pane: allPane("callers"),
+  },
   { value: "map", label: "Callee map", help: "Its callees as nested areas", pane: treemapPane },
   { value: "source", label: "Source", help: "Its cost by line", pane: sourcePane },
   { value: "events", label: "Events", help: "Its cost in every event", pane: eventsPane },
@@ -28,7 +41,12 @@ const UPPER_TABS = [
 /** @type {Tab[]} */
 const LOWER_TABS = [
   { value: "callees", label: "Callees", help: "What it calls", pane: directPane("callees") },
-  { value: "all-callees", label: "All callees", help: "Every function that runs under it", pane: allPane("callees") },
+  {
+    value: "all-callees",
+    label: "All callees",
+    help: "Every function that runs under it",
+    pane: allPane("callees"),
+  },
   { value: "graph", label: "Call graph", help: "The costly calls around it", pane: graphPane },
   { value: "assembly", label: "Disassembly", help: "Its cost by instruction", pane: assemblyPane },
 ];
@@ -68,7 +86,8 @@ function describe(view, fn) {
   const file = profile.fileOf(fn);
   const place = [file !== "???" && `${file}${fn.line ? `:${fn.line}` : ""}`, profile.objectOf(fn)];
   /** @param {string} label @param {string} value */
-  const figure = (label, value) => html("span", {}, html("span", { class: "muted" }, `${label} `), value);
+  const figure = (label, value) =>
+    html("span", {}, html("span", { class: "muted" }, `${label} `), value);
   /** @param {number[]} cost */
   const amount = (cost) => view.describe(cost).replace(/ of the .*/, "");
   return [
@@ -79,10 +98,16 @@ function describe(view, fn) {
       figure("Inclusive", amount(fn.inclusive)),
       figure("Self", amount(fn.self)),
       fn.calls > 0 && figure("Calls", count(fn.calls)),
-      html("a", { href: link({ page: "flame", ...profile.routeTo(fn), focus: "1", zoom: "", q: "" }) }, "Flame graph"),
+      html(
+        "a",
+        { href: link({ page: "flame", ...profile.routeTo(fn), focus: "1", zoom: "", q: "" }) },
+        "Flame graph",
+      ),
     ),
     html("p", { class: "muted" }, place.filter((text) => text && text !== "???").join("  ·  ")),
-    !!route.fn && !profile.find(route) && html("p", { class: "note" }, `${route.fn} is not in this profile.`),
+    !!route.fn &&
+      !profile.find(route) &&
+      html("p", { class: "note" }, `${route.fn} is not in this profile.`),
   ];
 }
 
@@ -105,8 +130,15 @@ export class FunctionsPage {
     this.#groups.element.classList.add("groups");
     this.element = split(
       "across",
-      0.42,
-      html("section", { class: "column" }, tools, this.#groups.element, this.#list.element, this.#count),
+      0.44,
+      html(
+        "section",
+        { class: "column" },
+        tools,
+        this.#groups.element,
+        this.#list.element,
+        this.#count,
+      ),
       html("section", { class: "column" }, this.#title, panes),
     );
   }
@@ -134,9 +166,20 @@ export class FunctionsPage {
     this.#groups.show({
       rows: groups,
       columns: [
-        costColumn(view, { ...INCLUSIVE, help: "What is spent while any of its functions is on the stack." }, (group) => group.inclusive),
-        costColumn(view, { ...SELF, help: "The sum of the self costs of its functions." }, (group) => group.self),
-        countColumn({ key: "size", label: "Functions", hint: "in the group" }, (group) => group.functions.length),
+        costColumn(
+          view,
+          { ...INCLUSIVE, help: "What is spent while any of its functions is on the stack." },
+          (group) => group.inclusive,
+        ),
+        costColumn(
+          view,
+          { ...SELF, help: "The sum of the self costs of its functions." },
+          (group) => group.self,
+        ),
+        countColumn(
+          { key: "size", label: "Functions", hint: "in the group" },
+          (group) => group.functions.length,
+        ),
         {
           key: "name",
           label: grouping.label,
@@ -159,7 +202,9 @@ export class FunctionsPage {
     const { profile, route } = view;
     const all = profile.summary.functions;
     const matches = matcher(route.q);
-    const rows = (group?.functions.map((id) => profile.fn(id)) ?? all).filter((fn) => matches(fn.name));
+    const rows = (group?.functions.map((id) => profile.fn(id)) ?? all).filter((fn) =>
+      matches(fn.name),
+    );
     this.#list.show({
       rows,
       columns: [
@@ -175,6 +220,10 @@ export class FunctionsPage {
       onMove: (fn) => adjust(profile.routeTo(fn)),
       onSort: (sort) => adjust({ sort }),
     });
-    fill(this.#count, rows.length < all.length && `${count(rows.length)} of `, plural(all.length, "function"));
+    fill(
+      this.#count,
+      rows.length < all.length && `${count(rows.length)} of `,
+      plural(all.length, "function"),
+    );
   }
 }

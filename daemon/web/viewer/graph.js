@@ -2,7 +2,7 @@
 // them; drawing is done here, so that it follows the theme and every node is a link.
 
 import { html, svg, whenSized } from "viewer/dom.js";
-import { brief, elide, plural, shortName } from "viewer/format.js";
+import { brief, count, elide, fitName, plural } from "viewer/format.js";
 import { link } from "viewer/route.js";
 import { note } from "viewer/widgets.js";
 
@@ -26,10 +26,25 @@ function drawNode(view, { function: id, x, y, width, height }) {
       style: `--hue: ${view.profile.hueOf(fn)}`,
       transform: `translate(${x - width / 2} ${y - height / 2})`,
     },
-    svg("title", {}, `${fn.name}\ninclusive: ${view.describe(fn.inclusive)}\nself: ${view.describe(fn.self)}`),
+    svg(
+      "title",
+      {},
+      `${fn.name}\ninclusive: ${view.describe(fn.inclusive)}\nself: ${view.describe(fn.self)}`,
+    ),
     svg("rect", { class: "box", width, height, rx: 5 }),
-    svg("rect", { class: "share", x: 4, y: height - 5, width: (width - 8) * share, height: 2, rx: 1 }),
-    svg("text", { x: width / 2, y: 15 }, elide(shortName(fn.name), Math.floor((width - 8) / CHARACTER_WIDTH))),
+    svg("rect", {
+      class: "share",
+      x: 4,
+      y: height - 5,
+      width: (width - 8) * share,
+      height: 2,
+      rx: 1,
+    }),
+    svg(
+      "text",
+      { x: width / 2, y: 15 },
+      elide(fitName(fn.name, width - 28), Math.floor((width - 8) / CHARACTER_WIDTH)),
+    ),
     svg("text", { class: "figure", x: width / 2, y: 29 }, view.text(fn.inclusive)),
   );
 }
@@ -37,7 +52,10 @@ function drawNode(view, { function: id, x, y, width, height }) {
 /** @param {View} view @param {Edge} edge @param {number} heaviest */
 function drawEdge(view, { caller, callee, calls, cost, points }, heaviest) {
   const [start, ...curve] = points;
-  const [x, y] = d3.interpolateArray(points[(points.length - 1) >> 1], points[points.length >> 1])(0.5);
+  const [x, y] = d3.interpolateArray(
+    points[(points.length - 1) >> 1],
+    points[points.length >> 1],
+  )(0.5);
   const names = [caller, callee].map((id) => view.profile.fn(id).name).join(" → ");
   return svg(
     "g",
@@ -48,20 +66,29 @@ function drawEdge(view, { caller, callee, calls, cost, points }, heaviest) {
       "stroke-width": 1 + 3 * Math.min(view.size(cost) / heaviest || 0, 1),
       "marker-end": "url(#arrowhead)",
     }),
-    svg("text", { x, y: y - 4 }, calls ? `${brief(calls)}×` : ""),
+    svg(
+      "text",
+      { x, y: y - 4 },
+      calls ? `${calls < 10000 ? count(calls) : brief(calls).replace(" ", "")}×` : "",
+    ),
   );
 }
 
 function arrowhead() {
   const size = { markerWidth: 10, markerHeight: 10, markerUnits: "userSpaceOnUse" };
-  return svg("marker", { id: "arrowhead", refX: 1, refY: 5, orient: "auto", ...size }, svg("path", { d: "M0 0.5L10 5L0 9.5z" }));
+  return svg(
+    "marker",
+    { id: "arrowhead", refX: 1, refY: 5, orient: "auto", ...size },
+    svg("path", { d: "M0 0.5L10 5L0 9.5z" }),
+  );
 }
 
 /** Shows all of the graph if it stays readable, else the selected function's surroundings.
  * @param {Element} frame @param {SVGElement} drawing @param {Graph} graph */
 function makeMovable(frame, drawing, { width, height, nodes: [centre] }) {
   const zoom = d3.behavior.zoom().scaleExtent([0.15, 3]);
-  const place = () => drawing.setAttribute("transform", `translate(${zoom.translate()}) scale(${zoom.scale()})`);
+  const place = () =>
+    drawing.setAttribute("transform", `translate(${zoom.translate()}) scale(${zoom.scale()})`);
   d3.select(frame).call(zoom.on("zoom", place));
   whenSized(frame, () => {
     const across = frame.clientWidth - 24;
@@ -69,8 +96,14 @@ function makeMovable(frame, drawing, { width, height, nodes: [centre] }) {
     const scale = Math.max(SMALLEST_READABLE_SCALE, Math.min(1, across / width, down / height));
     /** @param {number} room @param {number} size @param {number} focus */
     const offset = (room, size, focus) =>
-      12 + (size <= room ? (room - size) / 2 : Math.max(room - size, Math.min(0, room / 2 - focus)));
-    zoom.scale(scale).translate([offset(across, width * scale, centre.x * scale), offset(down, height * scale, centre.y * scale)]);
+      12 +
+      (size <= room ? (room - size) / 2 : Math.max(room - size, Math.min(0, room * 0.4 - focus)));
+    zoom
+      .scale(scale)
+      .translate([
+        offset(across, width * scale, centre.x * scale),
+        offset(down, height * scale, centre.y * scale),
+      ]);
     place();
   });
 }
@@ -85,8 +118,13 @@ export async function graphPane(view, fn) {
     ...graph.edges.map((edge) => drawEdge(view, edge, view.size(fn.inclusive))),
     ...graph.nodes.map((node) => drawNode(view, node)),
   );
-  const frame = html("div", { class: "graph" }, svg("svg", { "aria-label": "call graph" }, arrowhead(), drawing));
+  const frame = html(
+    "div",
+    { class: "graph" },
+    svg("svg", { "aria-label": "call graph" }, arrowhead(), drawing),
+  );
   makeMovable(frame, drawing, graph);
-  const legend = "Boxes give inclusive cost; arrows give calls, and are wider where more is spent. Drag to move, scroll to zoom.";
+  const legend =
+    "Boxes give inclusive cost; arrows give calls, and are wider where more is spent. Drag to move, scroll to zoom.";
   return [note(graph.note), frame, html("p", { class: "legend" }, legend)];
 }

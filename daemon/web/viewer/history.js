@@ -31,7 +31,11 @@ const MOST_ENTRIES = 2000;
 const MOST_LEGEND_ENTRIES = 12;
 const SCALES = [
   { value: "", label: "Total", help: "The whole cost of each profile" },
-  { value: "second", label: "Per second", help: "Divided by the time counted, for profiles of different lengths" },
+  {
+    value: "second",
+    label: "Per second",
+    help: "Divided by the time counted, for profiles of different lengths",
+  },
 ];
 
 /** @param {Entry} entry */
@@ -50,20 +54,63 @@ const selector = (...terms) => terms.filter(Boolean).join(",");
 function list(rows, event) {
   /** @param {Entry} entry */
   const remarks = ({ labels, note: text, sampled }) =>
-    [sampled ? "sampled" : "", ...Object.entries(labels).map((pair) => pair.join("=")), text].filter(Boolean).join("  ");
+    [sampled ? "sampled" : "", ...Object.entries(labels).map((pair) => pair.join("=")), text]
+      .filter(Boolean)
+      .join("  ");
   /** @type {Table<Entry>} */
   const table = new Table("profiles");
   return table.show({
     rows,
     columns: [
-      { key: "time", label: "Stored", hint: "local time", width: "150px", value: timeOf, cell: (entry) => moment(entry.end_ns) },
-      { key: "id", label: "Id", hint: "its first digits", width: "100px", cell: (entry) => html("code", {}, entry.id.slice(0, 8)) },
-      textColumn({ key: "service", label: "Service", hint: "its name" }, (entry) => entry.service, "minmax(100px, 1fr)"),
-      textColumn({ key: "host", label: "Host", hint: "where it ran" }, (entry) => entry.host, "minmax(100px, 1fr)"),
-      countColumn({ key: "total", label: event, hint: "total" }, (entry) => entry.totals[event] ?? 0, "140px"),
-      { key: "wall", label: "Counted", hint: "wall time", numeric: true, width: "90px", value: (entry) => entry.wall_ns, cell: (entry) => entry.wall_ns > 0 && duration(entry.wall_ns) },
-      textColumn({ key: "labels", label: "Labels", hint: "and note" }, remarks, "minmax(140px, 2fr)"),
-      textColumn({ key: "command", label: "Command", hint: "what was profiled" }, (entry) => entry.command, "minmax(140px, 2fr)"),
+      {
+        key: "time",
+        label: "Stored",
+        hint: "local time",
+        width: "150px",
+        value: timeOf,
+        cell: (entry) => moment(entry.end_ns),
+      },
+      {
+        key: "id",
+        label: "Id",
+        hint: "its first digits",
+        width: "100px",
+        cell: (entry) => html("code", {}, entry.id.slice(0, 8)),
+      },
+      textColumn(
+        { key: "service", label: "Service", hint: "its name" },
+        (entry) => entry.service,
+        "minmax(100px, 1fr)",
+      ),
+      textColumn(
+        { key: "host", label: "Host", hint: "where it ran" },
+        (entry) => entry.host,
+        "minmax(100px, 1fr)",
+      ),
+      countColumn(
+        { key: "total", label: event, hint: "total" },
+        (entry) => entry.totals[event] ?? 0,
+        "140px",
+      ),
+      {
+        key: "wall",
+        label: "Counted",
+        hint: "wall time",
+        numeric: true,
+        width: "90px",
+        value: (entry) => entry.wall_ns,
+        cell: (entry) => entry.wall_ns > 0 && duration(entry.wall_ns),
+      },
+      textColumn(
+        { key: "labels", label: "Labels", hint: "and note" },
+        remarks,
+        "minmax(140px, 2fr)",
+      ),
+      textColumn(
+        { key: "command", label: "Command", hint: "what was profiled" },
+        (entry) => entry.command,
+        "minmax(140px, 2fr)",
+      ),
     ],
     sort: "time",
     empty: "No profile was stored in the selected range.",
@@ -78,7 +125,8 @@ function sum(entries, event, profile) {
     "p",
     { class: "tools sum" },
     html("b", {}, `${plural(entries.length, "profile")}, ${count(total)} ${event}`),
-    entries.length > 0 && html("a", { class: "button primary", href: link(opening(profile)) }, "Open their sum"),
+    entries.length > 0 &&
+      html("a", { class: "button primary", href: link(opening(profile)) }, "Open their sum"),
     html("span", { class: "muted" }, "Drag across the chart to select a range."),
   );
 }
@@ -86,14 +134,23 @@ function sum(entries, event, profile) {
 /** @param {string[]} series @param {(name: string) => string} selectorOf */
 function legend(series, selectorOf) {
   const [older, newer] = series.filter(Boolean).slice(-2);
-  const difference = newer && link({ page: "compare", old: selectorOf(older), new: selectorOf(newer) });
+  const difference =
+    newer && link({ page: "compare", old: selectorOf(older), new: selectorOf(newer) });
   return html(
     "p",
     { class: "tools keys" },
-    ...series.slice(0, MOST_LEGEND_ENTRIES).map((name, index) =>
-      html("a", { href: !!name && link(opening(selectorOf(name))), title: "Open the sum of this series" }, swatch(nthHue(index)), name || "(none)"),
-    ),
-    difference && html("a", { class: "button", href: difference }, `Compare ${older} with ${newer}`),
+    ...series
+      .slice(0, MOST_LEGEND_ENTRIES)
+      .map((name, index) =>
+        html(
+          "a",
+          { href: !!name && link(opening(selectorOf(name))), title: "Open the sum of this series" },
+          swatch(nthHue(index)),
+          name || "(none)",
+        ),
+      ),
+    difference &&
+      html("a", { class: "button", href: difference }, `Compare ${older} with ${newer}`),
   );
 }
 
@@ -108,7 +165,13 @@ export class HistoryPage {
   element = html(
     "section",
     { class: "column" },
-    html("div", { class: "tools" }, ...[this.#service, this.#filter, this.#event, this.#by, this.#scale].map(({ element }) => element)),
+    html(
+      "div",
+      { class: "tools" },
+      ...[this.#service, this.#filter, this.#event, this.#by, this.#scale].map(
+        ({ element }) => element,
+      ),
+    ),
     this.#slot.element,
   );
 
@@ -122,10 +185,24 @@ export class HistoryPage {
       const { profiles } = await get("history", { filter, limit: MOST_ENTRIES });
       for (const { service } of profiles) if (service) this.#services.add(service);
       if (route.service) this.#services.add(route.service);
-      this.#service.set([{ value: "", label: "All" }, ...choices([...this.#services].sort())], route.service ?? "");
+      this.#service.set(
+        [{ value: "", label: "All" }, ...choices([...this.#services].sort())],
+        route.service ?? "",
+      );
       this.#event.element.hidden = this.#by.element.hidden = !profiles.length;
-      if (profiles.length) return this.#draw(profiles.toSorted((a, b) => timeOf(a) - timeOf(b)), route, filter);
-      return [message(filter ? "No stored profile matches." : "Nothing is stored yet. Make a profile with “livegrind attach PID --for 10s”, or drop a Callgrind, Cachegrind, pprof or livegrind file on this page.")];
+      if (profiles.length)
+        return this.#draw(
+          profiles.toSorted((a, b) => timeOf(a) - timeOf(b)),
+          route,
+          filter,
+        );
+      return [
+        message(
+          filter
+            ? "No stored profile matches."
+            : "Nothing is stored yet. Make a profile with “livegrind attach PID --for 10s”, or drop a Callgrind, Cachegrind, pprof or livegrind file on this page.",
+        ),
+      ];
     });
   }
 
@@ -136,7 +213,9 @@ export class HistoryPage {
     const keys = distinct(["service", "host", ...labels]);
     const several = distinct(entries.map(({ service }) => service)).length > 1;
     const event = events.find((name) => name === route.event) ?? events[0];
-    const by = keys.find((key) => key === route.by) ?? (several ? "service" : labels.includes("version") ? "version" : "host");
+    const by =
+      keys.find((key) => key === route.by) ??
+      (several ? "service" : labels.includes("version") ? "version" : "host");
     this.#event.set(choices(events), event);
     this.#by.set(choices(keys), by);
     return { event, by };
@@ -150,16 +229,27 @@ export class HistoryPage {
     const points = charted.map((entry) => {
       const value = entry.totals[event] / (route.scale ? entry.wall_ns / 1e9 || Infinity : 1);
       const series = (by === "service" || by === "host" ? entry[by] : entry.labels[by]) ?? "";
-      return { time: timeOf(entry), value, series, title: `${moment(entry.end_ns)}  ${series}\n${brief(value)} ${event}` };
+      return {
+        time: timeOf(entry),
+        value,
+        series,
+        title: `${moment(entry.end_ns)}  ${series}\n${brief(value)} ${event}`,
+      };
     });
     const series = distinct(points.map((point) => point.series));
     const range = route.range?.split("-").map(Number);
-    const [since, until] = range ?? [Math.floor(points[0].time), Math.ceil(points[points.length - 1].time) + 1];
+    const [since, until] = range ?? [
+      Math.floor(points[0].time),
+      Math.ceil(points[points.length - 1].time) + 1,
+    ];
     /** @param {Entry} entry */
     const inRange = (entry) => !range || (timeOf(entry) >= since && timeOf(entry) < until);
     const during = selector(filter, `since=@${since / 1000}`, `until=@${until / 1000}`);
     return [
-      entries.length === MOST_ENTRIES && note(`These are the newest ${count(MOST_ENTRIES)} profiles. A filter with until= shows earlier ones.`),
+      entries.length === MOST_ENTRIES &&
+        note(
+          `These are the newest ${count(MOST_ENTRIES)} profiles. A filter with until= shows earlier ones.`,
+        ),
       legend(series, (name) => selector(range ? during : filter, `${by}=${name}`)),
       chart(points, series, range, (chosen) => go({ range: chosen?.map(Math.round).join("-") })),
       sum(charted.filter(inRange), event, during),

@@ -12,13 +12,25 @@ const MOST_LANES = 16;
 const HEAD_ROOM = 12;
 
 /** The arrows that fit. Jumps out of the function, and beyond the last lane, have only their row.
+ * Where no jumps were counted, the arrows show where the instructions that ran can lead.
  * @param {Row[]} rows @returns {Arrow[]} */
 function arrange(rows) {
   const rowAt = new Map(rows.map((row, index) => [row.label, index]));
-  const arrows = rows.flatMap(({ jump }, from) => {
-    const to = jump && rowAt.get(jump.to);
-    if (!jump || to === undefined) return [];
-    return [{ from, to, top: Math.min(from, to), bottom: Math.max(from, to), lane: 0, taken: jump.taken }];
+  const counted = rows.some(({ jump }) => jump);
+  const arrows = rows.flatMap(({ jump, target, cost }, from) => {
+    const address = counted ? jump?.to : cost && target;
+    const to = address ? rowAt.get(address) : undefined;
+    if (to === undefined) return [];
+    return [
+      {
+        from,
+        to,
+        top: Math.min(from, to),
+        bottom: Math.max(from, to),
+        lane: 0,
+        taken: jump?.taken ?? 0,
+      },
+    ];
   });
   const lanes = Array.from({ length: MOST_LANES }, () => new Uint8Array(rows.length));
   for (const arrow of arrows.sort((a, b) => a.bottom - a.top - (b.bottom - b.top))) {
@@ -41,12 +53,12 @@ export function jumpColumn(rows) {
   const arrows = arrange(rows);
   const most = arrows.reduce((best, { taken }) => Math.max(best, taken), 1);
   const lanes = arrows.reduce((best, { lane }) => Math.max(best, lane + 1), 0);
-  const width = Math.max(56, HEAD_ROOM + lanes * LANE_WIDTH);
+  const width = Math.max(64, HEAD_ROOM + lanes * LANE_WIDTH);
   return {
     key: "jumps",
     label: "Jumps",
-    hint: "taken",
-    help: "Jumps that were taken, recorded with --collect-jumps=yes. Backward ones, which make loops, are orange; frequent ones are bolder.",
+    hint: most > 1 ? "taken" : "possible",
+    help: "Backward jumps, which make loops, are orange. With --collect-jumps=yes these are the jumps that were taken, and frequent ones are bolder.",
     width: `${width}px`,
     cell: (_, index) =>
       svg(

@@ -2,9 +2,9 @@
 // once a second, and only while it is in sight, since each look briefly stops the target's threads.
 
 import { get, post } from "viewer/api.js";
-import { CALLS, INCLUSIVE, SELF, bar, countColumn, textColumn } from "viewer/columns.js";
+import { CALLS, INCLUSIVE, SELF, bar, countColumn, nameCell, textColumn } from "viewer/columns.js";
 import { Turns, fill, html } from "viewer/dom.js";
-import { baseName, brief, percent, shortName } from "viewer/format.js";
+import { baseName, brief, percent } from "viewer/format.js";
 import { go, link, opening } from "viewer/route.js";
 import { Table } from "viewer/table.js";
 import { Menu, failure, message } from "viewer/widgets.js";
@@ -32,13 +32,23 @@ class Card {
   constructor({ pid, service, command }, act) {
     this.state = html("span", { class: "state" });
     this.buttons = Object.entries(ACTIONS).map(([action, title]) =>
-      html("button", { class: "button", value: action, title, onclick: () => act(action) }, action[0].toUpperCase() + action.slice(1)),
+      html(
+        "button",
+        { class: "button", value: action, title, onclick: () => act(action) },
+        action[0].toUpperCase() + action.slice(1),
+      ),
     );
     this.element = html(
       "li",
       { "aria-label": `${service} ${pid}` },
       this.state,
-      html("button", { class: "pick", title: "Show its costs", onclick: () => go({ target: String(pid) }) }, html("b", {}, service), ` ${pid}  `, html("span", { class: "muted" }, command)),
+      html(
+        "button",
+        { class: "pick", title: "Show its costs", onclick: () => go({ target: String(pid) }) },
+        html("b", {}, service),
+        ` ${pid}  `,
+        html("span", { class: "muted" }, command),
+      ),
       ...this.buttons,
     );
   }
@@ -64,8 +74,20 @@ export class LivePage {
   #outcome = html("div", { role: "status" });
   #total = html("b");
   #event = new Menu("Event", (event) => go({ event }));
-  #costs = html("div", { class: "column", hidden: true }, html("div", { class: "tools" }, this.#event.element, this.#total), this.#table.element);
-  element = html("section", { class: "column" }, this.#targets, this.#outcome, this.#trouble, this.#costs);
+  #costs = html(
+    "div",
+    { class: "column", hidden: true },
+    html("div", { class: "tools" }, this.#event.element, this.#total),
+    this.#table.element,
+  );
+  element = html(
+    "section",
+    { class: "column" },
+    this.#targets,
+    this.#outcome,
+    this.#trouble,
+    this.#costs,
+  );
 
   /** @param {Route} route */
   show(route) {
@@ -93,9 +115,15 @@ export class LivePage {
     if (!latest()) return;
     const selected = targets.find(({ pid }) => String(pid) === this.#route.target) ?? targets[0];
     this.#showTargets(targets, selected);
-    const costs = selected?.agent_pid && (await get("live", { target: selected.pid, event: this.#route.event }));
+    const costs =
+      selected?.agent_pid &&
+      (await get("live", { target: selected.pid, event: this.#route.event }));
     if (!latest()) return;
-    fill(this.#trouble, !selected && message("No target is attached. “livegrind attach PID” adds one, and it appears here."));
+    fill(
+      this.#trouble,
+      !selected &&
+        message("No target is attached. “livegrind attach PID” adds one, and it appears here."),
+    );
     this.#costs.hidden = !costs;
     if (costs) this.#showCosts(selected.pid, costs);
   }
@@ -108,7 +136,8 @@ export class LivePage {
       this.#cards.delete(pid);
     }
     for (const target of targets) {
-      const card = this.#cards.get(target.pid) ?? new Card(target, (action) => this.#act(target, action));
+      const card =
+        this.#cards.get(target.pid) ?? new Card(target, (action) => this.#act(target, action));
       if (!card.element.parentNode) this.#targets.append(card.element);
       this.#cards.set(target.pid, card);
       card.set(target, target === selected);
@@ -120,7 +149,10 @@ export class LivePage {
     try {
       const { id } = await post("control", { target: pid, action });
       const stored = id && html("a", { href: link(opening(id)) }, id);
-      fill(this.#outcome, stored && html("p", { class: "note done" }, `Stored a profile of ${service}: `, stored));
+      fill(
+        this.#outcome,
+        stored && html("p", { class: "note done" }, `Stored a profile of ${service}: `, stored),
+      );
     } catch (error) {
       fill(this.#outcome, failure(error));
     }
@@ -132,7 +164,12 @@ export class LivePage {
   #rates(pid, costs) {
     const before = this.#before;
     this.#before = { pid, costs, time: performance.now() };
-    if (before?.pid !== pid || before.costs.event !== costs.event || before.costs.start_ns !== costs.start_ns) return undefined;
+    if (
+      before?.pid !== pid ||
+      before.costs.event !== costs.event ||
+      before.costs.start_ns !== costs.start_ns
+    )
+      return undefined;
     const seconds = (this.#before.time - before.time) / 1000;
     const earlier = new Map(before.costs.functions.map((fn) => [keyOf(fn), fn.self]));
     return {
@@ -145,8 +182,16 @@ export class LivePage {
   /** @param {number} pid @param {Costs} costs */
   #showCosts(pid, costs) {
     const rates = this.#rates(pid, costs);
-    if (!this.#event.element.matches(":focus-within")) this.#event.set(costs.events.map((value) => ({ value, label: value })), costs.event);
-    fill(this.#total, `${brief(costs.total)} ${costs.event} since the last dump or zero`, !!rates?.total && `, now ${brief(rates.total)} a second`);
+    if (!this.#event.element.matches(":focus-within"))
+      this.#event.set(
+        costs.events.map((value) => ({ value, label: value })),
+        costs.event,
+      );
+    fill(
+      this.#total,
+      `${brief(costs.total)} ${costs.event} since the last dump or zero`,
+      !!rates?.total && `, now ${brief(rates.total)} a second`,
+    );
     /** @param {Heading} heading @param {(fn: LiveFn) => number} value @param {number} whole @param {(value: number) => string} format */
     const column = (heading, value, whole, format = (part) => percent(part / whole)) => ({
       ...heading,
@@ -159,12 +204,28 @@ export class LivePage {
     this.#table.show({
       rows: costs.functions,
       columns: [
-        column({ key: "rate", label: "Self / s", hint: "in the last second" }, (fn) => rates?.of(fn) ?? 0, rates?.total ?? 0, brief),
+        column(
+          { key: "rate", label: "Self / s", hint: "in the last second" },
+          (fn) => rates?.of(fn) ?? 0,
+          rates?.total ?? 0,
+          brief,
+        ),
         column(SELF, (fn) => fn.self, costs.total),
         column(INCLUSIVE, (fn) => fn.inclusive, costs.total),
         countColumn(CALLS, (fn) => fn.calls, "120px"),
-        textColumn({ key: "name", label: "Function", hint: "the 500 with most self cost" }, (fn) => shortName(fn.name), "minmax(200px, 3fr)"),
-        textColumn({ key: "object", label: "Object", hint: "ELF file" }, (fn) => baseName(fn.object), "minmax(100px, 1fr)"),
+        {
+          key: "name",
+          label: "Function",
+          hint: "the 500 with most self cost",
+          width: "minmax(200px, 3fr)",
+          value: (fn) => fn.name,
+          cell: (fn) => nameCell(fn.name),
+        },
+        textColumn(
+          { key: "object", label: "Object", hint: "ELF file" },
+          (fn) => baseName(fn.object),
+          "minmax(100px, 1fr)",
+        ),
       ],
       sort: this.#sort,
       empty: "Nothing has been counted since the last dump or zero.",

@@ -33,7 +33,12 @@ class Viewer {
   #toolbar = new Toolbar();
   #main = html("main", { class: "column" });
   #trouble = html("div");
-  #chooser = new Field("Profile", "id, last or selector", (profile) => go(opening(profile)), "profiles");
+  #chooser = new Field(
+    "Profile",
+    "id, last or selector",
+    (profile) => go(opening(profile)),
+    "profiles",
+  );
   #known = html("datalist", { id: "profiles" });
   /** @type {{key: string, profile: Promise<Profile>} | undefined} */ #open;
 
@@ -41,14 +46,38 @@ class Viewer {
   constructor(site) {
     this.site = site;
     this.others = OTHER_PAGES.filter(({ modes }) => modes.includes(site.mode));
-    this.tabs = [...PROFILE_PAGES, ...this.others].map(({ name, label }) => ({ name, anchor: html("a", {}, label) }));
+    this.tabs = [...PROFILE_PAGES, ...this.others].map(({ name, label }) => ({
+      name,
+      anchor: html("a", {}, label),
+    }));
     const anchors = this.tabs.map(({ anchor }) => anchor);
-    const picker = html("input", { type: "file", multiple: true, hidden: true, onchange: () => this.#upload([...(picker.files ?? [])]) });
-    const openers = [this.#chooser.element, html("button", { class: "button", title: "Or drop it on the page", onclick: () => picker.click() }, "Open file…"), picker];
+    const picker = html("input", {
+      type: "file",
+      multiple: true,
+      hidden: true,
+      onchange: () => this.#upload([...(picker.files ?? [])]),
+    });
+    const openers = [
+      this.#chooser.element,
+      html(
+        "button",
+        { class: "button", title: "Or drop it on the page", onclick: () => picker.click() },
+        "Open file…",
+      ),
+      picker,
+    ];
     for (const name of [...site.profiles, "last", "last~1"]) this.#know(name);
     fill(
       document.body,
-      html("header", { class: "top" }, html("strong", {}, "live", html("span", {}, "grind")), html("nav", {}, ...anchors), ...(site.mode === "file" ? [] : openers), this.#known, ...chrome(anchors)),
+      html(
+        "header",
+        { class: "top" },
+        html("strong", {}, "live", html("span", {}, "grind")),
+        html("nav", {}, ...anchors),
+        ...(site.mode === "file" ? [] : openers),
+        this.#known,
+        ...chrome(anchors),
+      ),
       this.#trouble,
       this.#toolbar.element,
       this.#main,
@@ -71,7 +100,8 @@ class Viewer {
     if (!files.length) return;
     this.#main.ariaBusy = "true";
     try {
-      if (this.site.mode === "file") throw new Error("An exported page shows one profile. “livegrind web” opens others.");
+      if (this.site.mode === "file")
+        throw new Error("An exported page shows one profile. “livegrind web” opens others.");
       const names = [];
       for (const file of files.toSorted((a, b) => a.lastModified - b.lastModified).slice(-2)) {
         names.push((await post("upload", { name: file.name }, file)).profile);
@@ -89,7 +119,10 @@ class Viewer {
   #load({ profile = this.site.profiles[0] ?? "last", part }) {
     const key = JSON.stringify([profile, part]);
     if (this.#open?.key !== key) {
-      this.#open = { key, profile: get("profile", { profile, part }).then((summary) => new Profile(summary, part)) };
+      this.#open = {
+        key,
+        profile: get("profile", { profile, part }).then((summary) => new Profile(summary, part)),
+      };
       this.#open.profile.catch(() => (this.#open = undefined));
     }
     return this.#open.profile;
@@ -134,7 +167,8 @@ class Viewer {
     } catch (error) {
       if (!latest()) return;
       this.#toolbar.element.hidden = true;
-      const way = route.part && html("a", { class: "message", href: link({ part: "" }) }, "Show all threads");
+      const way =
+        route.part && html("a", { class: "message", href: link({ part: "" }) }, "Show all threads");
       fill(this.#main, failure(error), way);
     }
     if (!latest()) return;

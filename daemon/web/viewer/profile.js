@@ -169,7 +169,8 @@ export class View {
   describe(cost, metric = this.metric) {
     const share = percent(this.share(cost, metric));
     const amount = count(weigh(metric.weights, cost));
-    if (metric.over) return `${metric.name} ${share}: ${amount} of ${count(weigh(metric.over, cost))}`;
+    if (metric.over)
+      return `${metric.name} ${share}: ${amount} of ${count(weigh(metric.over, cost))}`;
     const whole = this.units === "relative" ? "the selected function" : "the total";
     return `${amount} ${metric.name}, ${share} of ${whole}`;
   }

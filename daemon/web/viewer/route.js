@@ -31,5 +31,17 @@ export function adjust(changes) {
 /** The changes that show another profile, dropping what made sense only in this one.
  * @param {string} profile @returns {Route} */
 export function opening(profile) {
-  return { profile, page: "", part: "", fn: "", nth: "", in: "", zoom: "", open: "", q: "", sort: "", focus: "" };
+  return {
+    profile,
+    page: "",
+    part: "",
+    fn: "",
+    nth: "",
+    in: "",
+    zoom: "",
+    open: "",
+    q: "",
+    sort: "",
+    focus: "",
+  };
 }

@@ -81,7 +81,9 @@ export class Table {
     const { columns, rows, sort = "", current, presorted } = contents;
     this.#contents = contents;
     this.#rows = presorted ? rows : sortRows(rows, columns, sort);
-    this.#cursor = current ? this.#rows.findIndex(current) : Math.min(this.#cursor, rows.length - 1);
+    this.#cursor = current
+      ? this.#rows.findIndex(current)
+      : Math.min(this.#cursor, rows.length - 1);
     this.element.style.setProperty("--columns", columns.map(({ width }) => width).join(" "));
     const least = d3.sum(columns, ({ width }) => Number(width.match(/[\d.]+/)));
     this.element.style.setProperty("--least-width", `${least}px`);
@@ -116,7 +118,12 @@ export class Table {
     const words = [html("b", {}, label), html("small", {}, hint)];
     return html(
       "div",
-      { role: "columnheader", class: numeric && "numeric", title: help ?? hint, "aria-sort": sorted && order },
+      {
+        role: "columnheader",
+        class: numeric && "numeric",
+        title: help ?? hint,
+        "aria-sort": sorted && order,
+      },
       value ? html("button", { onclick }, ...words) : html("span", {}, ...words),
     );
   }
@@ -166,7 +173,11 @@ export class Table {
         onclick,
       },
       ...columns.map(({ key, numeric, cell }) =>
-        html("div", { role: "gridcell", class: numeric && "numeric", "data-column": key }, cell(row, index)),
+        html(
+          "div",
+          { role: "gridcell", class: numeric && "numeric", "data-column": key },
+          cell(row, index),
+        ),
       ),
     );
   }
@@ -176,7 +187,16 @@ export class Table {
     if (event.target !== this.element || event.altKey || event.ctrlKey || event.metaKey) return;
     const page = Math.floor(this.element.clientHeight / ROW_HEIGHT) - 3;
     /** @type {Record<string, number | undefined>} */
-    const steps = { ArrowDown: 1, j: 1, ArrowUp: -1, k: -1, PageDown: page, PageUp: -page, End: Infinity, Home: -Infinity };
+    const steps = {
+      ArrowDown: 1,
+      j: 1,
+      ArrowUp: -1,
+      k: -1,
+      PageDown: page,
+      PageUp: -page,
+      End: Infinity,
+      Home: -Infinity,
+    };
     const step = steps[event.key];
     const row = this.#rows[this.#cursor];
     if (step) {

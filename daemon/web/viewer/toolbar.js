@@ -11,7 +11,11 @@ import { Menu, Switch, note } from "viewer/widgets.js";
 const UNITS = [
   { value: "absolute", label: "Absolute", help: "Counts" },
   { value: "percent", label: "Per cent", help: "Shares of the total" },
-  { value: "relative", label: "Relative", help: "Shares of the selected function's inclusive cost" },
+  {
+    value: "relative",
+    label: "Relative",
+    help: "Shares of the selected function's inclusive cost",
+  },
 ];
 
 /** Each process, the costliest first, and under it its threads where they were kept apart.
@@ -28,10 +32,16 @@ function partChoices(view) {
     .filter(([pid]) => pid > 0)
     .sort(([, a], [, b]) => size(b) - size(a))
     .flatMap(([pid, threads]) => [
-      { value: `${pid}.0`, label: `${pid} ${elide(threads[0].command, 40)} (${percent(size(threads) / total)})` },
+      {
+        value: `${pid}.0`,
+        label: `${pid} ${elide(threads[0].command, 40)} (${percent(size(threads) / total)})`,
+      },
       ...threads
         .filter(({ tid }) => tid && threads.length > 1)
-        .map((thread) => ({ value: `${pid}.${thread.tid}`, label: `\u2003thread ${thread.tid} (${percent(size([thread]) / total)})` })),
+        .map((thread) => ({
+          value: `${pid}.${thread.tid}`,
+          label: `\u2003thread ${thread.tid} (${percent(size([thread]) / total)})`,
+        })),
     ]);
 }
 
@@ -59,21 +69,48 @@ export class Toolbar {
   #part = new Menu("Threads", (part) => go({ part, zoom: "" }));
   #units = new Switch("Units", "switch", UNITS, (units) => go({ units }));
   #notes = html("details", { class: "notes" });
-  element = html("div", {}, html("div", { class: "tools toolbar" }, this.#about, this.#part.element, this.#event.element, this.#units.element), this.#notes);
+  element = html(
+    "div",
+    {},
+    html(
+      "div",
+      { class: "tools toolbar" },
+      this.#about,
+      this.#part.element,
+      this.#event.element,
+      this.#units.element,
+    ),
+    this.#notes,
+  );
 
   /** @param {View} view */
   show(view) {
     const { meta, metrics, notes, parts, profile } = view.profile.summary;
     const name = meta.command || meta.service || profile;
     document.title = `${elide(name, 60)} – livegrind`;
-    fill(this.#about, html("b", {}, elide(name, 70)), html("span", { class: "muted" }, `   ${facts(view)}`));
+    fill(
+      this.#about,
+      html("b", {}, elide(name, 70)),
+      html("span", { class: "muted" }, `   ${facts(view)}`),
+    );
     this.#about.title = `${name}\n${facts(view)}`;
-    this.#event.set(metrics.map(({ name: value, description }) => ({ value, label: description ? `${value} – ${description}` : value })), view.metric.name);
+    this.#event.set(
+      metrics.map(({ name: value, description }) => ({
+        value,
+        label: description ? `${value} – ${description}` : value,
+      })),
+      view.metric.name,
+    );
     this.#units.set(view.units);
     this.#part.element.hidden = parts.length < 2;
     this.#part.set([{ value: "", label: "All" }, ...partChoices(view)], view.route.part ?? "");
     this.#notes.hidden = notes.length === 0;
-    const more = notes.length > 1 && html("span", { class: "muted" }, `  and ${notes.length - 1} more`);
-    fill(this.#notes, html("summary", { class: "note" }, notes[0], more), ...notes.slice(1).map(note));
+    const more =
+      notes.length > 1 && html("span", { class: "muted" }, `  and ${notes.length - 1} more`);
+    fill(
+      this.#notes,
+      html("summary", { class: "note" }, notes[0], more),
+      ...notes.slice(1).map(note),
+    );
   }
 }

@@ -2,7 +2,7 @@
 // in proportion to inclusive cost. What is left bare in a box is its self cost.
 
 import { fill, html, whenSized } from "viewer/dom.js";
-import { shortName } from "viewer/format.js";
+import { fitName } from "viewer/format.js";
 import { link } from "viewer/route.js";
 import { message, note } from "viewer/widgets.js";
 
@@ -49,7 +49,7 @@ function drawBox(view, box) {
       tabindex: labelled ? 0 : -1,
       style: `left: ${x}px; top: ${y}px; width: ${dx}px; height: ${dy}px; ${colour}`,
     },
-    labelled && html("span", {}, shortName(fn.name)),
+    labelled && html("span", {}, fitName(fn.name, dx)),
     labelled && dx > 130 && html("small", {}, view.text(cost)),
   );
 }
@@ -57,13 +57,18 @@ function drawBox(view, box) {
 /** @param {View} view @param {Fn} fn */
 export async function treemapPane(view, fn) {
   /** @type {CallTree} */
-  const tree = await view.profile.ask("tree", { function: fn.id, event: view.metric.name, limit: MOST_BOXES });
-  if (view.size(tree.nodes[0].cost) <= 0) return [message(`This function has no ${view.metric.name} to draw.`)];
+  const tree = await view.profile.ask("tree", {
+    function: fn.id,
+    event: view.metric.name,
+    limit: MOST_BOXES,
+  });
+  if (view.size(tree.nodes[0].cost) <= 0)
+    return [message(`This function has no ${view.metric.name} to draw.`)];
   const root = nest(view, tree);
   const map = html("div", { class: "treemap" });
-  /** @type {d3.layout.Treemap<Box>} */
-  const layout = d3.layout.treemap();
-  layout
+  /** @type {() => d3.layout.Treemap<Box>} */
+  const treemap = d3.layout.treemap;
+  const layout = treemap()
     .value((box) => Math.max(box.size, 0))
     .sort((a, b) => a.size - b.size)
     .padding((box) => [hasLabel(box) ? LABEL_HEIGHT : 1, 2, 2, 2]);
@@ -71,6 +76,7 @@ export async function treemapPane(view, fn) {
     const boxes = layout.size([map.clientWidth, map.clientHeight]).nodes(root);
     fill(map, ...boxes.map((box) => drawBox(view, box)));
   });
-  const legend = "Each box holds its callees; area is inclusive cost, and the bare part is self cost.";
+  const legend =
+    "Each box holds its callees; area is inclusive cost, and the bare part is self cost.";
   return [note(tree.note), map, html("p", { class: "legend" }, legend)];
 }

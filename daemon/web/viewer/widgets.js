@@ -66,7 +66,11 @@ export class Switch {
     this.buttons = choices.map(({ value, label: text, help }) =>
       html("button", { value, title: help, onclick: () => choose(value) }, text),
     );
-    this.element = html("div", { class: look, role: "group", "aria-label": label }, ...this.buttons);
+    this.element = html(
+      "div",
+      { class: look, role: "group", "aria-label": label },
+      ...this.buttons,
+    );
   }
 
   /** @param {string} value */
@@ -80,7 +84,10 @@ export class Switch {
 export class Menu {
   /** @param {string} label @param {(value: string) => void} choose */
   constructor(label, choose) {
-    this.select = html("select", { "aria-label": label, onchange: () => choose(this.select.value) });
+    this.select = html("select", {
+      "aria-label": label,
+      onchange: () => choose(this.select.value),
+    });
     this.element = html("label", { class: "field" }, html("span", {}, label), this.select);
   }
 
@@ -97,7 +104,12 @@ export class Field {
   /** @param {string} label @param {string} placeholder @param {(value: string) => void} choose
    * @param {string} [list]  the id of a datalist of suggestions */
   constructor(label, placeholder, choose, list) {
-    this.input = html("input", { placeholder, list, spellcheck: "false", onchange: () => choose(this.input.value.trim()) });
+    this.input = html("input", {
+      placeholder,
+      list,
+      spellcheck: "false",
+      onchange: () => choose(this.input.value.trim()),
+    });
     this.element = html("label", { class: "field" }, html("span", {}, label), this.input);
   }
 
@@ -135,7 +147,12 @@ export class Search {
 /** Two panes and a divider that can be dragged, or moved with the cursor keys.
  * @param {"across" | "down"} direction @param {number} share @param {Element} first @param {Element} second */
 export function split(direction, share, first, second) {
-  const divider = html("div", { class: "divider", role: "separator", tabindex: 0, "aria-label": "Resize" });
+  const divider = html("div", {
+    class: "divider",
+    role: "separator",
+    tabindex: 0,
+    "aria-label": "Resize",
+  });
   const element = html("div", { class: `split ${direction}` }, first, divider, second);
   /** @param {number} wanted */
   const resize = (wanted) => {
