@@ -14,3 +14,19 @@ $(BUILD)/bin/livegrind-tools: $(BUILD)/obj/ctl/tools.o $(CTL) $(CORE)
 	$(LINK) $(TOOLS_LIBS)
 
 all: $(BUILD)/bin/livegrind
+
+# The manual pages and the completion scripts are written from the table of commands.
+MAN := $(BUILD)/share/man/man1
+BASH_COMPLETION := $(BUILD)/share/bash-completion/completions/livegrind
+ZSH_COMPLETION := $(BUILD)/share/zsh/vendor-completions/_livegrind
+
+$(MAN)/livegrind.1: $(BUILD)/bin/livegrind-tools
+	@mkdir -p $(@D)
+	for name in $$($< manual --list); do $< manual $$name >$(@D)/livegrind-$$name.1 || exit; done
+	$< manual >$@
+
+$(BASH_COMPLETION) $(ZSH_COMPLETION): $(BUILD)/bin/livegrind-tools
+	@mkdir -p $(@D)
+	$< completion $(if $(filter _%,$(@F)),zsh,bash) >$@
+
+all: $(MAN)/livegrind.1 $(BASH_COMPLETION) $(ZSH_COMPLETION)

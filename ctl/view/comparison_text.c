@@ -47,6 +47,8 @@ static void add_value(struct grid *g, const struct metric *m, double value)
 {
     if (m && metric_is_rate(m))
         grid_text(g, "%s", format_percent(value).text);
+    else if (m && metric_is_time(m))
+        grid_text(g, "%s%s", value < 0 ? "-" : "", format_duration((int64_t)fabs(value)).text);
     else
         grid_amount(g, value);
 }

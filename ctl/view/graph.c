@@ -127,6 +127,19 @@ void graph_add_entry(struct grid *g, const struct view *v, uint32_t function, un
         add_side(g, v, function, GRAPH_CALLEES, threshold);
 }
 
+void graph_list_rows(function_list *rows, const struct view *v, uint32_t function)
+{
+    sorted_arcs callers = sort_arcs(v, function, GRAPH_CALLERS);
+    sorted_arcs callees = sort_arcs(v, function, GRAPH_CALLEES);
+    for (size_t i = 0; i < callers.count; i++)
+        vector_push(rows, callers.items[i].caller);
+    vector_push(rows, function);
+    for (size_t i = 0; i < callees.count; i++)
+        vector_push(rows, callees.items[i].callee);
+    vector_free(&callers);
+    vector_free(&callees);
+}
+
 static void add_side_json(cJSON *array, const struct view *v, uint32_t function,
                           enum graph_side side)
 {

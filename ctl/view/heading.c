@@ -53,30 +53,35 @@ void heading_print_origin(FILE *out, const struct view *v)
     buffer_free(&facts);
 }
 
-static void print_total(FILE *out, const struct view *v, const struct metric *m)
+char *heading_total(const struct view *v, const struct metric *m)
 {
     const int64_t *totals = v->analysis->totals;
     int64_t count = metric_count(m, totals);
-    struct buffer line = { 0 };
+    const char *about = view_is_sampled(v) && strcmp(m->name, "Samples") != 0 ? "about " : "";
     if (metric_is_rate(m))
-        buffer_printf(&line, "%s: %s", m->description,
-                      format_percent(metric_value(m, totals)).text);
-    else
-        buffer_printf(&line, "%s%s %s", view_is_sampled(v) ? "about " : "",
-                      format_words(count).text, *m->description ? m->description : "in all");
-    if (!metric_is_rate(m) && strcmp(format_words(count).text, format_count(count).text) != 0)
+        return xasprintf("%s, the %s", format_percent(metric_value(m, totals)).text,
+                         m->description);
+    if (metric_is_time(m))
+        return xasprintf("%s%s of %s", about, format_duration(count).text,
+                         m->description + strlen(METRIC_TIME_UNIT));
+    struct buffer line = { 0 };
+    buffer_printf(&line, "%s%s %s", about, format_words(count).text,
+                  *m->description ? m->description : "in all");
+    if (!*about && strcmp(format_words(count).text, format_count(count).text) != 0)
         buffer_printf(&line, " (%s)", format_count(count).text);
-    if (!metric_is_rate(m) && v->per_calls)
+    if (v->per_calls)
         buffer_printf(&line, ", %s per call", format_amount(view_value(v, m, totals)).text);
-    heading_say(out, STYLE_PLAIN, "%s: %s", m->name, line.data);
-    buffer_free(&line);
+    return line.data;
 }
 
 void heading_print_totals(FILE *out, const struct view *v)
 {
     const struct profile_meta *meta = &v->profile->meta;
-    for (size_t i = 0; i < v->shown.count; i++)
-        print_total(out, v, v->shown.items[i]);
+    for (size_t i = 0; i < v->shown.count; i++) {
+        char *total = heading_total(v, v->shown.items[i]);
+        heading_say(out, STYLE_PLAIN, "%s: %s", v->shown.items[i]->name, total);
+        free(total);
+    }
     if (meta->wall_ns)
         heading_say(out, STYLE_PLAIN, "Time: %s wall, %s user, %s system",
                     format_duration(meta->wall_ns).text, format_duration(meta->user_ns).text,

@@ -11,6 +11,8 @@ __attribute__((format(printf, 3, 4))) void heading_say(FILE *out, enum style sty
 
 /* The command, id, host, date, labels and note. */
 void heading_print_origin(FILE *out, const struct view *v);
+/* "1.23 million instructions executed (1,234,567)". The caller frees it. */
+char *heading_total(const struct view *v, const struct metric *m);
 /* The totals of the shown events in words, and the times. */
 void heading_print_totals(FILE *out, const struct view *v);
 /* Sampling, estimates, the profile's remarks, and time that was not spent in counted code. */

@@ -110,7 +110,8 @@ static void add_columns(struct grid *g, const struct view *v, const char *title)
     grid_column(g, v->events_chosen && v->shown.count > 1 ? COLUMN_OPTIONAL : 0, "Per call");
     for (size_t i = 1; i < v->shown.count; i++) {
         event = v->shown.items[i]->name;
-        grid_column(g, v->events_chosen ? COLUMN_NUMBER : COLUMN_SPARE, "Self %s", event);
+        grid_column(g, v->events_chosen || !strcmp(event, "Samples") ? COLUMN_NUMBER : COLUMN_SPARE,
+                    "Self %s", event);
         grid_column(g, COLUMN_OPTIONAL, "Incl. %s", event);
     }
     grid_column(g, COLUMN_OPTIONAL, "Functions");
@@ -160,11 +161,16 @@ static void add_row(struct grid *g, const struct view *v, const struct ranking *
     }
 }
 
+void ranking_fill(struct grid *g, const struct view *v, const struct ranking *r, const char *title)
+{
+    add_columns(g, v, title);
+    for (size_t i = 0; i < r->rows.count; i++)
+        add_row(g, v, r, &r->rows.items[i]);
+}
+
 void ranking_print(FILE *out, const struct view *v, const struct ranking *r, const char *title)
 {
     struct grid g = { 0 };
-    add_columns(&g, v, title);
-    for (size_t i = 0; i < r->rows.count; i++)
-        add_row(&g, v, r, &r->rows.items[i]);
+    ranking_fill(&g, v, r, title);
     grid_print(&g, out);
 }

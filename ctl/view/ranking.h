@@ -35,6 +35,7 @@ struct ranking ranking_of_groups(const struct view *v, const struct grouping *g,
 void ranking_free(struct ranking *r);
 
 /* The table: costs, shares, calls, cost per call and the names, under `title`. */
+void ranking_fill(struct grid *g, const struct view *v, const struct ranking *r, const char *title);
 void ranking_print(FILE *out, const struct view *v, const struct ranking *r, const char *title);
 
 #endif

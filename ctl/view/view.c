@@ -7,17 +7,18 @@
 
 enum { DEFAULT_EVENTS = 4 };
 
-/* The first event, then the sums of misses if there are any, else the next few events. */
+/* The first few events, or where there are sums of misses, the first one and those. */
 static void choose_default_events(struct view *v)
 {
     const struct metrics *all = &v->metrics;
     static const struct metric nothing = { .name = "Cost", .description = "" };
     vector_push(&v->shown, all->count ? &all->items[0] : &nothing);
+    bool derives = all->count > v->profile->event_count;
+    for (uint32_t i = 1; i < v->profile->event_count && i < DEFAULT_EVENTS; i++)
+        if (!derives || (view_is_sampled(v) && i < DEFAULT_EVENTS - 1))
+            vector_push(&v->shown, &all->items[i]);
     for (uint32_t i = v->profile->event_count; i < all->count; i++)
         if (!metric_is_rate(&all->items[i]) && strcmp(all->items[i].name, "CEst") != 0)
-            vector_push(&v->shown, &all->items[i]);
-    if (v->shown.count == 1)
-        for (uint32_t i = 1; i < v->profile->event_count && i < DEFAULT_EVENTS; i++)
             vector_push(&v->shown, &all->items[i]);
 }
 
@@ -72,6 +73,8 @@ void view_cell_cost(struct grid *g, const struct view *v, const struct metric *m
         grid_skip(g, 1);
     else if (metric_is_rate(m))
         grid_text(g, "%s", format_percent(metric_value(m, cost)).text);
+    else if (metric_is_time(m))
+        grid_text(g, "%s", format_duration((int64_t)view_value(v, m, cost)).text);
     else if (v->per_calls)
         grid_amount(g, view_value(v, m, cost));
     else

@@ -2,6 +2,7 @@
  * Apart from view.c, because reaching a hub needs curl. */
 #include <string.h>
 
+#include "ctl/view/debug_files.h"
 #include "ctl/view/view.h"
 #include "schema/analysis/names.h"
 #include "schema/analysis/reshape.h"
@@ -23,6 +24,9 @@ const struct flag view_flags[] = {
     VIEW_FLAG("pid", "PID", "only this process", flag_count, pid),
     VIEW_FLAG("thread", "TID", "only this thread, if it was recorded with --separate-threads",
               flag_count, tid),
+    VIEW_FLAG("debug-dir", "DIR",
+              "add missing names and lines from the debug files here; may be repeated", flag_list,
+              debug_folders),
     VIEW_FLAG("hub", "URL", "read stored profiles from this hub", flag_text, hub),
     { 0 },
 };
@@ -180,7 +184,11 @@ static int narrow(struct view *v, const struct view_settings *s, struct error *e
 static int load(struct view *v, const char *argument, const struct view_settings *s,
                 struct error *err)
 {
-    int rc = profile_open(argument, s->hub, &v->owned, err);
+    bool needs_addresses = s->debug_folders.count > 0;
+    int rc = profile_open_with(argument, s->hub, needs_addresses ? DETAIL_INSTRUCTIONS : s->detail,
+                               &v->owned, err);
+    if (rc == 0 && needs_addresses)
+        rc = debug_files_apply(&v->owned, &s->debug_folders, err);
     if (rc < 0 || (rc = select_parts(&v->owned, s, err)) < 0)
         return rc;
     struct profile *p = v->owned;

@@ -64,6 +64,29 @@ static bool is_nameless(const char *name)
            (address && address[strspn(address, "+x0123456789abcdef")] <= '\'');
 }
 
+static bool is_generated(const struct profile *p, const struct profile_function *f)
+{
+    return strcmp(p->objects.items[f->object].path, "[generated]") == 0;
+}
+
+static void add_generated(sentences *notes, const struct analysis *a, const struct metric *m)
+{
+    const struct profile *p = a->profile;
+    double share = 0;
+    for (uint32_t i = 0; i < a->function_count; i++) {
+        const struct profile_function *f = &p->functions.items[i];
+        if (is_generated(p, f) && !p->objects.items[f->object].has_symbols)
+            share += metric_share(m, a, a->functions[i].self);
+    }
+    if (share >= NOTABLE_SHARE)
+        vector_push(
+            notes,
+            xasprintf("No names for code generated at run time (%s). Have the program write "
+                      "/tmp/perf-PID.map: node --perf-basic-prof, jcmd PID Compiler.perfmap, "
+                      "or python -X perf.",
+                      format_percent(share).text));
+}
+
 /* Names the objects in which much is spent without symbols, or with them but without lines. */
 static char *list_lacking(const struct analysis *a, const struct metric *m, bool symbols)
 {
@@ -71,6 +94,8 @@ static char *list_lacking(const struct analysis *a, const struct metric *m, bool
     double *shares = xcalloc(p->objects.count, sizeof *shares);
     for (uint32_t i = 0; i < a->function_count; i++) {
         const struct profile_function *f = &p->functions.items[i];
+        if (is_generated(p, f))
+            continue;
         if (is_nameless(f->name) ? symbols : !symbols && !f->file && f->object)
             shares[f->object] += metric_share(m, a, a->functions[i].self);
     }
@@ -104,6 +129,7 @@ sentences caveats_of_names(const struct analysis *a, const struct metric *m)
         vector_push(&notes,
                     xstrdup("Build with -g, or install the debug package (on Debian, "
                             "PACKAGE-dbgsym); --debug-dir DIR adds debug files afterwards."));
+    add_generated(&notes, a, m);
     free(nameless);
     free(lineless);
     return notes;

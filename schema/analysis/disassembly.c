@@ -10,6 +10,7 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <zlib.h>
 
 #include "common/buffer.h"
 
@@ -100,13 +101,20 @@ static void decode_all(struct disassembly *d, const struct binary *b, const stru
     }
 }
 
+/* Without a build id the agent records a checksum, and an imported profile has only its date. */
 static int check_identity(const struct binary *b, const struct profile *p,
                           const struct profile_object *object, bool *changed, struct error *err)
 {
     const void *id;
     ssize_t size = dwelf_elf_gnu_build_id(b->elf, &id);
     struct stat status;
-    if (size <= 0 || !*object->build_id) {
+    if (size <= 0 && *object->build_id) {
+        size_t length = 0;
+        const char *image = elf_rawfile(b->elf, &length);
+        *changed = crc32_z(0, (const Bytef *)image, length) != strtoul(object->build_id, NULL, 16);
+        return 0;
+    }
+    if (!*object->build_id) {
         *changed =
             p->meta.end_ns && fstat(b->fd, &status) == 0 &&
             status.st_mtim.tv_sec * INT64_C(1000000000) + status.st_mtim.tv_nsec > p->meta.end_ns;

@@ -17,8 +17,7 @@ struct instruction {
 
 struct disassembly {
     VECTOR(struct instruction) instructions; /* by address; long runs that never ran are left out */
-    bool changed; /* the binary has no build id to prove it the same, and is newer than the profile
-                   */
+    bool changed; /* no build id tells, but the binary's checksum or date has changed */
 };
 
 /* `listing` holds the LISTING_INSTRUCTIONS of `function`. Fails, with the remedy, if the profile

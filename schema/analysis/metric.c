@@ -94,6 +94,11 @@ int metrics_find(const struct metrics *metrics, const char *name, const struct m
     return rc;
 }
 
+bool metric_is_time(const struct metric *m)
+{
+    return strncasecmp(m->description, METRIC_TIME_UNIT, strlen(METRIC_TIME_UNIT)) == 0;
+}
+
 static int64_t evaluate(const struct metric_sum *sum, const int64_t *cost)
 {
     uint64_t value = 0;

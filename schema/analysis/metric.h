@@ -35,6 +35,10 @@ static inline bool metric_is_rate(const struct metric *m)
     return m->divisor.count > 0;
 }
 
+/* Whether its counts are times, which its description says by starting like this. */
+#define METRIC_TIME_UNIT "nanoseconds of "
+bool metric_is_time(const struct metric *m);
+
 /* The exact count; of a rate, that of its misses. */
 int64_t metric_count(const struct metric *m, const int64_t *cost);
 /* The count, or the rate from 0 to 1. */

@@ -33,8 +33,14 @@ static bool names_file(const char *argument)
 
 int profile_open(const char *argument, const char *hub, struct profile **out, struct error *err)
 {
+    return profile_open_with(argument, hub, DETAIL_INSTRUCTIONS, out, err);
+}
+
+int profile_open_with(const char *argument, const char *hub, enum import_detail detail,
+                      struct profile **out, struct error *err)
+{
     if (names_file(argument))
-        return profile_load(argument, out, err);
+        return import_file(argument, &(struct import_request){ .detail = detail }, out, err);
     struct client *c;
     int rc = client_open_store(hub, &c, err);
     if (rc == 0)

@@ -2,13 +2,16 @@
 #ifndef SCHEMA_PROTOCOL_PROFILES_H
 #define SCHEMA_PROTOCOL_PROFILES_H
 
-#include "schema/profile.h"
+#include "schema/formats/import.h"
 #include "schema/protocol/client.h"
 
 /* Loads a file in any format that can be imported, which needs no daemon; or an id or its prefix,
  * `last`, `last~N` or a selector, from where client_open_store(hub) leads. hub may be NULL. The
  * caller owns *out. */
 int profile_open(const char *argument, const char *hub, struct profile **out, struct error *err);
+/* The same, but of a text file it keeps only this much, which is faster and smaller. */
+int profile_open_with(const char *argument, const char *hub, enum import_detail detail,
+                      struct profile **out, struct error *err);
 /* The same over an open client, and never from a file. */
 int profile_fetch(struct client *c, const char *reference, struct profile **out, struct error *err);
 
