@@ -123,11 +123,24 @@ static int run_on(struct invocation *call, struct error *err)
     return rc;
 }
 
+static bool find_registered(const char *name, cJSON **record)
+{
+    cJSON *records = NULL;
+    struct error ignored;
+    target_list(name, &records, &ignored);
+    *record = cJSON_DetachItemFromArray(records, 0);
+    cJSON_Delete(records);
+    return *record != NULL;
+}
+
 static int run_verb(struct invocation *call, const struct settings *settings, const char *news,
                     struct error *err)
 {
     cJSON *record;
-    int rc = target_call(call->operands.items[0], call->command->name, NULL, &record, NULL, err);
+    const char *name = call->operands.items[0];
+    int rc = target_call(name, call->command->name, NULL, &record, NULL, err);
+    if (rc == -ESRCH && !news && find_registered(name, &record))
+        rc = 0; /* it has never been on */
     return rc < 0 ? rc : announce(record, news, call->json, settings->quiet, err);
 }
 
