@@ -34,11 +34,16 @@ static void examine_spool(cJSON *findings, const struct paths *paths)
         dirname(nearest); /* cuts an absolute path in place */
     int64_t room = (int64_t)((geteuid() ? disk.f_bavail : disk.f_bfree) * disk.f_frsize);
     if (access(nearest, W_OK | X_OK) < 0)
-        report(findings, "spool", "error", xasprintf("cannot write in %s: %m; set LIVEGRIND_HOME to a folder of your own", nearest));
+        report(findings, "spool", "error",
+               xasprintf("cannot write in %s: %m; set LIVEGRIND_HOME to a folder of your own",
+                         nearest));
     else if (room < LOW_SPACE_BYTES)
-        report(findings, "spool", room ? "warning" : "error", xasprintf("only %s are free for %s; free some space, or dumps will fail", format_bytes(room).text, paths->spool));
+        report(findings, "spool", room ? "warning" : "error",
+               xasprintf("only %s are free for %s; free some space, or dumps will fail",
+                         format_bytes(room).text, paths->spool));
     else
-        report(findings, "spool", "ok", xasprintf("%s has %s free", paths->spool, format_bytes(room).text));
+        report(findings, "spool", "ok",
+               xasprintf("%s has %s free", paths->spool, format_bytes(room).text));
 }
 
 /* Returns the daemon's records of the target, or NULL. */
@@ -58,9 +63,11 @@ static cJSON *examine_daemon(cJSON *findings, const struct paths *paths, const c
     if (rc == 0)
         report(findings, "daemon", "ok", xasprintf("it answers on %s", paths->socket));
     else if (rc == -ECONNREFUSED && paths->scope != PATHS_SYSTEM)
-        report(findings, "daemon", "ok", xstrdup("none is running; the first command that needs one starts it"));
+        report(findings, "daemon", "ok",
+               xstrdup("none is running; the first command that needs one starts it"));
     else
-        report(findings, "daemon", "error", xasprintf("%s%s", err.message, rc == -ETIMEDOUT ? "; restart livegrindd" : ""));
+        report(findings, "daemon", "error",
+               xasprintf("%s%s", err.message, rc == -ETIMEDOUT ? "; restart livegrindd" : ""));
     return records;
 }
 
@@ -84,7 +91,8 @@ static void ask_agent(cJSON *findings, pid_t pid, const struct options *o)
     cJSON_Delete(found);
 }
 
-static void examine_target(cJSON *findings, const char *name, const cJSON *records, const struct options *o)
+static void examine_target(cJSON *findings, const char *name, const cJSON *records,
+                           const struct options *o)
 {
     struct error err;
     pid_t pid;
@@ -96,7 +104,8 @@ static void examine_target(cJSON *findings, const char *name, const cJSON *recor
     if (!agent) {
         ask_agent(findings, pid, o);
     } else if (cJSON_GetArraySize(records)) {
-        report(findings, "process", "ok", xasprintf("%d is attached already, by livegrind-agent %d", pid, agent));
+        report(findings, "process", "ok",
+               xasprintf("%d is attached already, by livegrind-agent %d", pid, agent));
     } else {
         char *number = xasprintf("%d", pid);
         target_refuse_unattached(number, &err);
@@ -113,9 +122,12 @@ static bool is_error(const cJSON *finding)
 static void print_finding(const cJSON *finding)
 {
     const char *level = json_get_string(finding, "level", "");
-    enum style style = is_error(finding) ? STYLE_RED : strcmp(level, "ok") ? STYLE_YELLOW : STYLE_GREEN;
+    enum style style = is_error(finding)     ? STYLE_RED
+                       : strcmp(level, "ok") ? STYLE_YELLOW
+                                             : STYLE_GREEN;
     char *message = terminal_fit(json_get_string(finding, "message", ""), TERMINAL_UNLIMITED);
-    printf("%s%-8s%s %-11s ", terminal_style(stdout, style), level, terminal_style(stdout, STYLE_PLAIN), json_get_string(finding, "check", ""));
+    printf("%s%-8s%s %-11s ", terminal_style(stdout, style), level,
+           terminal_style(stdout, STYLE_PLAIN), json_get_string(finding, "check", ""));
     terminal_paragraph(stdout, MESSAGE_COLUMN, MESSAGE_COLUMN, message);
     free(message);
 }
@@ -171,8 +183,9 @@ const struct command command_doctor = {
     .max_operands = 1,
     .json = true,
     .summary = "say what would stop an attach, and the remedy",
-    .description = "Changes nothing, and does not stop the target. Give it the options that you would "
-                   "give to attach. Exits with status 1 if an attach would fail.",
+    .description =
+        "Changes nothing, and does not stop the target. Give it the options that you would "
+        "give to attach. Exits with status 1 if an attach would fail.",
     .groups = option_groups,
     .run = run,
 };

@@ -150,11 +150,12 @@ static void write_banner(struct files *f, pid_t pid)
 {
     struct process_stat process = { 0 };
     struct buffer text = { 0 };
-char *command = proc_command(pid), *prefix = prefix_for(f, pid, '=');
+    char *command = proc_command(pid), *prefix = prefix_for(f, pid, '=');
     process_stat(pid, &process);
-    valgrind_write_banner(f->options.tool, command, f->options.log ? process.parent : 0, prefix, &text);
-write_log(process_of(f, pid), &text);
-free(prefix);
+    valgrind_write_banner(f->options.tool, command, f->options.log ? process.parent : 0, prefix,
+                          &text);
+    write_log(process_of(f, pid), &text);
+    free(prefix);
     free(command);
 }
 
