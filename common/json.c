@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/memory.h"
+#include "common/utf8.h"
 
 /* cJSON prints 15 significant digits, and turns to exponents beyond them. */
 #define EXACT_DIGITS 15
@@ -74,7 +75,9 @@ int json_parse(const char *text, size_t size, cJSON **out, struct error *err)
 void json_print(FILE *out, const cJSON *item)
 {
     char *text = cJSON_Print(item);
-    fprintf(out, "%s\n", text ? text : "null");
+    char *valid = utf8_repair(text ? text : "null");
+    fprintf(out, "%s\n", valid);
+    free(valid);
     free(text);
 }
 

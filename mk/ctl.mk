@@ -30,3 +30,5 @@ $(BASH_COMPLETION) $(ZSH_COMPLETION): $(BUILD)/bin/livegrind-tools
 	$< completion $(if $(filter _%,$(@F)),zsh,bash) >$@
 
 all: $(MAN)/livegrind.1 $(BASH_COMPLETION) $(ZSH_COMPLETION)
+
+$(UNIT)/text: $(addprefix $(BUILD)/obj/ctl/,terminal.o progress.o)

@@ -73,7 +73,7 @@ static void add_arc(struct grid *g, const struct view *v, const struct arc *arc,
     view_cell_share(g, v, view_leader(v), cost);
     grid_skip(g, 1);
     if (arc->calls && !v->per_calls)
-        grid_text(g, "%s/%s", format_count(arc->calls).text, format_count(all).text);
+        grid_fraction(g, arc->calls, all);
     else
         view_cell_calls(g, v, arc->calls);
     add_other_events(g, v, cost);

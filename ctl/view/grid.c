@@ -12,6 +12,8 @@ enum {
     COMFORTABLE_ASIDE = 16,
     COMFORTABLE_CODE = 48,
     SHORTEST_TEXT = 8,
+    EXACTNESS_WORTH = 4, /* columns that a name gives up for an exact number */
+
     WIDEST_PADDING = 60
 };
 
@@ -63,6 +65,13 @@ void grid_count(struct grid *g, int64_t count)
 {
     grid_text(g, "%s", format_count(count).text);
     last_cell(g)->brief = abbreviate((double)count);
+}
+
+void grid_fraction(struct grid *g, int64_t count, int64_t whole)
+{
+    char *brief = abbreviate((double)count);
+    grid_text(g, "%s/%s", format_count(count).text, format_count(whole).text);
+    last_cell(g)->brief = brief ? brief : xstrdup(format_count(count).text);
 }
 
 void grid_amount(struct grid *g, double amount)
@@ -171,7 +180,7 @@ static void fit(struct grid *g, int width)
     drop_columns(g, width, COLUMN_OPTIONAL);
     measure_in_full(g); /* what was dropped may have made room */
     abbreviate_columns(g, width, COLUMN_TEXT | COLUMN_EXACT);
-    abbreviate_columns(g, width + COMFORTABLE_NAME / 4, COLUMN_TEXT);
+    abbreviate_columns(g, width + EXACTNESS_WORTH, COLUMN_TEXT);
     shorten_texts(g, width, COMFORTABLE_ASIDE, COMFORTABLE_NAME);
     shorten_texts(g, width, SHORTEST_TEXT, SHORTEST_TEXT);
 }

@@ -39,6 +39,8 @@ __attribute__((format(printf, 3, 4))) void grid_column(struct grid *g, unsigned 
 __attribute__((format(printf, 2, 3))) void grid_text(struct grid *g, const char *format, ...);
 void grid_skip(struct grid *g, size_t cells);
 void grid_count(struct grid *g, int64_t count);
+/* "3/10", or where that does not fit the first count alone. */
+void grid_fraction(struct grid *g, int64_t count, int64_t whole);
 void grid_amount(struct grid *g, double amount);
 /* Puts a plus in front of the last cell. */
 void grid_plus(struct grid *g);

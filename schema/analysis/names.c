@@ -80,8 +80,9 @@ static size_t clone_suffix(const char *text)
         bool numbered = end[0] == '.' && isdigit((unsigned char)end[1]);
         if (numbered)
             end += 1 + strspn(end + 1, "0123456789");
+        /* The number tells most of them from a Go function of that name. */
         if (strchr(".@' ", *end) &&
-            (numbered || !strchr(text + 1, '.') || starts_with(text, ".cold")))
+            (numbered || starts_with(text, ".cold") || starts_with(text, ".localalias")))
             return end - text;
     }
     return 0;
