@@ -2,6 +2,7 @@
  *
  *   --only=A,B,...   any other system call kills the process (SystemCallFilter=)
  *   --kill=A,B,...   these kill it
+ *   --refuse=A,B,... these fail with EPERM
  *   --no-wx          no memory both writable and executable (MemoryDenyWriteExecute=) */
 #include "tests/targets/check.h"
 
@@ -47,6 +48,8 @@ int main(int argc, char **argv)
             filter_calls(argv[i] + 7, SCMP_ACT_ALLOW, SCMP_ACT_KILL_PROCESS);
         else if (strncmp(argv[i], "--kill=", 7) == 0)
             filter_calls(argv[i] + 7, SCMP_ACT_KILL_PROCESS, SCMP_ACT_ALLOW);
+        else if (strncmp(argv[i], "--refuse=", 9) == 0)
+            filter_calls(argv[i] + 9, SCMP_ACT_ERRNO(EPERM), SCMP_ACT_ALLOW);
         else if (strcmp(argv[i], "--no-wx") == 0)
             deny_writable_code();
         else if (strcmp(argv[i], "--") != 0)
@@ -54,5 +57,5 @@ int main(int argc, char **argv)
         else if (execvp(argv[i + 1], argv + i + 1) < 0)
             fail("cannot run %s: %s", argv[i + 1], strerror(errno));
     }
-    fail("usage: confine [--no-wx] [--kill=CALLS] [--only=CALLS] -- COMMAND");
+    fail("usage: confine [--no-wx] [--kill|refuse=CALLS] [--only=CALLS] -- COMMAND");
 }

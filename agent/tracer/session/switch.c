@@ -11,6 +11,7 @@ static const struct engine_maker {
     struct engine *(*create)(pid_t pid, struct symbols *symbols, const struct engine_listener *l);
 } engines[] = {
     { "step", stepper_new },
+    { "sample", sampler_new },
     { 0 },
 };
 
@@ -27,6 +28,7 @@ static int create_engine(struct session *s, const struct options *options, struc
     for (const struct engine_maker *maker = engines; maker->name; maker++)
         if (strcmp(maker->name, name) == 0) {
             s->symbols = s->symbols ?: symbols_new();
+            symbols_configure(s->symbols, options);
             asks_shut(&s->asks, false);
             s->engine = maker->create(s->pid, s->symbols, &s->asks.listener);
             return 0;
@@ -111,8 +113,10 @@ int session_off(struct session *s, const char *why, struct error *err)
 static int switch_on(struct session *s, const struct options *options, struct error *err)
 {
     int rc = s->engine ? 0 : create_engine(s, options, err);
-    if (rc == 0)
+    if (rc == 0) {
+        symbols_configure(s->symbols, options);
         rc = s->engine->ops->on(s->engine, options, err);
+    }
     if (rc == 0)
         *s->notice = '\0';
     return rc;

@@ -24,7 +24,13 @@ struct candidates {
     VECTOR(struct candidate) list;
 };
 
-enum { RANK_PLT = 0, RANK_SYMBOL = 1 << 24, RANK_FRAME = 1 << 25, RANK_UNSIZED = 1 << 26 };
+enum {
+    RANK_PLT = 0,
+    RANK_SYMBOL = 1 << 24,
+    RANK_FRAME = 1 << 25,
+    RANK_UNSIZED = 1 << 26,
+    RANK_LABEL = 1 << 27,
+};
 
 struct binary {
     int fds[FILE_COUNT];

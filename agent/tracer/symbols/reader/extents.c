@@ -39,6 +39,9 @@ static struct candidate merge_aliases(const struct candidate **at, const struct 
  * be, if the first merely runs on into it. */
 static bool is_swallowed(const struct candidate *inner, const struct candidate *outer)
 {
+    /* A local label is mostly a loop, so it counts only where nothing else reaches. */
+    if (inner->rank >= RANK_LABEL)
+        return inner->start < (outer->size ? outer->start + outer->size : outer->limit);
     uint64_t end = outer->start + outer->size;
     if (inner->start >= end)
         return false;

@@ -16,13 +16,16 @@ static uint32_t rank_symbol(const Elf64_Sym *symbol, const char *name, bool old_
 {
     size_t length = strcspn(name, "@"), underscores = strspn(name, "_");
     old_version |= name[length] == '@' && name[length + 1] != '@';
-    return (symbol->st_size ? RANK_SYMBOL : RANK_UNSIZED) |
+    bool is_label = symbol->st_info == ELF64_ST_INFO(STB_LOCAL, STT_NOTYPE);
+    return (symbol->st_size ? RANK_SYMBOL
+            : is_label      ? RANK_LABEL
+                            : RANK_UNSIZED) |
            (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC) << 22 | old_version << 21 |
            (ELF64_ST_BIND(symbol->st_info) == STB_LOCAL) << 20 |
            (underscores < 3 ? underscores : 3) << 16 | (length < 0xffff ? length : 0xffff);
 }
 
-/* Assembly often leaves out type and size. Its global labels count; local ones are mostly loops. */
+/* Assembly often leaves out type and size. So labels in code are candidates too. */
 static bool is_function(Elf *elf, const Elf64_Sym *symbol, uint64_t *limit)
 {
     int type = ELF64_ST_TYPE(symbol->st_info);
@@ -31,7 +34,7 @@ static bool is_function(Elf *elf, const Elf64_Sym *symbol, uint64_t *limit)
         return false;
     if (typed && symbol->st_size)
         return true;
-    if (!typed && (type != STT_NOTYPE || ELF64_ST_BIND(symbol->st_info) == STB_LOCAL))
+    if (!typed && type != STT_NOTYPE)
         return false;
     GElf_Shdr section;
     if (!gelf_getshdr(elf_getscn(elf, symbol->st_shndx), &section))

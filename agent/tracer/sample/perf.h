@@ -1,0 +1,31 @@
+/* perf.h - samples from the kernel's CPU clock, which stops no thread. At each tick of a thread's
+ * processor time the kernel copies its registers and the top of its stack into a ring, one for
+ * each processor. New threads and processes inherit the clock. Needs no hardware counter. */
+#ifndef AGENT_SAMPLE_PERF_H
+#define AGENT_SAMPLE_PERF_H
+
+#include "agent/tracer/sample/family.h"
+
+struct perf;
+
+enum { PERF_EVENT = 2 }; /* wakes the family's epoll_fd when a ring fills */
+
+/* The thread's `stack` is that of the sample. */
+typedef void perf_sampled(void *context, struct sampled_thread *thread, int64_t cpu_ns);
+
+/* NULL where the kernel does not allow it. Borrows the family, which it keeps up to date. */
+struct perf *perf_new(struct family *family, perf_sampled *sampled, void *context);
+/* Accepts NULL. */
+void perf_free(struct perf *p);
+
+/* Replaces the clocks by new ones on the family's threads. On failure there are none. */
+bool perf_set_period(struct perf *p, int64_t period_ns);
+/* Reads what the rings hold, in the order in which it happened. */
+void perf_drain(struct perf *p);
+
+/* False if this user may sample only the time spent outside the kernel. */
+bool perf_sees_kernel(const struct perf *p);
+/* Whether a ring has overflowed since the last call. */
+bool perf_take_overflow(struct perf *p);
+
+#endif

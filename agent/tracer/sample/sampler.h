@@ -1,0 +1,93 @@
+/* sampler.h - the inside of the sampling engine, shared by the files of this folder.
+ *
+ * Running threads are sampled by the kernel's CPU clock (perf.h) where that is allowed, and else
+ * at ticks, by a brief stop (halt.h). Waiting threads are never stopped: --wall reads them through
+ * /proc at ticks. One worker thread does all of it, and holds the lock except while it sleeps.
+ *
+ * The budget is spent on four chores. Each measures what it costs, and sets its own rate by that.
+ */
+#ifndef AGENT_SAMPLE_SAMPLER_H
+#define AGENT_SAMPLE_SAMPLER_H
+
+#include <pthread.h>
+
+#include "agent/tracer/engine.h"
+#include "agent/tracer/sample/halt.h"
+#include "agent/tracer/sample/perf.h"
+#include "agent/tracer/sample/samples.h"
+
+enum { WAKE_EVENT = 4 }; /* next to FAMILY_EVENT and PERF_EVENT */
+
+/* The kernel's clocks, which are replaced from time to time to change their period. */
+struct clock_pace {
+    int64_t sample_cost_ns; /* ours for each sample, as last measured */
+    int64_t spent_ns, samples;
+    int64_t lifetime_ns, renew_at_ns;
+};
+
+struct tick_pace {
+    double cost_ns, load;            /* of a tick; and the processors that the target keeps busy */
+    int64_t spent_ns, target_cpu_ns; /* since the last tick */
+    int64_t last_ns, next_ns;
+};
+
+/* What was copied from a halted thread, to be unwound when it runs again. */
+struct capture {
+    struct sampled_thread *thread; /* or NULL */
+    struct user_regs_struct regs;
+    int64_t cpu_ns;
+    size_t stack_size;
+    char stack[STACK_COPY_BYTES];
+};
+
+struct sampler {
+    struct engine engine;
+    pid_t pid;
+    struct engine_listener listener;
+
+    pthread_mutex_t lock;
+    pthread_cond_t all_released;
+    pthread_t worker;
+    bool has_worker, on;
+    int64_t quit_ns; /* since when the worker is to end; or 0 */
+    int epoll_fd, wake_fd;
+
+    struct options options; /* a shallow copy: its pointers are not followed */
+    struct family family;
+    struct samples *samples;
+    struct perf *perf; /* or NULL */
+    struct halts halts;
+    struct capture capture;
+    bool missed_kernel, missed_samples, missed_threads; /* since the last harvest */
+
+    unsigned short random[3];
+    struct clock_pace clocks;
+    struct tick_pace ticks;
+    int64_t scan_at_ns, charged_cpu_ns;
+};
+
+/* worker.c */
+void *worker_run(void *sampler);
+/* Starts and stops the sampling of the family as it is. Both need the lock. */
+void worker_start_sampling(struct sampler *s);
+void worker_stop_sampling(struct sampler *s);
+void worker_scan(struct sampler *s);
+void worker_drain(void *sampler);
+void sampler_record(struct sampler *s, const struct sampled_thread *t, const struct stack *stack,
+                    const struct sample_cost *cost);
+
+/* tick.c */
+void tick_prepare(struct sampler *s);
+/* Samples every thread that the kernel's clocks do not. */
+void tick_run(struct sampler *s, int64_t elapsed_ns);
+
+/* estimate.c */
+/* Instructions that a nanosecond of a thread's time outside the kernel is taken to stand for. */
+enum { ESTIMATED_INSTRUCTIONS_PER_NS = 4 };
+uint32_t estimate_events(const struct options *options);
+unsigned estimate_window_steps(const struct options *options);
+/* Steps a window of a halted thread, and records its events as those of cpu_ns. Returns what
+ * step_window_run() does. */
+int estimate_by_stepping(struct sampler *s, struct sampled_thread *t, int64_t cpu_ns);
+
+#endif

@@ -1,0 +1,270 @@
+/* worker.c - when each chore is done, so that together they stay within the budget. */
+#include "agent/tracer/sample/sampler.h"
+
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+
+#include "common/clock.h"
+
+/* Shares of the budget. What is left covers the costs that cannot be measured from here: the
+ * target's colder caches, and its clocks being stopped and started as it is scheduled. */
+#define SAMPLES_SHARE 0.6
+#define SCANS_SHARE 0.08
+#define RENEWALS_SHARE 0.04
+
+#define KERNEL_SAMPLE_COST_NS 10000 /* the interrupt and the copy, in a virtual machine */
+#define FIRST_SAMPLE_COST_NS 6000
+#define FIRST_TICK_COST_NS 80000
+#define STEP_COST_NS 25000.0
+#define MIN_PERIOD_NS 200000
+#define MIN_LOAD 0.25 /* an idle target is still looked at, as if it were this busy */
+#define FIRST_LIFETIME_NS (2 * NS_PER_SECOND)
+#define MAX_LIFETIME_NS (60 * NS_PER_SECOND)
+#define MIN_HALT_POLL_NS 20000
+#define MAX_HALT_POLL_NS (2 * NS_PER_MS)
+#define TRANSFER_PATIENCE_NS (2 * NS_PER_SECOND)
+#define STUCK_PATIENCE_NS (4 * NS_PER_SECOND)
+
+static int64_t larger(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
+static int64_t smaller(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+/* The worker's processor time since the last call. */
+static int64_t take_spent_ns(struct sampler *s)
+{
+    int64_t before = s->charged_cpu_ns;
+    s->charged_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    return s->charged_cpu_ns - before;
+}
+
+/* The time after which a chore of that cost may be repeated. */
+static int64_t affordable_ns(const struct sampler *s, double cost_ns, double share)
+{
+    return (int64_t)(cost_ns / (s->options.sample_budget * share));
+}
+
+static double samples_share(const struct sampler *s)
+{
+    return s->perf && s->options.wall ? SAMPLES_SHARE / 2 : SAMPLES_SHARE;
+}
+
+static bool needs_ticks(const struct sampler *s)
+{
+    return s->on && (!s->perf || s->options.wall);
+}
+
+void sampler_record(struct sampler *s, const struct sampled_thread *t, const struct stack *stack,
+                    const struct sample_cost *cost)
+{
+    struct sample_owner owner = { t->process->pid, s->options.separate_threads ? t->tid : 0,
+                                  t->process->command };
+    samples_add(s->samples, owner, stack, cost);
+}
+
+static void on_clock_sample(void *context, struct sampled_thread *t, int64_t cpu_ns)
+{
+    struct sampler *s = context;
+    s->clocks.samples++;
+    s->missed_kernel |= !perf_sees_kernel(s->perf);
+    sampler_record(s, t, &t->stack,
+                   &(struct sample_cost){ .cpu_ns = cpu_ns, .samples = !s->options.wall });
+}
+
+void worker_drain(void *sampler)
+{
+    struct sampler *s = sampler;
+    if (s->perf) {
+        perf_drain(s->perf);
+        s->missed_samples |= perf_take_overflow(s->perf);
+    }
+}
+
+void worker_scan(struct sampler *s)
+{
+    family_scan(&s->family, worker_drain, s);
+}
+
+static void close_clocks(struct sampler *s)
+{
+    worker_drain(s);
+    perf_free(s->perf);
+    s->perf = NULL;
+    s->family.hears_of_mappings = false;
+}
+
+/* The period is drawn at random, so that no periodic program keeps step with it. */
+static void set_clocks(struct sampler *s)
+{
+    struct clock_pace *pace = &s->clocks;
+    double cost_ns = (double)(KERNEL_SAMPLE_COST_NS + pace->sample_cost_ns);
+    int64_t period_ns = larger(affordable_ns(s, cost_ns, samples_share(s)), MIN_PERIOD_NS);
+    if (perf_set_period(s->perf, (int64_t)((double)period_ns * (0.9 + 0.2 * erand48(s->random)))))
+        s->family.hears_of_mappings = true;
+    else
+        close_clocks(s);
+    pace->spent_ns = pace->samples = 0;
+    pace->renew_at_ns = clock_ns(CLOCK_MONOTONIC) + pace->lifetime_ns;
+}
+
+/* The clocks that new threads have inherited cannot be given another period, only replaced. */
+static void renew_clocks(struct sampler *s)
+{
+    struct clock_pace *pace = &s->clocks;
+    worker_scan(s);
+    if (pace->samples >= 100)
+        pace->sample_cost_ns = (pace->sample_cost_ns + 3 * pace->spent_ns / pace->samples) / 4;
+    pace->lifetime_ns = smaller(3 * pace->lifetime_ns, MAX_LIFETIME_NS);
+    set_clocks(s);
+    if (!s->perf)
+        tick_prepare(s);
+    pace->renew_at_ns += affordable_ns(s, (double)take_spent_ns(s), RENEWALS_SHARE);
+}
+
+void worker_start_sampling(struct sampler *s)
+{
+    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    s->clocks = (struct clock_pace){ .sample_cost_ns = FIRST_SAMPLE_COST_NS,
+                                     .lifetime_ns = FIRST_LIFETIME_NS };
+    s->ticks = (struct tick_pace){ FIRST_TICK_COST_NS, 1, .last_ns = now_ns, .next_ns = now_ns };
+    if (s->options.engine == ENGINE_STEP)
+        s->ticks.cost_ns += STEP_COST_NS * estimate_window_steps(&s->options);
+    s->scan_at_ns = now_ns;
+    family_forget_mappings(&s->family);
+    if (s->options.engine != ENGINE_STEP)
+        s->perf = perf_new(&s->family, on_clock_sample, s);
+    if (s->perf)
+        set_clocks(s);
+    tick_prepare(s);
+    s->on = true;
+}
+
+void worker_stop_sampling(struct sampler *s)
+{
+    close_clocks(s);
+    s->on = false;
+    for (uint32_t row = 0; row < s->family.threads.count; row++)
+        family_thread_at(&s->family, row)->stack.frames.count = 0;
+}
+
+/* Ticks come at random, at a mean distance that the recent ones have shown to be affordable. One
+ * that met a new library or stack is dear, but says little about the next. */
+static void tick(struct sampler *s, int64_t now_ns)
+{
+    struct tick_pace *pace = &s->ticks;
+    int64_t elapsed_ns = larger(now_ns - pace->last_ns, 1);
+    pace->cost_ns +=
+        ((double)smaller(pace->spent_ns, (int64_t)(16 * pace->cost_ns)) - pace->cost_ns) / 8;
+    pace->load += ((double)pace->target_cpu_ns / (double)elapsed_ns - pace->load) / 32;
+    pace->spent_ns = pace->target_cpu_ns = 0;
+    pace->last_ns = now_ns;
+    tick_run(s, elapsed_ns);
+
+    double floor = s->options.wall ? 1 : MIN_LOAD, load = pace->load > floor ? pace->load : floor;
+    int64_t mean_ns =
+        larger(affordable_ns(s, pace->cost_ns / load, samples_share(s)), MIN_PERIOD_NS);
+    pace->next_ns = now_ns + (int64_t)((double)mean_ns * (0.5 + erand48(s->random)));
+}
+
+/* The kernel's clocks tell of new processes by themselves; ticks see only what a scan has found. */
+static void scan(struct sampler *s, int64_t now_ns)
+{
+    worker_scan(s);
+    int64_t cost_ns = take_spent_ns(s), least_ns = needs_ticks(s) ? 20 * NS_PER_MS : NS_PER_SECOND;
+    s->scan_at_ns =
+        now_ns +
+        larger(least_ns, smaller(affordable_ns(s, (double)cost_ns, SCANS_SHARE), MAX_LIFETIME_NS));
+}
+
+static void do_chores(struct sampler *s, bool process_ended)
+{
+    *(needs_ticks(s) ? &s->ticks.spent_ns : &s->clocks.spent_ns) += take_spent_ns(s);
+    if (s->perf) {
+        worker_drain(s);
+        s->clocks.spent_ns += take_spent_ns(s);
+    }
+    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    if (process_ended) /* soon, but once for many */
+        s->scan_at_ns =
+            smaller(s->scan_at_ns, now_ns + 10 * NS_PER_MS * (s->family.processes.count - 1));
+    if (now_ns >= s->scan_at_ns + (s->halts.pending.count ? MAX_HALT_POLL_NS : 0)) /* halts first */
+        scan(s, now_ns);
+    if (s->perf && now_ns >= s->clocks.renew_at_ns)
+        renew_clocks(s);
+    if (needs_ticks(s) && now_ns >= s->ticks.next_ns)
+        tick(s, now_ns);
+}
+
+static int64_t sleep_ns(const struct sampler *s, int64_t halt_poll_ns)
+{
+    if (s->halts.pending.count)
+        return halt_poll_ns;
+    int64_t wake_ns = s->scan_at_ns;
+    if (s->perf)
+        wake_ns = smaller(wake_ns, s->clocks.renew_at_ns);
+    if (needs_ticks(s))
+        wake_ns = smaller(wake_ns, s->ticks.next_ns);
+    return larger(wake_ns - clock_ns(CLOCK_MONOTONIC), 0);
+}
+
+/* Returns whether a process has ended. */
+static bool wait_for_events(const struct sampler *s, int64_t ns)
+{
+    struct timespec timeout = { ns / NS_PER_SECOND, ns % NS_PER_SECOND };
+    if (ppoll(&(struct pollfd){ s->epoll_fd, POLLIN, 0 }, 1, &timeout, NULL) <= 0)
+        return false;
+    struct epoll_event events[64];
+    uint32_t kinds = 0;
+    for (int count = epoll_wait(s->epoll_fd, events, COUNT_OF(events), 0); count-- > 0;)
+        kinds |= events[count].data.u32;
+    if (kinds & WAKE_EVENT)
+        eventfd_read(s->wake_fd, &(eventfd_t){ 0 });
+    return kinds & FAMILY_EVENT;
+}
+
+/* A thread that never stops is released by the kernel when the worker ends. */
+static bool may_quit(struct sampler *s)
+{
+    if (!s->quit_ns)
+        return false;
+    int64_t waited_ns = clock_ns(CLOCK_MONOTONIC) - s->quit_ns;
+    if (waited_ns > TRANSFER_PATIENCE_NS)
+        halts_give_up(&s->halts);
+    return !s->halts.pending.count || waited_ns > STUCK_PATIENCE_NS;
+}
+
+void *worker_run(void *sampler)
+{
+    struct sampler *s = sampler;
+    prctl(PR_SET_TIMERSLACK, 1000);
+    int64_t halt_poll_ns = MIN_HALT_POLL_NS;
+    bool process_ended = false;
+    pthread_mutex_lock(&s->lock);
+    for (uint32_t announced = UINT32_MAX; !may_quit(s);) {
+        bool busy = halts_serve(&s->halts);
+        int64_t last_tick_ns = s->ticks.last_ns;
+        do_chores(s, process_ended);
+        busy |= s->ticks.last_ns != last_tick_ns;
+        halt_poll_ns = busy ? MIN_HALT_POLL_NS : smaller(2 * halt_poll_ns, MAX_HALT_POLL_NS);
+        if (!s->halts.pending.count)
+            pthread_cond_broadcast(&s->all_released);
+
+        bool changed = announced != s->family.processes.count;
+        announced = s->family.processes.count;
+        int64_t ns = s->quit_ns ? halt_poll_ns : sleep_ns(s, halt_poll_ns);
+        pthread_mutex_unlock(&s->lock);
+        if (changed)
+            s->listener.changed(s->listener.context);
+        process_ended = wait_for_events(s, ns);
+        pthread_mutex_lock(&s->lock);
+    }
+    pthread_mutex_unlock(&s->lock);
+    return NULL;
+}
