@@ -1,6 +1,7 @@
-# Tests of the cost model and the step engine.
+# Tests of the cost model, the step engine and the gdb stub.
 $(UNIT)/insn $(UNIT)/simulators: $(call objects,agent/model)
 UNIT_LIBS += -lZydis
+$(UNIT)/gdb_packet: $(BUILD)/obj/agent/tracer/gdb/packet.o
 
 # Writes the random programs of tests/system/differential.bats.
 GENERATOR := $(BUILD)/tests/generate-program
