@@ -191,7 +191,7 @@ static void set_up(void)
 {
     static const int faults[] = { SIGILL, SIGTRAP, SIGFPE, SIGSEGV };
     emit("lea rsp, [rip+stack_top]; mov eax, 158; mov edi, 0x1002; lea rsi, [rip+data]; syscall");
-    for (size_t i = 0; i < COUNT_OF(faults); i++)
+    for (size_t i = 0; i < COUNT_OF(faults) && !for_callgrind(); i++)
         emitf("mov eax, 13; mov edi, %d; lea rsi, [rip+action]; xor edx, edx; mov r10d, 8; syscall",
               faults[i]);
     for (size_t i = 0; i < COUNT_OF(general); i++)

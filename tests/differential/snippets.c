@@ -89,8 +89,8 @@ const struct snippet snippets[] = {
     { 0, STRINGS "repne scasb" },
     { 0, STRINGS "repe cmpsb" },
     { OURS, STRINGS "repne cmpsw" },
-    { 0, STRINGS "movsq; stosb; scasd; cmpsb" },
-    { OURS, STRINGS "lodsd" },
+    { 0, STRINGS "movsq; stosb; scasd" },
+    { OURS, STRINGS "lodsd; cmpsb" },
     { 0, ZEROES "repe cmpsq" },
     { 0, ZEROES "xor eax, eax; repe scasw" },
 

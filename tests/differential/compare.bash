@@ -1,0 +1,67 @@
+# Builds random programs, and lists what a profiler counted in them in a form that diff can compare.
+# shellcheck disable=SC2034 # the variables are for the tests that load this file
+
+# Caches so small that a short program fills them, with lines of two sizes.
+SIMULATION=(--cache-sim=yes --branch-sim=yes --collect-bus=yes '--I1=1024,2,64' '--D1=3072,3,64' '--LL=16384,4,128')
+PLAIN_FILE=(--dump-instr=yes --dump-line=no --compress-pos=no --compress-strings=no --separate-recs=1)
+
+# build_random SEED [callgrind] makes ./random-SEED, far from address 0 if the seed is odd.
+build_random() {
+    local base=$(($1 % 2 ? 0x3210000000 : 0x400000))
+    "$BUILD/tests/generate-program" "$@" >"random-$1.s"
+    gcc -nostdlib -static "-Wl,-Ttext-segment=$(printf %#x "$base")" -o "random-$1" "random-$1.s"
+}
+
+# list_costs FILE prints a Callgrind file as sorted lines: "self ADDRESS COST...",
+# "call SITE CALLEE CALLS COST..." and "jump FROM TO COUNT", without trailing zeroes.
+list_costs() {
+    awk '
+        function add(key, first, from,    i) {
+            for (i = from; i <= NF; i++) sum[key, first + i - from] += $i
+            if (first + NF - from > width[key]) width[key] = first + NF - from
+        }
+        /^(calls|jump|jcnd)=/ { split($1, word, "[=/]"); kind = word[1]; target = $2; next }
+        !/^0x/ { next }
+        kind == "" { add("self " $1, 1, 2) }
+        kind == "calls" { key = "call " $1 " " target; sum[key, 1] += word[2]; add(key, 2, 2) }
+        kind ~ /^j/ { key = "jump " $1 " " target; sum[key, 1] += word[2]; sum[key, 2] += word[3]; width[key] = 2 }
+        { kind = "" }
+        END {
+            for (key in width) {
+                line = key
+                for (i = 1; i <= width[key]; i++) line = line " " sum[key, i] + 0
+                sub(/( 0)+$/, "", line)
+                if (line != key) print line
+            }
+        }' "$1" | sort
+}
+
+# count NAME OPTION... -- PROGRAM leaves the program's output in NAME.out and its costs in NAME.costs.
+count() {
+    livegrind run -q -o "$1.profile" "--callgrind-out-file=$1.callgrind" "${PLAIN_FILE[@]}" "${@:2}" >"$1.out"
+    list_costs "$1.callgrind" >"$1.costs"
+}
+
+# The same under Callgrind, told not to optimise loads and branches away.
+count_with_callgrind() {
+    timeout 60 valgrind -q --tool=callgrind --vex-iropt-level=0 "--callgrind-out-file=$1.callgrind" \
+        "${PLAIN_FILE[@]}" "${@:2}" >"$1.out"
+    list_costs "$1.callgrind" >"$1.costs"
+}
+
+# totals_of FILE prints all that a Callgrind file has counted. Callgrind's own has its last block only here.
+totals_of() {
+    sed -n 's/^summary: //p' "$1" | sed -E 's/( 0)+$//'
+}
+
+# assert_same_costs FILE FILE PROGRAM shows the first differences with their instructions.
+assert_same_costs() {
+    local address
+    [[ -s $1 ]] || fail "$1 is empty"
+    diff "$1" "$2" >difference && return
+    head -n 20 difference
+    for address in $(awk '/^[<>]/ && !seen[$3]++ && ++shown <= 5 { print $3 }' difference); do
+        objdump -d -M intel "--start-address=$address" "--stop-address=$((address + 15))" "$3" | grep -m 1 $'^ *[0-9a-f]*:\t'
+    done
+    fail "$3: $1 (<) and $2 (>) differ"
+}
