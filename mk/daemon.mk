@@ -2,3 +2,21 @@
 HTTP := $(BUILD)/obj/http.a
 HTTP_LIBS := -lmicrohttpd
 $(HTTP): $(call objects,daemon/http)
+
+DAEMON := $(BUILD)/obj/daemon.a
+DAEMON_LIBS := $(HTTP_LIBS) -lgnutls -lnettle -lcurl -lsqlite3 -lsystemd -linih
+DAEMON_MAIN := $(BUILD)/obj/daemon/main.o
+$(DAEMON): $(filter-out $(DAEMON_MAIN),$(call objects,daemon daemon/archive daemon/fleet daemon/store))
+
+$(BUILD)/bin/livegrindd: $(DAEMON_MAIN) $(DAEMON) $(HTTP) $(CORE)
+	$(LINK) $(DAEMON_LIBS) $(CORE_LIBS)
+
+all: $(BUILD)/bin/livegrindd
+
+# A store's migrations, in order, as one C string each.
+$(BUILD)/gen/migrations/%.inc: $(wildcard schema/migrations/*/*.sql)
+	@mkdir -p $(@D)
+	for file in $(sort $(filter schema/migrations/$*/%,$^)); do \
+		sed -e '/^ *--/d' -e 's/[\\"]/\\&/g' -e 's/.*/"&\\n"/' $$file; echo ,; done >$@
+
+$(BUILD)/obj/daemon/store/sqlite.o generated: $(BUILD)/gen/migrations/sqlite.inc

@@ -25,7 +25,6 @@ struct parser {
     struct config *config;
     enum section section;
     int line, section_lines[SECTION_SERVICE + 1];
-    uint32_t seen; /* a bit for each row of keys[] */
     int error_line;
     struct error error;
 };
@@ -134,6 +133,19 @@ static const struct key {
     { SECTION_SERVICE, "options", parse_options, IN_SERVICE(options) },
 };
 
+struct config_origin {
+    char *path;
+    int lines[COUNT_OF(keys)]; /* where each key was set; of a service's, in the latest one */
+};
+
+static int line_of(const struct config *c, const char *section, const char *key)
+{
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (!strcmp(section_names[keys[i].section], section) && !strcmp(keys[i].name, key))
+            return c->origin->lines[i];
+    return 0;
+}
+
 /* Only the first mistake is kept. */
 #define mistake(p, at, ...)                                 \
     do {                                                    \
@@ -165,19 +177,19 @@ static void unknown_key(struct parser *p, const char *name)
 static void set_key(struct parser *p, const struct key *key, const char *value)
 {
     struct error cause;
-    uint32_t bit = 1u << (key - keys);
+    int *line = &p->config->origin->lines[key - keys];
     char *base = p->section == SECTION_SERVICE ? (char *)last_service(p) : (char *)p->config;
     int length = (int)strlen(value);
     int quoted =
         length >= 2 && strchr("\"'", *value) && strchr(value + 1, *value) == value + length - 1;
     char *text = xasprintf("%.*s", length - 2 * quoted, value + quoted);
-    if (p->seen & bit)
-        mistake(p, p->line, "%s is set twice; keep one", key->name);
+    if (*line)
+        mistake(p, p->line, "%s was already set on line %d; keep one", key->name, *line);
     else if (!*text && key->parse != parse_options)
         mistake(p, p->line, "%s has no value", key->name);
     else if (key->parse(p, text, base + key->offset, &cause) < 0)
         mistake(p, p->line, "%s: %s", key->name, cause.message);
-    p->seen |= bit;
+    *line = p->line;
     free(text);
 }
 
@@ -219,7 +231,7 @@ static void begin_service(struct parser *p, const char *name)
     vector_push(&p->config->services, (struct config_service){ .name = xstrdup(name) });
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         if (keys[i].section == SECTION_SERVICE)
-            p->seen &= ~(1u << i);
+            p->config->origin->lines[i] = 0;
 }
 
 static void begin_section(struct parser *p, const char *heading)
@@ -274,7 +286,8 @@ static void check_hub(struct parser *p)
         mistake(p, line, "[hub] needs both cert-file and key-file, or neither");
     if (c->hub.listen && !c->hub.cert_file && address_parse(c->hub.listen, &address, NULL) == 0 &&
         !address_is_loopback(&address))
-        mistake(p, line, "[hub] listens on %s, beyond loopback, so it needs cert-file and key-file",
+        mistake(p, line_of(c, "hub", "listen"),
+                "[hub] listens on %s, beyond loopback, so it needs cert-file and key-file",
                 c->hub.listen);
 }
 
@@ -329,6 +342,8 @@ int config_load(const char *path, struct config **out, struct error *err)
     if (!p.file && errno != ENOENT)
         return error_set(err, errno, "cannot read %s: %m", path);
     p.config = xcalloc(1, sizeof *p.config);
+    p.config->origin = xcalloc(1, sizeof *p.config->origin);
+    p.config->origin->path = xstrdup(path);
     int rc = p.file ? parse_file(&p, err) : 0;
     if (p.file)
         fclose(p.file);
@@ -339,6 +354,11 @@ int config_load(const char *path, struct config **out, struct error *err)
     fill_defaults(p.config, path);
     *out = p.config;
     return 0;
+}
+
+int config_blame(const struct config *c, const char *section, const char *key, struct error *err)
+{
+    return error_prefix(err, "%s:%d: %s", c->origin->path, line_of(c, section, key), key);
 }
 
 static void free_texts(void *base, bool of_service)
@@ -359,5 +379,7 @@ void config_free(struct config *c)
     }
     vector_free(&c->services);
     free_texts(c, false);
+    free(c->origin->path);
+    free(c->origin);
     free(c);
 }

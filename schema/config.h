@@ -32,11 +32,14 @@ struct config {
         char *token_file;        /* default: `tokens` beside the configuration */
         int64_t silent_after_ns; /* default: 5 minutes */
     } hub;
+    struct config_origin *origin;
 };
 
 /* A missing file gives the defaults. A mistake is reported as "FILE:LINE: cause". The files that
  * it names are not opened. The caller owns *out. */
 int config_load(const char *path, struct config **out, struct error *err);
+/* Puts "FILE:LINE: key" in front of an error that a key's value led to. Returns -err->code. */
+int config_blame(const struct config *c, const char *section, const char *key, struct error *err);
 /* Accepts NULL. */
 void config_free(struct config *c);
 

@@ -11,6 +11,7 @@
 /* A guarded peer has this long for a message, and a second more for each megabyte of body. */
 #define MESSAGE_TIMEOUT_MS 5000
 #define MAX_OPEN_REQUESTS 256
+#define MAX_HELD_BYTES (2 * (size_t)FRAME_MAX_BODY)
 #define MAX_UNREAD_BYTES (64u << 20)
 
 struct call {
@@ -27,6 +28,8 @@ struct connection {
     void *context;
     struct frame_decoder decoder;
     uint64_t message_start_ms;
+    size_t message_size; /* so far */
+    size_t *held, own_held;
     VECTOR(struct call) calls;
     int64_t last_id;
     unsigned references;
@@ -52,6 +55,7 @@ static void on_timer_closed(uv_handle_t *handle)
     struct error err;
     error_format(&err, ECONNRESET, "the connection closed before the answer came");
     frame_decoder_free(&c->decoder);
+    *c->held -= c->message_size;
     for (size_t i = 0; i < c->calls.count; i++)
         c->calls.items[i].callback(c->calls.items[i].context, &err, NULL, NULL);
     if (c->handlers->on_close)
@@ -158,17 +162,20 @@ static void receive(struct connection *c, cJSON *message, struct buffer body)
 {
     struct error err;
     const char *method = json_get_string(message, "method", NULL);
+    size_t size = c->message_size;
+    c->message_size = 0;
     if (check_message(c, message, &err) < 0) {
         refuse(c, &err);
     } else if (!method) {
         receive_response(c, message, &body);
     } else {
         struct request *request = xcalloc(1, sizeof *request);
-        *request = (struct request){ method, json_get(message, "params"), body, c, message };
+        *request = (struct request){ method, json_get(message, "params"), body, c, message, size };
         c->references++;
         c->handlers->on_request(c->context, request);
         return;
     }
+    *c->held -= size;
     cJSON_Delete(message);
     buffer_free(&body);
 }
@@ -211,6 +218,12 @@ static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *bytes)
         if (frame_decoder_idle(&c->decoder))
             c->message_start_ms = uv_now(stream->loop);
         used = frame_decode(&c->decoder, bytes->base + at, size - at, &message, &body, &err);
+        if (used > 0) {
+            c->message_size += used;
+            *c->held += used;
+        }
+        if (used > 0 && !message && *c->held > MAX_HELD_BYTES)
+            used = error_set(&err, EAGAIN, "too much is being sent at once; try again");
         if (used < 0)
             refuse(c, &err);
         else if (message)
@@ -227,6 +240,7 @@ struct connection *connection_open(uv_loop_t *loop, int fd,
     c->handlers = handlers;
     c->context = context;
     c->references = 1;
+    c->held = &c->own_held;
     c->decoder.max_message = handlers->guarded ? FRAME_MAX_REQUEST : FRAME_MAX_MESSAGE;
     uv_pipe_init(loop, &c->pipe, 0);
     uv_timer_init(loop, &c->timer);
@@ -235,6 +249,11 @@ struct connection *connection_open(uv_loop_t *loop, int fd,
         uv_read_start((uv_stream_t *)&c->pipe, on_allocate, on_read) < 0)
         close_now(c);
     return c;
+}
+
+void connection_account(struct connection *c, size_t *held)
+{
+    c->held = held;
 }
 
 void connection_call(struct connection *c, const char *method, cJSON *params,
@@ -256,6 +275,7 @@ static void request_end(struct request *request, cJSON *response, const struct b
     } else {
         cJSON_Delete(response);
     }
+    *request->connection->held -= request->size;
     release(request->connection);
     cJSON_Delete(request->message);
     buffer_free(&request->body);

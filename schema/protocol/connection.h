@@ -19,6 +19,7 @@ struct request {
     /* Private. */
     struct connection *connection;
     cJSON *message;
+    size_t size;
 };
 
 struct connection_handlers {
@@ -33,6 +34,10 @@ struct connection_handlers {
 /* Takes fd, a connected socket such as launch_connect() gives. handlers must outlive it. */
 struct connection *connection_open(uv_loop_t *loop, int fd,
                                    const struct connection_handlers *handlers, void *context);
+/* Counts the bytes of the peer's unanswered requests in *held, which connections may share and
+ * which must outlive their requests. A peer that takes it past twice the largest body is dropped.
+ */
+void connection_account(struct connection *c, size_t *held);
 /* Sends what is queued, for a second at most, and closes. May be called more than once. */
 void connection_close(struct connection *c);
 

@@ -5,14 +5,33 @@
 #include <sys/stat.h>
 
 #include "schema/formats/formats.h"
+#include "schema/protocol/filter.h"
 #include "schema/protocol/spool.h"
+
+int profile_reference(cJSON *params, const char *reference, struct error *err)
+{
+    json_add_string(params, "profile", reference);
+    if (!strchr(reference, '='))
+        return 0;
+    struct filter filter = { 0 };
+    int rc = filter_parse(&filter, reference, err);
+    char *text = filter_text(&filter);
+    json_add_string(params, "filter", text);
+    free(text);
+    filter_free(&filter);
+    return rc;
+}
 
 int profile_fetch(struct client *c, const char *reference, struct profile **out, struct error *err)
 {
     struct buffer body = { 0 };
     cJSON *params = cJSON_CreateObject();
-    json_add_string(params, "profile", reference);
-    int rc = client_exchange(c, "profile.get", params, NULL, NULL, &body, err);
+    int rc = profile_reference(params, reference, err);
+    if (rc < 0) {
+        cJSON_Delete(params);
+        return rc;
+    }
+    rc = client_exchange(c, "profile.get", params, NULL, NULL, &body, err);
     if (rc == 0)
         rc = profile_decode(body.data, body.size, out, err);
     buffer_free(&body);

@@ -14,6 +14,9 @@ int profile_open_with(const char *argument, const char *hub, enum import_detail 
                       struct profile **out, struct error *err);
 /* The same over an open client, and never from a file. */
 int profile_fetch(struct client *c, const char *reference, struct profile **out, struct error *err);
+/* Adds a reference to the parameters of a call. The times in a selector are worked out here, where
+ * the user's time zone is known. */
+int profile_reference(cJSON *params, const char *reference, struct error *err);
 
 /* Gives p a new id, in p->meta.id, and stores it with this machine's daemon. */
 int profile_store(struct profile *p, struct error *err);

@@ -1,0 +1,21 @@
+/* keeper.h - the store's housekeeping: the spool, the roster, and retention.
+ *
+ * As profiles age they are summed by hour, then by day, and at last deleted; a store over its size
+ * takes the same steps early, oldest first. Only profiles that no filter could tell apart are
+ * summed. What is pinned, or has yet to reach the hub, is never touched. */
+#ifndef DAEMON_ARCHIVE_KEEPER_H
+#define DAEMON_ARCHIVE_KEEPER_H
+
+#include "daemon/archive/archive.h"
+
+struct keeper {
+    struct archive *archive;
+    struct error last_retention;
+};
+
+/* A worker's chore, on a struct keeper. */
+int64_t keeper_turn(void *keeper);
+/* Applies the configured retention as if it were now_ns. */
+int retention_apply(struct archive *a, int64_t now_ns, struct error *err);
+
+#endif

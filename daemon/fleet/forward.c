@@ -1,0 +1,217 @@
+#include "daemon/fleet/forward.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "common/clock.h"
+#include "common/fault.h"
+#include "common/file.h"
+#include "daemon/fleet/remote.h"
+#include "daemon/log.h"
+#include "daemon/worker.h"
+#include "schema/protocol/tokens.h"
+
+#define PATIENCE_SECONDS 30
+#define ROWS_AT_ONCE 100
+#define MAX_TOKEN_FILE 4096
+#define MAX_CA_FILE (16 << 20)
+#define FIRST_RETRY_NS (NS_PER_SECOND / 4)
+#define LAST_RETRY_NS (60 * NS_PER_SECOND)
+#define LONGEST_HEARTBEAT_NS (3600 * NS_PER_SECOND)
+#define REFUSED_RETRY_NS (600 * NS_PER_SECOND)
+
+/* Times are of CLOCK_MONOTONIC. */
+struct forwarder {
+    struct archive *archive;
+    const struct config *config; /* of the last turn */
+    struct fetcher *fetcher;
+    struct fetch_request hub;
+    int64_t heartbeat_due_ns, retry_due_ns, failing_since_ns;
+    cJSON *refused; /* ids that the hub would not take, which must not hold up the rest */
+    int64_t refused_until_ns;
+    struct error last;
+};
+
+struct forwarder *forwarder_new(struct archive *a)
+{
+    struct forwarder *f = xcalloc(1, sizeof *f);
+    f->archive = a;
+    return f;
+}
+
+void forwarder_free(struct forwarder *f)
+{
+    cJSON_Delete(f->refused);
+    free(f);
+}
+
+/* Read for every turn, so that a token can be changed without a reload. */
+static int read_token(const struct config *config, char **token, struct error *err)
+{
+    struct buffer text = { 0 };
+    int rc = file_read(config->forward.token_file, MAX_TOKEN_FILE, &text, err);
+    *token = token_trim(text.data ?: "");
+    buffer_free(&text);
+    if (rc == 0 && !**token)
+        return error_set(err, EINVAL,
+                         "%s is empty; put in it what 'livegrind token NAME --scope write' prints "
+                         "on the hub",
+                         config->forward.token_file);
+    return rc;
+}
+
+int forward_check(const struct config *config, struct error *err)
+{
+    if (!config->forward.url)
+        return 0;
+    char *token;
+    struct buffer certificates = { 0 };
+    int rc = read_token(config, &token, err);
+    if (rc < 0)
+        config_blame(config, "forward", "token-file", err);
+    else if (config->forward.ca_file &&
+             (rc = file_read(config->forward.ca_file, MAX_CA_FILE, &certificates, err)) < 0)
+        config_blame(config, "forward", "ca-file", err);
+    buffer_free(&certificates);
+    free(token);
+    return rc;
+}
+
+static int call_hub(struct forwarder *f, const char *method, const struct buffer *body,
+                    cJSON **result, struct error *err)
+{
+    struct fetch_request request = f->hub;
+    struct buffer unused = { 0 };
+    request.body = body;
+    int rc = remote_call(f->fetcher, &request, method, result, &unused, err);
+    buffer_free(&unused);
+    return rc;
+}
+
+/* The hub says when it wants the next. */
+static int send_heartbeat(struct forwarder *f, struct error *err)
+{
+    cJSON *params = cJSON_CreateObject(), *result;
+    json_add_string(params, "host", f->config->host);
+    char *text = cJSON_PrintUnformatted(params);
+    int rc =
+        call_hub(f, "hosts.heartbeat", &(struct buffer){ text, strlen(text), 0 }, &result, err);
+    int64_t interval_ns = json_get_int(result, "interval_ns", LAST_RETRY_NS);
+    if (rc == 0)
+        f->heartbeat_due_ns =
+            clock_ns(CLOCK_MONOTONIC) + MIN(MAX(interval_ns, FIRST_RETRY_NS), LONGEST_HEARTBEAT_NS);
+    cJSON_Delete(result);
+    cJSON_Delete(params);
+    free(text);
+    return rc;
+}
+
+static int send_profile(struct forwarder *f, const cJSON *row, struct error *err)
+{
+    struct store *store = f->archive->store;
+    const char *id = json_get_string(row, "id", "");
+    struct buffer body = { 0 };
+    cJSON *only = cJSON_CreateArray(), *result = NULL;
+    cJSON_AddItemReferenceToArray(only, (cJSON *)row);
+    int rc = archive_body(f->archive, only, &body, err);
+    if (rc == 0)
+        rc = call_hub(f, "profile.put", &body, &result, err);
+    if (rc == 0 && strcmp(json_get_string(result, "id", ""), id) != 0)
+        rc = error_set(err, EPROTO, "the hub did not acknowledge profile %s", id);
+    if (rc == 0) {
+        fault_point("forward-after-upload");
+        rc = store->mark(store, only, "forwarded", true, err);
+    } else if (rc == -EBADMSG || rc == -EFBIG) {
+        log_line("the hub refused profile %s, which stays here: %s", id, err->message);
+        cJSON_AddTrueToObject(f->refused, id);
+        rc = 0;
+    }
+    cJSON_Delete(result);
+    cJSON_Delete(only);
+    buffer_free(&body);
+    return rc;
+}
+
+/* Returns 1 if more may be waiting, 0 if not, or -errno. */
+static int send_oldest(struct forwarder *f, struct error *err)
+{
+    struct store *store = f->archive->store;
+    struct store_query query = { .owner = OWNER_ANY,
+                                 .unforwarded = true,
+                                 .order = ORDER_OLDEST,
+                                 .limit = ROWS_AT_ONCE + cJSON_GetArraySize(f->refused) };
+    cJSON *rows;
+    int rc = store->list(store, &query, &rows, err);
+    if (rc < 0)
+        return rc;
+    for (const cJSON *row = rows->child; row && rc == 0; row = row->next)
+        if (!json_get(f->refused, json_get_string(row, "id", "")))
+            rc = archive_check_running(f->archive, err) ?: send_profile(f, row, err);
+    if (rows->child)
+        worker_wake(f->archive->keeper, NS_PER_SECOND); /* retention may take them now */
+    bool more = cJSON_GetArraySize(rows) == query.limit;
+    cJSON_Delete(rows);
+    return rc < 0 ? rc : more;
+}
+
+/* The connection is not kept between turns: a hub serves far more hosts than connections. */
+static int visit_hub(struct forwarder *f, struct error *err)
+{
+    char *token;
+    int rc = read_token(f->config, &token, err);
+    f->fetcher = fetcher_new();
+    f->hub = (struct fetch_request){ .url = f->config->forward.url,
+                                     .token = token,
+                                     .ca_file = f->config->forward.ca_file,
+                                     .patience_seconds = PATIENCE_SECONDS,
+                                     .cancel = &f->archive->stopping };
+    if (rc == 0 && clock_ns(CLOCK_MONOTONIC) >= f->heartbeat_due_ns)
+        rc = send_heartbeat(f, err);
+    if (rc == 0)
+        rc = send_oldest(f, err);
+    fetcher_free(f->fetcher);
+    free(token);
+    return rc;
+}
+
+/* Waits a quarter as long as the trouble has lasted, give or take, so a short outage is made up for
+ * at once, and a fleet does not come back in step after a long one. */
+static int64_t plan_retry(struct forwarder *f, int64_t now_ns)
+{
+    f->failing_since_ns = f->failing_since_ns ?: now_ns;
+    int64_t wait_ns = MIN(MAX((now_ns - f->failing_since_ns) / 4, FIRST_RETRY_NS), LAST_RETRY_NS);
+    wait_ns = wait_ns / 100 * (50 + arc4random_uniform(100));
+    f->retry_due_ns = now_ns + wait_ns;
+    return wait_ns;
+}
+
+int64_t forwarder_turn(void *forwarder)
+{
+    struct forwarder *f = forwarder;
+    const struct config *config = f->archive->config;
+    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    if (config != f->config) {
+        f->config = config;
+        f->heartbeat_due_ns = f->retry_due_ns = f->failing_since_ns = f->refused_until_ns = 0;
+    }
+    if (!config->forward.url)
+        return LONGEST_HEARTBEAT_NS;
+    if (now_ns < f->retry_due_ns)
+        return f->retry_due_ns - now_ns;
+    if (now_ns >= f->refused_until_ns) {
+        cJSON_Delete(f->refused);
+        f->refused = cJSON_CreateObject();
+        f->refused_until_ns = now_ns + REFUSED_RETRY_NS;
+    }
+
+    struct error err;
+    int rc = visit_hub(f, &err);
+    if (!f->archive->stopping)
+        log_outcome("forwarding", rc < 0 ? &err : NULL, &f->last);
+    now_ns = clock_ns(CLOCK_MONOTONIC);
+    if (rc < 0)
+        return plan_retry(f, now_ns);
+    f->failing_since_ns = 0;
+    return rc > 0 ? 0 : f->heartbeat_due_ns - now_ns;
+}

@@ -1,0 +1,26 @@
+/* local.h - the daemon's Unix socket: who is calling, and which part answers.
+ *
+ * The loop's thread only routes. Whatever opens the store runs in libuv's pool, of which each user
+ * gets a bounded share, so that no user's work or flood holds up another's. */
+#ifndef DAEMON_LOCAL_H
+#define DAEMON_LOCAL_H
+
+#include "daemon/archive/archive.h"
+
+struct local;
+
+/* Serves a listening socket, which stays the caller's. on_shutdown is called, before the answer is
+ * sent, when someone who may has asked for that. */
+struct local *local_open(uv_loop_t *loop, int listener, const char *state_folder,
+                         struct archive *archive, void (*on_shutdown)(void *context),
+                         void *context);
+/* Members of this group see everything; (gid_t)-1 for none. */
+void local_set_group(struct local *l, gid_t group);
+/* For how long there has been no connection, request or target. */
+uint64_t local_idle_ms(struct local *l);
+/* Stops accepting, lets the running requests finish, and closes every connection. */
+void local_close(struct local *l);
+/* Call once the loop has run out. */
+void local_free(struct local *l);
+
+#endif

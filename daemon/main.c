@@ -1,0 +1,140 @@
+/* main.c - livegrindd: keeps the profiles, passes commands to agents, and may be a fleet's hub. */
+#include <signal.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/flags.h"
+#include "daemon/fleet/relay.h"
+#include "daemon/serve.h"
+
+#define POOL_THREADS "16"
+
+struct settings {
+    bool system, user, check, help, version, on_demand;
+    const char *config, *relay;
+};
+
+#define SETTING(name, value, help, parse, field, ...) \
+    FLAG(name, value, help, parse, struct settings, field, __VA_ARGS__)
+
+static const struct flag flags[] = {
+    SETTING("system", NULL, "use /etc, /run, /var/lib and /var/spool", flag_bool, system),
+    SETTING("user", NULL, "use the user's XDG folders (the default)", flag_bool, user),
+    SETTING("config", "FILE", "read this instead of livegrind.conf", flag_text, config,
+            .letter = 'c'),
+    SETTING("check", NULL, "check the configuration, and exit", flag_bool, check),
+    SETTING("version", NULL, "print the version", flag_bool, version),
+    SETTING("help", NULL, "print this", flag_bool, help, .letter = 'h'),
+    /* How `livegrind` starts it. */
+    SETTING("on-demand", NULL, NULL, flag_bool, on_demand),
+    SETTING("relay", "URL", NULL, flag_text, relay),
+    { 0 },
+};
+
+static int print_help(void)
+{
+    puts("Usage: livegrindd [OPTIONS]\n"
+         "       livegrindd --check [FILE]\n\n"
+         "Keeps livegrind's profiles, and passes commands to its agents. With LIVEGRIND_HOME=DIR,\n"
+         "its socket, database, spool and livegrind.conf are in DIR. SIGHUP reloads.\n");
+    for (const struct flag *flag = flags; flag->name; flag++)
+        if (flag->help)
+            printf("  --%-7s %-5s %s\n", flag->name, flag->value ?: "", flag->help);
+    return 0;
+}
+
+static int find_paths(const struct settings *s, struct paths *paths, struct error *err)
+{
+    enum paths_scope scope = paths_default_scope();
+    /* An administrator who checks the configuration means the system's, also before its first
+     * start; but nobody becomes the system's daemon unasked. */
+    if (scope != PATHS_HOME)
+        scope = s->check && (scope == PATHS_SYSTEM ||
+                             (geteuid() == 0 && access("/etc/livegrind", F_OK) == 0))
+                    ? PATHS_SYSTEM
+                    : PATHS_USER;
+    if (s->system || (s->user && scope != PATHS_HOME))
+        scope = s->system ? PATHS_SYSTEM : PATHS_USER;
+    int rc = paths_find(paths, scope, err);
+    if (rc == 0 && s->config && !realpath(s->config, paths->config))
+        return error_set(err, errno, "cannot read %s: %m", s->config);
+    return rc;
+}
+
+static int check(const struct paths *paths, struct error *err)
+{
+    struct config *config;
+    int rc = serve_load_config(paths->config, &config, err);
+    if (rc < 0)
+        return rc;
+    printf("%s: %s\n", paths->config,
+           access(paths->config, F_OK) == 0 ? "ok" : "there is none, so the defaults apply");
+    config_free(config);
+    return 0;
+}
+
+/* The command that started us waits for the half that leaves here, and so has no child left. */
+static int leave_parent(struct error *err)
+{
+    pid_t child = fork();
+    if (child > 0)
+        _exit(0);
+    if (child < 0 || chdir("/") < 0)
+        return error_set(err, errno, "cannot start: %m");
+    return 0;
+}
+
+static void prepare_process(void)
+{
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    umask(022);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN); /* a write past the limit then fails like any other */
+    setenv("UV_THREADPOOL_SIZE", POOL_THREADS, true);
+}
+
+static int run(struct settings *s, const word_list *operands, struct error *err)
+{
+    static struct paths paths;
+    if (s->help)
+        return print_help();
+    if (s->version)
+        return puts("livegrindd " LIVEGRIND_VERSION) < 0 ? error_set(err, EIO, "%m") : 0;
+    if (operands->count > (size_t)s->check)
+        return error_set(err, ERROR_USAGE, "unexpected argument '%s'; see 'livegrindd --help'",
+                         operands->items[s->check]);
+    if (operands->count)
+        s->config = operands->items[0];
+    prepare_process();
+    if (s->relay)
+        return relay_serve(s->relay, STDIN_FILENO);
+    int rc = find_paths(s, &paths, err);
+    if (rc < 0 || s->check)
+        return rc < 0 ? rc : check(&paths, err);
+    if (s->on_demand && (rc = leave_parent(err)) < 0)
+        return rc;
+    return serve(&paths, s->on_demand, err);
+}
+
+int main(int argc, char **argv)
+{
+    (void)argc;
+    static const struct flag_group groups[] = { { .flags = flags }, { 0 } };
+    struct settings settings = { 0 };
+    word_list operands = { 0 };
+    struct error err;
+    int rc = flags_parse(groups, &settings, argv + 1, false, &operands, &err);
+    if (rc == 0)
+        rc = run(&settings, &operands, &err);
+    vector_free(&operands);
+    if (rc < 0)
+        fprintf(stderr, "%s: %s\n", settings.on_demand ? "cannot start the daemon" : "livegrindd",
+                err.message);
+    return rc == -ERROR_USAGE ? 2 : rc < 0;
+}

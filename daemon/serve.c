@@ -1,0 +1,291 @@
+#include "daemon/serve.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <malloc.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
+
+#include "common/units.h"
+#include "daemon/archive/keeper.h"
+#include "daemon/fleet/forward.h"
+#include "daemon/fleet/hub.h"
+#include "daemon/instance.h"
+#include "daemon/local.h"
+#include "daemon/log.h"
+#include "daemon/worker.h"
+
+#define TICK_MS 1000
+#define FAREWELL_MS 50
+#define MAX_LOG_BYTES (4 << 20)
+
+struct daemon {
+    const struct paths *paths;
+    bool on_demand;
+    struct instance instance;
+    VECTOR(struct config *) configs; /* all that were ever in force: threads may still read them */
+    struct archive *archive;
+    struct keeper keeper;
+    struct forwarder *forwarder;
+    struct hub *hub;
+    struct local *local;
+    gid_t group;
+
+    uv_loop_t loop;
+    uv_signal_t signals[3];
+    uv_timer_t tick, watchdog, farewell;
+    uv_work_t reload;
+    bool reloading, reload_again, stopping;
+};
+
+int serve_load_config(const char *path, struct config **out, struct error *err)
+{
+    struct config *config;
+    int rc = config_load(path, &config, err);
+    if (rc < 0)
+        return rc;
+    if ((rc = forward_check(config, err)) < 0 || (rc = hub_check(config, err)) < 0) {
+        config_free(config);
+        return rc;
+    }
+    *out = config;
+    return 0;
+}
+
+static gid_t find_group(void)
+{
+    const struct group *group = getgrnam("livegrind");
+    return group ? group->gr_gid : (gid_t)-1;
+}
+
+/* A hub that cannot start as newly configured is started again as it was. */
+static int apply_config(struct daemon *d, struct config *config, struct error *err)
+{
+    const struct config *old = d->archive->config;
+    if (strcmp(old->hub.store ?: "", config->hub.store ?: "") != 0)
+        return error_set(err, EINVAL, "a change of store needs a restart");
+    hub_stop(d->hub);
+    int rc = hub_start(d->archive, config, &d->hub, err);
+    if (rc < 0) {
+        struct error cause;
+        if (hub_start(d->archive, old, &d->hub, &cause) < 0)
+            log_line("the hub is down: %s", cause.message);
+        return rc;
+    }
+    vector_push(&d->configs, config);
+    d->archive->config = config;
+    worker_wake(d->archive->keeper, 0);
+    worker_wake(d->archive->forwarder, 0);
+    return 0;
+}
+
+/* In the pool: it reads files, may resolve a name, and waits for the hub's requests. */
+static void reload(uv_work_t *work)
+{
+    struct daemon *d = work->data;
+    struct config *config = NULL;
+    struct error err;
+    d->group = find_group();
+    if (serve_load_config(d->paths->config, &config, &err) < 0 ||
+        apply_config(d, config, &err) < 0) {
+        log_line("reload failed, so the old configuration stays: %s", err.message);
+        config_free(config);
+        return;
+    }
+    log_line("reloaded %s", d->paths->config);
+}
+
+static void start_reload(struct daemon *d);
+
+static void on_reloaded(uv_work_t *work, int status)
+{
+    (void)status;
+    struct daemon *d = work->data;
+    d->reloading = false;
+    local_set_group(d->local, d->group);
+    if (d->stopping)
+        return;
+    sd_notify(false, "READY=1");
+    if (d->reload_again)
+        start_reload(d);
+}
+
+static void start_reload(struct daemon *d)
+{
+    d->reload_again = d->reloading;
+    if (d->reloading)
+        return;
+    d->reloading = true;
+    sd_notifyf(false, "RELOADING=1\nMONOTONIC_USEC=%lu", uv_hrtime() / 1000);
+    d->reload.data = d;
+    uv_queue_work(&d->loop, &d->reload, reload, on_reloaded);
+}
+
+/* The loop runs out once the requests under way have been answered. */
+static void stop(uv_timer_t *timer)
+{
+    struct daemon *d = timer->data;
+    if (d->stopping)
+        return;
+    d->stopping = d->archive->stopping = true;
+    sd_notify(false, "STOPPING=1");
+    instance_unlink(&d->instance);
+    uv_timer_stop(&d->tick);
+    local_close(d->local);
+}
+
+static void request_stop(void *context)
+{
+    struct daemon *d = context;
+    uv_timer_start(&d->farewell, stop, 0, 0);
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+    struct daemon *d = handle->data;
+    if (number != SIGHUP)
+        request_stop(d);
+    else if (!d->stopping)
+        start_reload(d);
+}
+
+/* Someone may have found the socket just before it was hidden. */
+static void on_farewell(uv_timer_t *timer)
+{
+    struct daemon *d = timer->data;
+    if (local_idle_ms(d->local) > FAREWELL_MS)
+        stop(timer);
+    else
+        instance_hide(&d->instance, false);
+}
+
+static void on_tick(uv_timer_t *timer)
+{
+    struct daemon *d = timer->data;
+    const struct config *config = d->archive->config;
+    uint64_t idle_ms = local_idle_ms(d->local);
+    malloc_trim(0); /* or the daemon would stay as large as its largest profile made it */
+    if (!d->on_demand || uv_is_active((uv_handle_t *)&d->farewell))
+        return;
+    if (instance_unreachable(&d->instance)) {
+        request_stop(d);
+    } else if (idle_ms >= (uint64_t)(config->idle_exit_ns / NS_PER_MS) && idle_ms > FAREWELL_MS &&
+               !config->hub.listen && !config->forward.url) {
+        instance_hide(&d->instance, true);
+        uv_timer_start(&d->farewell, on_farewell, FAREWELL_MS, 0);
+    }
+}
+
+static void on_watchdog(uv_timer_t *timer)
+{
+    (void)timer;
+    sd_notify(false, "WATCHDOG=1");
+}
+
+static void start_timer(struct daemon *d, uv_timer_t *timer, uv_timer_cb callback,
+                        uint64_t period_ms)
+{
+    uv_timer_init(&d->loop, timer);
+    timer->data = d;
+    if (period_ms)
+        uv_timer_start(timer, callback, period_ms, period_ms);
+}
+
+/* Only the socket and its requests keep the loop running. */
+static void start_loop(struct daemon *d)
+{
+    static const int numbers[] = { SIGHUP, SIGINT, SIGTERM };
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        uv_signal_init(&d->loop, &d->signals[i]);
+        d->signals[i].data = d;
+        uv_signal_start(&d->signals[i], on_signal, numbers[i]);
+        uv_unref((uv_handle_t *)&d->signals[i]);
+    }
+    uint64_t watchdog_us = 0;
+    sd_watchdog_enabled(false, &watchdog_us);
+    start_timer(d, &d->tick, on_tick, TICK_MS);
+    start_timer(d, &d->farewell, NULL, 0);
+    start_timer(d, &d->watchdog, on_watchdog, (watchdog_us + 2999) / 3000);
+    uv_unref((uv_handle_t *)&d->watchdog);
+}
+
+static int open_archive(struct daemon *d, struct error *err)
+{
+    struct config *config;
+    struct store *store;
+    int rc = serve_load_config(d->paths->config, &config, err);
+    if (rc < 0)
+        return rc;
+    vector_push(&d->configs, config);
+    char *path = xasprintf("%s/livegrind.db", d->paths->state);
+    rc = store_open_sqlite(path, &store, err);
+    free(path);
+    if (rc == 0)
+        d->archive = archive_new(store, d->paths->spool, config);
+    return rc;
+}
+
+/* Letting go of standard error also tells the command that started us that we are ready. */
+static void log_to_file(const struct paths *paths)
+{
+    struct stat status;
+    char *path = xasprintf("%s/livegrindd.log", paths->state);
+    int afresh = stat(path, &status) == 0 && status.st_size > MAX_LOG_BYTES ? O_TRUNC : 0;
+    int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | afresh, 0600);
+    dup2(fd < 0 ? STDOUT_FILENO : fd, STDERR_FILENO);
+    if (fd >= 0)
+        close(fd);
+    free(path);
+}
+
+static void run(struct daemon *d)
+{
+    struct archive *a = d->archive;
+    if (d->on_demand)
+        log_to_file(d->paths);
+    d->keeper.archive = a;
+    d->forwarder = forwarder_new(a);
+    a->keeper = worker_start("keeper", keeper_turn, &d->keeper);
+    a->forwarder = worker_start("forwarder", forwarder_turn, d->forwarder);
+    d->local = local_open(&d->loop, d->instance.listener, d->paths->state, a, request_stop, d);
+    local_set_group(d->local, find_group());
+    log_line("livegrindd " LIVEGRIND_VERSION " is ready, as process %d", getpid());
+    sd_notify(false, "READY=1");
+
+    uv_run(&d->loop, UV_RUN_DEFAULT);
+
+    hub_stop(d->hub);
+    d->hub = NULL;
+    worker_stop(a->keeper);
+    worker_stop(a->forwarder);
+    worker_free(a->keeper);
+    worker_free(a->forwarder);
+    forwarder_free(d->forwarder);
+    local_free(d->local);
+    log_line("stopped");
+}
+
+int serve(const struct paths *paths, bool on_demand, struct error *err)
+{
+    static struct daemon d;
+    d = (struct daemon){ .paths = paths, .on_demand = on_demand };
+    int rc = instance_claim(&d.instance, paths, err);
+    if (rc < 0)
+        return on_demand && rc == -EADDRINUSE ? 0 : rc;
+    if ((rc = uv_loop_init(&d.loop)) < 0)
+        return error_set(err, -rc, "cannot start: %s", uv_strerror(rc));
+    start_loop(&d);
+    if ((rc = open_archive(&d, err)) == 0 &&
+        (rc = hub_start(d.archive, d.archive->config, &d.hub, err)) == 0 &&
+        (rc = instance_listen(&d.instance, err)) == 0)
+        run(&d);
+    hub_stop(d.hub);
+    archive_free(d.archive);
+    for (size_t i = 0; i < d.configs.count; i++)
+        config_free(d.configs.items[i]);
+    vector_free(&d.configs);
+    return rc;
+}

@@ -1,0 +1,336 @@
+/* sqlite.c - the SQLite store: opening, migrating and changing it. */
+#include "daemon/store/sqlite.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+#include "common/fault.h"
+
+#define BUSY_TIMEOUT_MS 10000
+#define MAX_IDLE_READERS 2
+#define REMEMBER_REMOVED_NS (NS_PER_SECOND * 86400 * 14)
+
+static const char *const migrations[] = {
+#include "migrations/sqlite.inc"
+};
+
+static bool is_full(const struct sqlite_store *s, sqlite3 *db)
+{
+    struct statvfs disk;
+    int code = sqlite3_errcode(db) & 0xff;
+    return code == SQLITE_FULL || ((code == SQLITE_IOERR || code == SQLITE_CANTOPEN) &&
+                                   statvfs(s->path, &disk) == 0 && disk.f_bavail < 16);
+}
+
+int sqlite_error(const struct sqlite_store *s, sqlite3 *db, struct error *err)
+{
+    int code = sqlite3_errcode(db) & 0xff, cause = sqlite3_system_errno(db);
+    if (is_full(s, db))
+        return error_set(err, ENOSPC, "no space left on the disk of %s; free some", s->path);
+    if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
+        return error_set(err, EIO, "%s: %s; restore it from a backup, or move it away", s->path,
+                         sqlite3_errmsg(db));
+    if (code == SQLITE_IOERR && cause)
+        return error_set(err, EIO, "%s: %s (%s)", s->path, sqlite3_errmsg(db), strerror(cause));
+    return error_set(err, EIO, "%s: %s", s->path, sqlite3_errmsg(db));
+}
+
+static int connect_to(struct sqlite_store *s, int flags, sqlite3 **out, struct error *err)
+{
+    int rc = 0;
+    if (sqlite3_open_v2(s->path, out, flags | SQLITE_OPEN_NOMUTEX, NULL) != SQLITE_OK)
+        rc = sqlite_error(s, *out, err);
+    sqlite3_busy_timeout(*out, BUSY_TIMEOUT_MS);
+    return rc;
+}
+
+static int visit_rows(struct sqlite_store *s, sqlite3 *db, const char *sql, sqlite_visitor *visit,
+                      void *context, struct error *err)
+{
+    sqlite3_stmt *statement;
+    int rc = 0, code = sqlite3_prepare_v2(db, sql, -1, &statement, NULL);
+    while (statement && rc == 0 && (code = sqlite3_step(statement)) == SQLITE_ROW)
+        rc = visit(context, statement, err);
+    if (rc == 0 && code != SQLITE_DONE)
+        rc = sqlite_error(s, db, err);
+    sqlite3_finalize(statement);
+    return rc;
+}
+
+int sqlite_select(struct store *store, const char *sql, sqlite_visitor *visit, void *context,
+                  struct error *err)
+{
+    struct sqlite_store *s = (struct sqlite_store *)store;
+    uv_mutex_lock(&s->readers_lock);
+    sqlite3 *db = s->idle_readers.count ? s->idle_readers.items[--s->idle_readers.count] : NULL;
+    uv_mutex_unlock(&s->readers_lock);
+
+    int rc = db ? 0 : connect_to(s, SQLITE_OPEN_READONLY, &db, err);
+    if (rc == 0)
+        rc = visit_rows(s, db, sql, visit, context, err);
+
+    uv_mutex_lock(&s->readers_lock);
+    bool keep = rc == 0 && s->idle_readers.count < MAX_IDLE_READERS;
+    if (keep)
+        vector_push(&s->idle_readers, db);
+    uv_mutex_unlock(&s->readers_lock);
+    if (!keep)
+        sqlite3_close(db);
+    return rc;
+}
+
+/* A transaction. Its first failure sticks, and every step after it does nothing. */
+struct change {
+    struct sqlite_store *store;
+    int rc;
+    struct error *err;
+};
+
+static void check(struct change *c, int code)
+{
+    if (c->rc == 0 && code != SQLITE_OK && code != SQLITE_DONE && code != SQLITE_ROW)
+        c->rc = sqlite_error(c->store, c->store->writer, c->err);
+}
+
+static void execute(struct change *c, const char *sql)
+{
+    if (c->rc == 0)
+        check(c, sqlite3_exec(c->store->writer, sql, NULL, NULL, NULL));
+}
+
+/* The writer keeps the statements that it has prepared, which are a fixed few. */
+static sqlite3_stmt *prepare(struct change *c, const char *sql)
+{
+    sqlite3_stmt *statement = NULL;
+    while ((statement = sqlite3_next_stmt(c->store->writer, statement)))
+        if (strcmp(sqlite3_sql(statement), sql) == 0)
+            return statement;
+    check(c, sqlite3_prepare_v3(c->store->writer, sql, -1, SQLITE_PREPARE_PERSISTENT, &statement,
+                                NULL));
+    return statement;
+}
+
+/* Returns the first column of the first row, or 0 if there is none. */
+static int64_t run(struct change *c, sqlite3_stmt *statement)
+{
+    int code = c->rc == 0 ? sqlite3_step(statement) : SQLITE_DONE;
+    int64_t value = code == SQLITE_ROW ? sqlite3_column_int64(statement, 0) : 0;
+    check(c, code);
+    check(c, sqlite3_reset(statement));
+    return value;
+}
+
+/* The same, with each :name in sql taken from row. */
+static int64_t run_on(struct change *c, const char *sql, const cJSON *row)
+{
+    sqlite3_stmt *statement = prepare(c, sql);
+    for (int i = 1; i <= sqlite3_bind_parameter_count(statement); i++) {
+        const cJSON *value = json_get(row, sqlite3_bind_parameter_name(statement, i) + 1);
+        if (cJSON_IsString(value))
+            sqlite3_bind_text(statement, i, value->valuestring, -1, SQLITE_STATIC);
+        else
+            sqlite3_bind_int64(statement, i, json_int(value, 0));
+    }
+    return run(c, statement);
+}
+
+static struct change begin(struct store *store, struct error *err)
+{
+    struct change c = { (struct sqlite_store *)store, 0, err };
+    uv_mutex_lock(&c.store->write_lock);
+    execute(&c, "BEGIN IMMEDIATE");
+    return c;
+}
+
+static int commit(struct change *c)
+{
+    execute(c, "COMMIT");
+    if (c->rc < 0)
+        sqlite3_exec(c->store->writer, "ROLLBACK", NULL, NULL, NULL);
+    if (c->rc == -ENOSPC) /* lets the next change, perhaps a deletion, reuse the log's space */
+        sqlite3_wal_checkpoint(c->store->writer, NULL);
+    uv_mutex_unlock(&c->store->write_lock);
+    return c->rc;
+}
+
+static int64_t function_number(struct change *c, const char *name)
+{
+    sqlite3_stmt *statement = prepare(c, "SELECT id FROM functions WHERE name = ?");
+    sqlite3_bind_text(statement, 1, name, -1, SQLITE_STATIC);
+    int64_t number = run(c, statement);
+    if (number)
+        return number;
+    statement = prepare(c, "INSERT INTO functions (name) VALUES (?) RETURNING id");
+    sqlite3_bind_text(statement, 1, name, -1, SQLITE_STATIC);
+    return run(c, statement);
+}
+
+static void insert_contents(struct change *c, const struct store_entry *entry, int64_t profile)
+{
+    struct buffer listed = { 0 };
+    buffer_printf(&listed, "[");
+    sqlite3_stmt *statement = prepare(c, "INSERT INTO costs VALUES (?, ?, ?, ?, ?)");
+    for (size_t i = 0; i < entry->costs.count; i++) {
+        const struct store_cost *cost = &entry->costs.items[i];
+        int64_t values[] = { function_number(c, cost->name), profile, cost->calls, cost->self,
+                             cost->inclusive };
+        for (int column = 0; column < (int)COUNT_OF(values); column++)
+            sqlite3_bind_int64(statement, column + 1, values[column]);
+        run(c, statement);
+        buffer_printf(&listed, "%s%" PRId64, i ? "," : "", values[0]);
+    }
+    buffer_printf(&listed, "]");
+
+    statement = prepare(c, "INSERT INTO bodies VALUES (?, ?, ?, ?)");
+    sqlite3_bind_int64(statement, 1, profile);
+    sqlite3_bind_blob64(statement, 2, entry->names.data, entry->names.size, SQLITE_STATIC);
+    sqlite3_bind_text(statement, 3, listed.data, -1, SQLITE_STATIC);
+    sqlite3_bind_blob64(statement, 4, entry->body->data, entry->body->size, SQLITE_STATIC);
+    run(c, statement);
+    buffer_free(&listed);
+}
+
+static void insert(struct change *c, const struct store_entry *entry)
+{
+    run_on(c,
+           "INSERT INTO profiles (" STORE_COLUMNS ") VALUES (:id, :stored_ns, :owner, :host, "
+           ":service, :build, :labels, :command, :note, :trigger, :engine, :sampled, :start_ns, "
+           ":end_ns, :wall_ns, :user_ns, :system_ns, :event, :total, :totals, :pinned, "
+           ":forwarded, :period, :summed, :size)",
+           entry->row);
+    insert_contents(c, entry, json_get_int(entry->row, "stored_ns", 0));
+}
+
+static int put(struct store *store, struct store_entry *const *entries, size_t count,
+               struct error *err)
+{
+    struct change c = begin(store, err);
+    for (size_t i = 0; i < count; i++)
+        if (!run_on(&c,
+                    "SELECT 1 FROM profiles WHERE id = :id "
+                    "UNION ALL SELECT 1 FROM removed WHERE id = :id",
+                    entries[i]->row))
+            insert(&c, entries[i]);
+    fault_point("store-before-commit");
+    return commit(&c);
+}
+
+static int mark(struct store *store, const cJSON *rows, const char *column, int64_t value,
+                struct error *err)
+{
+    struct change c = begin(store, err);
+    char *sql = xasprintf("UPDATE profiles SET %s = %" PRId64 " WHERE id = :id", column, value);
+    for (const cJSON *row = rows->child; row; row = row->next)
+        run_on(&c, sql, row);
+    free(sql);
+    return commit(&c);
+}
+
+static int replace(struct store *store, const cJSON *rows, struct store_entry *sum,
+                   struct error *err)
+{
+    struct change c = begin(store, err);
+    for (const cJSON *row = rows->child; row && c.rc == 0; row = row->next)
+        if (!run_on(&c, "DELETE FROM profiles WHERE id = :id AND NOT pinned RETURNING 1", row) &&
+            c.rc == 0)
+            c.rc = error_set(err, EAGAIN, "a profile was pinned or removed meanwhile; try again");
+    if (sum)
+        insert(&c, sum);
+    return commit(&c);
+}
+
+static int saw_hosts(struct store *store, const cJSON *times, struct error *err)
+{
+    struct change c = begin(store, err);
+    sqlite3_stmt *statement =
+        prepare(&c, "INSERT INTO hosts VALUES (?1, ?2) "
+                    "ON CONFLICT DO UPDATE SET last_seen_ns = max(last_seen_ns, ?2)");
+    for (const cJSON *time = times->child; time; time = time->next) {
+        sqlite3_bind_text(statement, 1, time->string, -1, SQLITE_STATIC);
+        sqlite3_bind_int64(statement, 2, json_int(time, 0));
+        run(&c, statement);
+    }
+    return commit(&c);
+}
+
+static int tidy(struct store *store, struct error *err)
+{
+    struct change c = begin(store, err);
+    sqlite3_stmt *statement = prepare(&c, "DELETE FROM removed WHERE removed_ns < ?");
+    sqlite3_bind_int64(statement, 1, clock_ns(CLOCK_REALTIME) - REMEMBER_REMOVED_NS);
+    run(&c, statement);
+    execute(&c, "PRAGMA incremental_vacuum");
+    execute(&c, "COMMIT; PRAGMA wal_checkpoint; BEGIN"); /* the file shrinks at a checkpoint */
+    return commit(&c);
+}
+
+/* The version is read inside the transaction, so two daemons on one file cannot both migrate it. */
+static int migrate(struct sqlite_store *s, struct error *err)
+{
+    struct change c = begin(&s->store, err);
+    int64_t version = run(&c, prepare(&c, "PRAGMA user_version"));
+    if (version < 0 || version > (int64_t)COUNT_OF(migrations))
+        c.rc = error_set(err, ENOTSUP,
+                         "%s has layout %" PRId64 " and this release knows up to %zu; use the "
+                         "newer livegrind that wrote it",
+                         s->path, version, COUNT_OF(migrations));
+    for (; c.rc == 0 && version < (int64_t)COUNT_OF(migrations); version++) {
+        char *sql =
+            xasprintf("%s PRAGMA user_version = %" PRId64, migrations[version], version + 1);
+        execute(&c, sql);
+        free(sql);
+    }
+    return commit(&c);
+}
+
+static void close_store(struct store *store)
+{
+    struct sqlite_store *s = (struct sqlite_store *)store;
+    for (size_t i = 0; i < s->idle_readers.count; i++)
+        sqlite3_close(s->idle_readers.items[i]);
+    for (sqlite3_stmt *statement; s->writer && (statement = sqlite3_next_stmt(s->writer, NULL));)
+        sqlite3_finalize(statement);
+    sqlite3_close(s->writer); /* last, so that it folds the log into the database */
+    uv_mutex_destroy(&s->write_lock);
+    uv_mutex_destroy(&s->readers_lock);
+    vector_free(&s->idle_readers);
+    free(s->path);
+    free(s);
+}
+
+int store_open_sqlite(const char *path, struct store **out, struct error *err)
+{
+    /* SQLite would let everyone read it. Its log files take the mode of this one. */
+    int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return error_set(err, errno, "cannot open %s: %m", path);
+    close(fd);
+
+    struct sqlite_store *s = xcalloc(1, sizeof *s);
+    s->store = (struct store){ .put = put,
+                               .mark = mark,
+                               .replace = replace,
+                               .saw_hosts = saw_hosts,
+                               .tidy = tidy,
+                               .close = close_store };
+    sqlite_add_queries(&s->store);
+    s->path = xstrdup(path);
+    uv_mutex_init(&s->write_lock);
+    uv_mutex_init(&s->readers_lock);
+
+    struct change c = { s, connect_to(s, SQLITE_OPEN_READWRITE, &s->writer, err), err };
+    if (c.rc == 0 && run(&c, prepare(&c, "PRAGMA page_count")) == 0)
+        execute(&c, "PRAGMA auto_vacuum = INCREMENTAL");
+    execute(&c, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;"
+                "PRAGMA journal_size_limit = 8388608");
+    int rc = c.rc < 0 ? c.rc : migrate(s, err);
+    if (rc < 0)
+        close_store(&s->store);
+    *out = rc < 0 ? NULL : &s->store;
+    return rc;
+}

@@ -1,0 +1,322 @@
+/* sqlite_query.c - reading the SQLite store, in time that grows with the answer and not with the
+ * store. */
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "daemon/store/names.h"
+#include "daemon/store/sql.h"
+#include "daemon/store/sqlite.h"
+
+#define PROBE_LIMIT 2000
+
+static const char *text_at(sqlite3_stmt *row, int column)
+{
+    return (const char *)sqlite3_column_text(row, column) ?: "";
+}
+
+static int add_object(void *array, sqlite3_stmt *row, struct error *err)
+{
+    (void)err;
+    cJSON *object = json_append_object(array);
+    for (int i = 0; i < sqlite3_column_count(row); i++) {
+        if (sqlite3_column_type(row, i) == SQLITE_INTEGER)
+            json_add_int(object, sqlite3_column_name(row, i), sqlite3_column_int64(row, i));
+        else
+            json_add_string(object, sqlite3_column_name(row, i), text_at(row, i));
+    }
+    return 0;
+}
+
+static int select_objects(struct store *store, const char *sql, cJSON **out, struct error *err)
+{
+    cJSON *array = cJSON_CreateArray();
+    int rc = sqlite_select(store, sql, add_object, array, err);
+    if (rc < 0)
+        cJSON_Delete(array);
+    *out = rc < 0 ? NULL : array;
+    return rc;
+}
+
+static int copy_integers(void *values, sqlite3_stmt *row, struct error *err)
+{
+    (void)err;
+    for (int i = 0; i < sqlite3_column_count(row); i++)
+        ((int64_t *)values)[i] = sqlite3_column_int64(row, i);
+    return 0;
+}
+
+/* A way to find the matching profiles in order of time: an index of profiles, or one label. */
+struct access {
+    const char *index;
+    const struct filter_label *label;
+    struct store_query served; /* the conditions that it serves */
+};
+
+static void add_label(struct sql *sql, const char *table, const struct filter_label *label)
+{
+    sql_add(sql, " AND %s.key", table);
+    sql_text(sql, " = ", label->key);
+    sql_add(sql, " AND %s.value", table);
+    sql_text(sql, " = ", label->value);
+}
+
+/* How many rows an access would visit, counted only as far as matters. */
+static int64_t probe(struct store *store, const struct access *access, int64_t enough)
+{
+    struct sql sql = { SQL_SQLITE };
+    sql_add(&sql, "SELECT count(*) FROM (SELECT 1 FROM %s WHERE 1",
+            access->label ? "labels" : "profiles");
+    if (access->label)
+        add_label(&sql, "labels", access->label);
+    sql_conditions(&sql, &access->served, "end_ns");
+    sql_add(&sql, " LIMIT %" PRId64 ")", enough);
+    int64_t count = enough;
+    sqlite_select(store, sql.text.data, copy_integers, &count, NULL); /* the query will say why */
+    buffer_free(&sql.text);
+    return count;
+}
+
+/* SQLite's planner knows only averages, but one host or label may cover most profiles and another
+ * next to none. So where there is a choice, look. */
+static struct access choose_access(struct store *store, const struct store_query *q)
+{
+    const struct filter *f = &q->filter;
+    struct access any = { .served = {
+                              .filter = { .since_ns = f->since_ns, .until_ns = f->until_ns },
+                              .owner = OWNER_ANY } };
+    struct access ways[FILTER_MAX_LABELS + 3];
+    size_t count = 0;
+    if (q->id_prefix || q->order == ORDER_LAST_STORED)
+        return any;
+    if (f->host) {
+        ways[count] = any;
+        ways[count].index = "profiles_by_host";
+        ways[count++].served.filter.host = f->host;
+    }
+    if (f->service) {
+        ways[count] = any;
+        ways[count].index = "profiles_by_service";
+        ways[count++].served.filter.service = f->service;
+    }
+    for (size_t i = 0; i < f->labels.count; i++) {
+        ways[count] = any;
+        ways[count++].label = &f->labels.items[i];
+    }
+    if (q->owner != OWNER_ANY) {
+        ways[count] = any;
+        ways[count].index = "profiles_by_owner";
+        ways[count++].served.owner = q->owner;
+    }
+    size_t best = 0;
+    int64_t fewest = PROBE_LIMIT;
+    for (size_t i = 0; i < count && count > 1; i++) {
+        int64_t rows = probe(store, &ways[i], fewest);
+        best = rows < fewest ? i : best;
+        fewest = rows;
+    }
+    return count ? ways[best] : any;
+}
+
+/* Appends FROM, with the profiles as p, then `joined`, WHERE and, if wanted, the order. */
+static void add_search(struct sql *sql, struct store *store, const struct store_query *query,
+                       const char *joined, bool ordered)
+{
+    struct access access = choose_access(store, query);
+    const char *end_ns = access.label ? "l.time_ns" : "p.end_ns";
+    if (access.label)
+        sql_add(sql, " FROM (SELECT key, value, end_ns AS time_ns, profile FROM labels) l "
+                     "CROSS JOIN profiles p ON p.stored_ns = l.profile");
+    else
+        sql_add(sql, " FROM profiles p%s%s", access.index ? " INDEXED BY " : "",
+                access.index ?: "");
+    sql_add(sql, " %s WHERE 1", joined);
+    for (size_t i = 0; i < query->filter.labels.count; i++) {
+        const struct filter_label *label = &query->filter.labels.items[i];
+        if (label == access.label) {
+            add_label(sql, "l", label);
+            continue;
+        }
+        sql_add(sql, " AND EXISTS (SELECT 1 FROM labels m "
+                     "WHERE m.end_ns = p.end_ns AND m.profile = p.stored_ns");
+        add_label(sql, "m", label);
+        sql_add(sql, ")");
+    }
+    sql_conditions(sql, query, end_ns);
+    if (ordered)
+        sql_order(sql, query, end_ns, access.label ? "l.profile" : "p.stored_ns");
+}
+
+static int list(struct store *store, const struct store_query *query, cJSON **rows,
+                struct error *err)
+{
+    struct sql sql = { SQL_SQLITE };
+    sql_add(&sql, "SELECT " STORE_COLUMNS);
+    add_search(&sql, store, query, "", true);
+    int rc = select_objects(store, sql.text.data, rows, err);
+    buffer_free(&sql.text);
+    return rc;
+}
+
+struct body_search {
+    store_body_visitor *visit;
+    void *context;
+    size_t missing;
+};
+
+static int visit_body(void *context, sqlite3_stmt *row, struct error *err)
+{
+    struct body_search *search = context;
+    const void *bytes = sqlite3_column_blob(row, 1);
+    search->missing--;
+    return search->visit(search->context, text_at(row, 0), bytes, sqlite3_column_bytes(row, 1),
+                         err);
+}
+
+static int bodies(struct store *store, const cJSON *rows, store_body_visitor *visit, void *context,
+                  struct error *err)
+{
+    struct body_search search = { visit, context, 0 };
+    struct sql sql = { SQL_SQLITE };
+    sql_add(&sql, "SELECT id, body FROM profiles CROSS JOIN bodies ON profile = stored_ns "
+                  "WHERE id IN (");
+    for (const cJSON *row = rows->child; row; row = row->next)
+        sql_text(&sql, search.missing++ ? "," : "", json_get_string(row, "id", ""));
+    sql_add(&sql, ")");
+    int rc = sqlite_select(store, sql.text.data, visit_body, &search, err);
+    buffer_free(&sql.text);
+    if (rc == 0 && search.missing)
+        return error_set(err, EAGAIN, "a profile was summed or removed meanwhile; try again");
+    return rc;
+}
+
+enum {
+    AT_GROUP,
+    AT_EVENT,
+    AT_SAMPLED,
+    AT_END,
+    AT_TOTAL,
+    AT_CALLS,
+    AT_SELF,
+    AT_INCLUSIVE,
+    AT_NAMES,
+    AT_ID
+};
+
+struct trend_search {
+    const struct store_trend *trend;
+    /* The labels of the previous row, which most rows repeat, as text and parsed. */
+    char *labels_text;
+    cJSON *labels;
+};
+
+static const char *group_of(struct trend_search *search, sqlite3_stmt *row)
+{
+    const char *text = text_at(row, AT_GROUP);
+    if (search->trend->by != BY_LABEL)
+        return text;
+    if (!search->labels_text || strcmp(search->labels_text, text) != 0) {
+        free(search->labels_text);
+        cJSON_Delete(search->labels);
+        search->labels_text = xstrdup(text);
+        search->labels = cJSON_Parse(text);
+    }
+    return json_get_string(search->labels, search->trend->label, "");
+}
+
+static int visit_cost(void *context, sqlite3_stmt *row, struct error *err)
+{
+    struct trend_search *search = context;
+    const struct store_trend *t = search->trend;
+    if (sqlite3_column_type(row, AT_CALLS) == SQLITE_NULL) {
+        const void *names = sqlite3_column_blob(row, AT_NAMES);
+        if (!names_may_hold(names, sqlite3_column_bytes(row, AT_NAMES), t->function))
+            return 0;
+        return t->on_unlisted(t->context, text_at(row, AT_ID), group_of(search, row), err);
+    }
+    struct store_cost cost = { NULL, sqlite3_column_int64(row, AT_CALLS),
+                               sqlite3_column_int64(row, AT_SELF),
+                               sqlite3_column_int64(row, AT_INCLUSIVE) };
+    struct store_tally tally = store_tally_of(&cost, sqlite3_column_int64(row, AT_TOTAL),
+                                              sqlite3_column_int64(row, AT_END));
+    tally.group = group_of(search, row);
+    tally.event = text_at(row, AT_EVENT);
+    tally.sampled = sqlite3_column_int(row, AT_SAMPLED);
+    t->on_tally(t->context, &tally);
+    return 0;
+}
+
+static int trend(struct store *store, const struct store_query *query, const struct store_trend *t,
+                 struct error *err)
+{
+    static const char *const groups[] = {
+        [BY_LABEL] = "p.labels",
+        [BY_HOST] = "host",
+        [BY_SERVICE] = "service",
+        [BY_BUILD] = "build",
+        [BY_PROFILE] = "p.id",
+        [BY_HOUR] = "p.end_ns / 3600000000000",
+        [BY_DAY] = "p.end_ns / 86400000000000",
+    };
+    struct sql joined = { SQL_SQLITE }, sql = { SQL_SQLITE };
+    sql_text(&joined,
+             "LEFT JOIN costs c ON c.profile = p.stored_ns AND c.function = "
+             "(SELECT id FROM functions WHERE name = ",
+             t->function);
+    sql_add(&joined, ")");
+    if (t->event)
+        sql_text(&joined, " AND event = ", t->event);
+    sql_add(&sql,
+            "SELECT %s, event, sampled, p.end_ns, total, calls, self, inclusive, "
+            "iif(calls IS NULL, (SELECT names FROM bodies WHERE profile = p.stored_ns), NULL), "
+            "iif(calls IS NULL, p.id, NULL)",
+            groups[t->by]);
+    add_search(&sql, store, query, joined.text.data, false);
+    struct trend_search search = { t, NULL, NULL };
+    int rc = sqlite_select(store, sql.text.data, visit_cost, &search, err);
+    free(search.labels_text);
+    cJSON_Delete(search.labels);
+    buffer_free(&joined.text);
+    buffer_free(&sql.text);
+    return rc;
+}
+
+static int hosts(struct store *store, int64_t since_ns, int64_t until_ns, cJSON **out,
+                 struct error *err)
+{
+    char *sql = xasprintf("SELECT host, last_seen_ns FROM hosts WHERE last_seen_ns >= %" PRId64
+                          " AND last_seen_ns < %" PRId64 " ORDER BY host",
+                          since_ns, until_ns);
+    int rc = select_objects(store, sql, out, err);
+    free(sql);
+    return rc;
+}
+
+static int totals(struct store *store, struct store_totals *out, struct error *err)
+{
+    int64_t values[2] = { 0 };
+    int rc = sqlite_select(store,
+                           "SELECT (SELECT count(*) FROM profiles), "
+                           "(SELECT count(*) FROM profiles WHERE forwarded = 0)",
+                           copy_integers, values, err);
+    *out = (struct store_totals){ values[0], values[1] };
+    return rc;
+}
+
+static int size(struct store *store, int64_t *bytes, struct error *err)
+{
+    return sqlite_select(store,
+                         "SELECT (page_count - freelist_count) * page_size "
+                         "FROM pragma_page_count, pragma_freelist_count, pragma_page_size",
+                         copy_integers, bytes, err);
+}
+
+void sqlite_add_queries(struct store *store)
+{
+    store->list = list;
+    store->bodies = bodies;
+    store->trend = trend;
+    store->hosts = hosts;
+    store->totals = totals;
+    store->size = size;
+}

@@ -1,0 +1,37 @@
+/* filter.h - which stored profiles are meant: the FILTER options, and the selector that says the
+ * same in one word, `service=cache,version=7.2,since=2h`. */
+#ifndef SCHEMA_PROTOCOL_FILTER_H
+#define SCHEMA_PROTOCOL_FILTER_H
+
+#include <stdint.h>
+
+#include "common/error.h"
+#include "common/memory.h"
+
+#define FILTER_MAX_LABELS 32
+
+enum filter_kind { FILTER_ANY, FILTER_EXACT, FILTER_SAMPLED };
+
+struct filter_label {
+    char *key, *value;
+};
+
+/* All zeroes matches everything. It owns its strings. */
+struct filter {
+    char *service, *host, *engine;
+    char *build; /* a prefix of the program's build id */
+    enum filter_kind kind;
+    int64_t since_ns, until_ns; /* since <= the profile's end < until; 0 for no bound */
+    VECTOR(struct filter_label) labels;
+};
+
+/* Adds one term. A key other than service, host, build, engine, sampled, since and until is a
+ * label; `label:host` names a label whatever it is called. */
+int filter_set(struct filter *f, const char *key, const char *value, struct error *err);
+/* Adds the terms of a selector, in which a backslash protects a comma or a backslash. */
+int filter_parse(struct filter *f, const char *selector, struct error *err);
+/* A selector that means the same at any time and in any time zone. The caller frees it. */
+char *filter_text(const struct filter *f);
+void filter_free(struct filter *f);
+
+#endif
