@@ -47,16 +47,11 @@ static int print_help(void)
 
 static int find_paths(const struct settings *s, struct paths *paths, struct error *err)
 {
-    enum paths_scope scope = paths_default_scope();
-    /* An administrator who checks the configuration means the system's, also before its first
-     * start; but nobody becomes the system's daemon unasked. */
-    if (scope != PATHS_HOME)
-        scope = s->check && (scope == PATHS_SYSTEM ||
-                             (geteuid() == 0 && access("/etc/livegrind", F_OK) == 0))
-                    ? PATHS_SYSTEM
-                    : PATHS_USER;
-    if (s->system || (s->user && scope != PATHS_HOME))
-        scope = s->system ? PATHS_SYSTEM : PATHS_USER;
+    enum paths_scope scope = paths_config_scope();
+    if (s->system)
+        scope = PATHS_SYSTEM;
+    else if (scope == PATHS_SYSTEM && (s->user || !s->check))
+        scope = PATHS_USER; /* nobody becomes the system's daemon unasked */
     int rc = paths_find(paths, scope, err);
     if (rc == 0 && s->config && !realpath(s->config, paths->config))
         return error_set(err, errno, "cannot read %s: %m", s->config);

@@ -13,6 +13,7 @@
 #include "daemon/fleet/monitor.h"
 #include "daemon/http/server.h"
 #include "daemon/log.h"
+#include "daemon/web/web.h"
 #include "schema/protocol/frame.h"
 #include "schema/protocol/tokens.h"
 
@@ -28,6 +29,7 @@ struct hub {
     const struct config *config;
     struct http_server *server;
     struct monitor *monitor;
+    struct web *web;
     uv_sem_t reading;
     uv_mutex_t tokens_lock;
     token_list tokens;
@@ -150,6 +152,19 @@ static int query(void *context, struct http_request *request, struct http_respon
     return rc;
 }
 
+static int connect_viewer(void *context, enum web_peer peer, struct client **out, struct error *err)
+{
+    (void)peer, (void)err;
+    *out = client_direct(read_archive, context);
+    return 0;
+}
+
+static int viewer(void *context, struct http_request *request, struct http_response *response,
+                  struct error *err)
+{
+    return web_serve(((struct hub *)context)->web, request, response, err);
+}
+
 static int metrics(void *context, struct http_request *request, struct http_response *response,
                    struct error *err)
 {
@@ -182,6 +197,9 @@ static const struct http_route routes[] = {
     { "POST", METHOD_PREFIX "profile.put", HTTP_WRITE, FRAME_MAX_BODY, upload },
     { "POST", METHOD_PREFIX "hosts.heartbeat", HTTP_WRITE, MAX_PARAMS_BYTES, heartbeat },
     { NULL, METHOD_PREFIX "*", HTTP_READ, MAX_PARAMS_BYTES, query },
+    { "POST", "/viewer/v1/upload", HTTP_READ, WEB_MAX_HUB_UPLOAD, viewer },
+    { NULL, "/viewer/*", HTTP_READ, 0, viewer },
+    { NULL, "/", HTTP_READ, 0, viewer },
     { NULL, "*", HTTP_READ, 0, no_such_page },
     { 0 },
 };
@@ -195,6 +213,10 @@ int hub_start(struct archive *a, const struct config *config, struct hub **out, 
     hub->archive = a;
     hub->config = config;
     hub->monitor = monitor_new(a);
+    hub->web = web_new(&(struct web_settings){ .mode = WEB_HUB,
+                                               .https = config->hub.cert_file != NULL,
+                                               .connect = connect_viewer,
+                                               .context = hub });
     uv_sem_init(&hub->reading, MAX_READING);
     uv_mutex_init(&hub->tokens_lock);
     struct http_settings settings = { config->hub.listen,   config->hub.cert_file,
@@ -214,6 +236,7 @@ void hub_stop(struct hub *hub)
     if (!hub)
         return;
     http_server_stop(hub->server);
+    web_free(hub->web);
     monitor_free(hub->monitor);
     uv_sem_destroy(&hub->reading);
     uv_mutex_destroy(&hub->tokens_lock);

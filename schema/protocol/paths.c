@@ -14,6 +14,7 @@
 
 #define SOCKET_NAME "livegrind.sock"
 #define CONFIG_NAME "livegrind.conf"
+#define SYSTEM_CONFIG_FOLDER "/etc/livegrind"
 #define SYSTEM_SOCKET "/run/livegrind/" SOCKET_NAME
 
 static const char *variable(const char *name)
@@ -32,6 +33,13 @@ enum paths_scope paths_default_scope(void)
     if (variable("LIVEGRIND_HOME"))
         return PATHS_HOME;
     return access(SYSTEM_SOCKET, F_OK) == 0 ? PATHS_SYSTEM : PATHS_USER;
+}
+
+enum paths_scope paths_config_scope(void)
+{
+    enum paths_scope scope = paths_default_scope();
+    bool administers = geteuid() == 0 && access(SYSTEM_CONFIG_FOLDER, F_OK) == 0;
+    return scope == PATHS_USER && administers ? PATHS_SYSTEM : scope;
 }
 
 /* sudo and su may leave HOME pointing at another user's folder. */
@@ -68,7 +76,7 @@ int paths_find(struct paths *paths, enum paths_scope scope, struct error *err)
     if (scope == PATHS_SYSTEM) {
         join(paths->state, "/var/lib", "livegrind");
         join(paths->spool, "/var/spool", "livegrind");
-        join(paths->config, "/etc/livegrind", CONFIG_NAME);
+        join(paths->config, SYSTEM_CONFIG_FOLDER, CONFIG_NAME);
         join(paths->socket, "/run/livegrind", SOCKET_NAME);
         return 0;
     }
@@ -113,6 +121,14 @@ int paths_create(const struct paths *paths, struct error *err)
                          "cannot create %s: %s; set LIVEGRIND_HOME to a folder that you can write",
                          paths->spool, strerror(-rc));
     return 0;
+}
+
+void paths_create_config_folder(const struct paths *paths)
+{
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%.*s", (int)(strlen(paths->config) - sizeof CONFIG_NAME),
+             paths->config);
+    create_folders(folder, 0755);
 }
 
 /* sun_path holds 107 bytes, so a longer path is reached through a descriptor of its folder. */

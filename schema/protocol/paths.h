@@ -25,10 +25,15 @@ struct paths {
 
 /* LIVEGRIND_HOME if set, else the system daemon if its socket exists, else the user's own. */
 enum paths_scope paths_default_scope(void);
+/* Whose configuration an administrator means: for root the system's, also before its first start.
+ */
+enum paths_scope paths_config_scope(void);
 /* All paths come out absolute. Creates nothing. */
 int paths_find(struct paths *paths, enum paths_scope scope, struct error *err);
 /* Creates the state and spool folders where they are missing. */
 int paths_create(const struct paths *paths, struct error *err);
+/* A failure shows when a file is made there. */
+void paths_create_config_folder(const struct paths *paths);
 
 /* Connects to a Unix socket, or binds one, whatever the length of its path. `flags` may hold
  * SOCK_NONBLOCK. They return a close-on-exec descriptor, or -errno. */
