@@ -60,7 +60,7 @@ assert_same_costs() {
     [[ -s $1 ]] || fail "$1 is empty"
     diff "$1" "$2" >difference && return
     head -n 20 difference
-    for address in $(awk '/^[<>]/ && !seen[$3]++ && ++shown <= 5 { print $3 }' difference); do
+    awk '/^[<>]/ && !seen[$3]++ && ++shown <= 5 { print $3 }' difference | while read -r address; do
         objdump -d -M intel "--start-address=$address" "--stop-address=$((address + 15))" "$3" | grep -m 1 $'^ *[0-9a-f]*:\t'
     done
     fail "$3: $1 (<) and $2 (>) differ"
