@@ -13,7 +13,7 @@ $(BUILD)/obj/schema/formats/pprof_read.o $(BUILD)/obj/schema/formats/pprof_write
 $(BUILD)/obj/schema.a: $(BUILD)/obj/schema/formats/pprof.pb-c.o
 
 # The programs with Valgrind's names are links to one executable.
-COMPAT := callgrind_annotate cg_annotate cg_merge cg_diff
+COMPAT := valgrind vgdb callgrind_control callgrind_annotate cg_annotate cg_merge cg_diff
 
 $(BUILD)/bin/livegrind-compat: $(call objects,ctl/compat) $(CTL) $(CORE)
 	$(LINK) $(CTL_LIBS) -lpcre2-8

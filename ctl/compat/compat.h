@@ -16,4 +16,7 @@ const char *compat_value(const char *word, const char *name);
 /* Answers -h, --help and --version, and then exits. */
 void compat_answer_general(const char *word, const char *help);
 
+/* Prints an error on stderr, after the program's name. */
+void compat_complain(const struct error *err);
+
 #endif

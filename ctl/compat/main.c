@@ -13,6 +13,9 @@ static const struct program {
     const char *name;
     compat_main *main;
 } programs[] = {
+    { "valgrind", valgrind_main },
+    { "vgdb", vgdb_main },
+    { "callgrind_control", callgrind_control_main },
     { "callgrind_annotate", callgrind_annotate_main },
     { "cg_annotate", cg_annotate_main },
     { "cg_merge", cg_merge_main },
@@ -32,13 +35,13 @@ void compat_answer_general(const char *word, const char *help)
     if (strcmp(word, "-h") == 0 || strcmp(word, "--help") == 0)
         fputs(help, stdout);
     else if (strcmp(word, "--version") == 0)
-        printf("%s-%s.livegrind-%s\n", running->name, VALGRIND_VERSION, LIVEGRIND_VERSION);
+        printf("%s-%s.livegrind\n", running->name, VALGRIND_VERSION);
     else
         return;
     exit(0);
 }
 
-static int report(const struct error *err)
+void compat_complain(const struct error *err)
 {
     char *message = terminal_fit(err->message, TERMINAL_UNLIMITED);
     fflush(stdout);
@@ -46,7 +49,6 @@ static int report(const struct error *err)
     if (err->code == ERROR_USAGE)
         fprintf(stderr, "%s: Use --help for more information.\n", running->name);
     free(message);
-    return 1;
 }
 
 int main(int argc, char **argv)
@@ -64,5 +66,7 @@ int main(int argc, char **argv)
     int status = running->main(argv, &err);
     if (status >= 0 && (fflush(stdout) != 0 || ferror(stdout)))
         status = error_set(&err, errno, "cannot write to standard output: %m");
-    return status < 0 ? report(&err) : status;
+    if (status < 0)
+        compat_complain(&err);
+    return status < 0 ? EXIT_FAILURE : status;
 }
