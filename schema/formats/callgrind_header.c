@@ -202,7 +202,7 @@ static int read_totals(struct callgrind_reader *r, char *value)
 {
     int64_t stated[PROFILE_MAX_EVENTS];
     int rc = callgrind_read_costs(r, value, stated);
-    r->header->has_totals = true;
+    r->header->has_totals = r->has_last_line = true;
     if (rc < 0 || r->dialect != DIALECT_CALLGRIND)
         return rc;
     r->closed = true;
@@ -218,6 +218,7 @@ static int read_summary(struct callgrind_reader *r, char *value)
     if (rc < 0)
         return rc;
     cost_add(r->header->summary, stated, r->p->event_count);
+    r->has_last_line |= stated[0] == 0;
     if (r->dialect == DIALECT_CACHEGRIND && (r->header->has_calls || !r->in_body))
         r->dialect = DIALECT_OTHER;
     r->closed |= r->dialect == DIALECT_CACHEGRIND || r->dialect == DIALECT_XDEBUG_3;

@@ -412,6 +412,10 @@ static int read_lines(struct callgrind_reader *r)
     if (r->p->event_count == 0)
         return callgrind_fault(r, "the file ends without an 'events:' line, so it is truncated or "
                                   "not a profile");
+    if (r->p->parts.count == 0 && !r->has_last_line)
+        return callgrind_fault(r,
+                               "the file ends before its first cost, so it is truncated; copy it "
+                               "again, or wait until the profiler has finished");
     if (r->dialect == DIALECT_CACHEGRIND && r->header->has_calls)
         r->dialect = DIALECT_OTHER;
     return callgrind_check_closed(r);

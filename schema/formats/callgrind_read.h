@@ -36,6 +36,7 @@ struct callgrind_reader {
     int32_t pid, tid;
     const char *command;
     bool only_cachegrind_keys, in_body, had_body, closed;
+    bool has_last_line; /* "totals:", or a "summary:" that says there is nothing */
     uint32_t column_count;
     uint8_t columns[PROFILE_MAX_EVENTS];                 /* the event of each column */
     int position_count, address_position, line_position; /* the last two may be -1 */

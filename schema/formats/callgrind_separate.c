@@ -56,12 +56,12 @@ static int64_t *claim(struct split *s, struct pair plain, struct pair contexts)
     return table_value(&s->claims, row);
 }
 
-/* What `calls` calls from a site cost on average, rounded up. */
+/* What `calls` calls from a site cost on average, but at least 1 if there are any. */
 static int64_t expected_cost(const int64_t *site, uint32_t word, int64_t calls)
 {
     if (site[0] <= 0)
         return site[word];
-    return (int64_t)(((__int128)site[word] * calls + site[0] - 1) / site[0]);
+    return (int64_t)((__int128)site[word] * calls / site[0]) ?: calls > 0;
 }
 
 /* Moves one word of a claim from `left` to `given`. Both hold, word by word, a count for each row.

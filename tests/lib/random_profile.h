@@ -68,7 +68,7 @@ static inline void run_call(struct run *r, uint32_t parent, uint32_t function, i
 /* The caller frees run.p. */
 static inline struct run random_run(uint64_t seed)
 {
-    static const char *const shapes[] = { "f%u", "ns::g<a, b>(int, %u)", "(%u) <script>\"&\\" };
+    static const char *const shapes[] = { "f%u", "ns::g<a, b>(int, %u)", "(%u <script>\"&\\" };
     struct run r = { .seed = seed, .p = profile_new() };
     profile_add_event(r.p, "Ir", "instructions executed");
     profile_add_event(r.p, "Dr", "data reads");
