@@ -14,4 +14,6 @@ fuzz-%: $(BUILD)/bin/livegrind FORCE
 		-print_final_stats=1 -artifact_prefix=$(FUZZ)/$*- $(FUZZ)/corpus/$*
 
 $(BUILD)/fuzzers/%: $(BUILD)/obj/tests/fuzz/%.o $(CORE)
-	$(LINK) -fsanitize=fuzzer $(CORE_LIBS)
+	$(LINK) $(CORE) -fsanitize=fuzzer $(CORE_LIBS)
+
+$(BUILD)/fuzzers/packet: $(BUILD)/obj/agent/tracer/gdb/packet.o

@@ -165,7 +165,8 @@ static void other_formats_keep_what_they_can_hold(void **state UNUSED)
         /* From the Callgrind file, the stacks are estimated; the self costs must still be exact. */
         const struct profile *source = seed % 2 ? callgrind : p;
         struct buffer text = { 0 };
-        assert_int_equal(export_folded(source, 0, &text), source == callgrind);
+        assert_int_equal(export_folded(source, 0, &text),
+                         source == callgrind && callgrind->parts.items[0]->calls.count);
         struct profile *copies[] = { through(export_cachegrind, source),
                                      through(export_pprof, source), parsed(&text) };
         assert_int_equal(self_print(copies[0], SEE_LINES), self_print(p, SEE_LINES));
