@@ -18,7 +18,7 @@ const struct flag web_flags[] = {
     WEB_FLAG("hub", "URL", "read profiles and history from this hub", flag_text, hub),
     WEB_FLAG("include", "DIR", "look for sources and binaries here too", flag_list, search.folders,
              .letter = 'I'),
-    WEB_FLAG("substitute", "OLD=NEW", "replace the start of recorded paths", flag_list,
+    WEB_FLAG("substitute", "OLD=NEW", "replace the start of recorded paths", flag_substitution,
              search.substitutions),
     { 0 },
 };

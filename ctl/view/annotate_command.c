@@ -22,14 +22,6 @@ struct subject {
 };
 typedef VECTOR(struct subject) subjects;
 
-static int parse_substitution(void *field, const char *text, struct error *err)
-{
-    if (!strchr(text, '='))
-        return error_set(err, ERROR_USAGE,
-                         "expected OLD=NEW, such as /build=/home/me/src, not '%s'", text);
-    return flag_list(field, text, err);
-}
-
 #define ANNOTATE_FLAG(name, value, help, parse, ...) \
     FLAG(name, value, help, parse, struct settings, __VA_ARGS__)
 
@@ -42,8 +34,8 @@ static const struct flag flags[] = {
     ANNOTATE_FLAG("include", "DIR", "also look for sources and binaries here; may be repeated",
                   flag_list, annotator.search.folders, .letter = 'I'),
     ANNOTATE_FLAG("substitute", "OLD=NEW", "replace the start of recorded paths; may be repeated",
-                  parse_substitution, annotator.search.substitutions),
-    ANNOTATE_FLAG("substitute-path", "OLD=NEW", NULL, parse_substitution,
+                  flag_substitution, annotator.search.substitutions),
+    ANNOTATE_FLAG("substitute-path", "OLD=NEW", NULL, flag_substitution,
                   annotator.search.substitutions),
     ANNOTATE_FLAG("limit", "N", "without a name: at most N functions (default 5; 0 for all)",
                   flag_count, rule.limit, .letter = 'n'),

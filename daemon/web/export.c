@@ -91,9 +91,11 @@ static bool *choose_detailed(const struct study *study, size_t most)
     return chosen;
 }
 
-static void record_part(struct recorder *r, const struct study *study)
+static void record_part(struct recorder *r, const struct study *study, int pid, int tid)
 {
     static const char *const groupings[] = { "object", "file", "class", "cycle" };
+    if (pid || tid)
+        snprintf(r->part, sizeof r->part, "%d.%d", pid, tid);
     *r->function = '\0';
     r->limit = NULL;
     record(r, "profile");
@@ -115,13 +117,21 @@ static void record_part(struct recorder *r, const struct study *study)
     free(detailed);
 }
 
+/* What the page's menu offers: each process, and its threads if it has several. */
 static void record_parts(struct recorder *r, const struct study *study)
 {
     const struct profile *p = study->profile;
     for (size_t i = 0; p->parts.count > 1 && i < p->parts.count && i < MOST_PARTS; i++) {
         const struct profile_part *part = p->parts.items[i];
-        snprintf(r->part, sizeof r->part, "%d.%d", part->pid, part->tid);
-        record_part(r, study);
+        size_t earlier = 0, threads = 0;
+        for (size_t k = 0; k < p->parts.count; k++) {
+            threads += p->parts.items[k]->pid == part->pid;
+            earlier += p->parts.items[k]->pid == part->pid && k < i;
+        }
+        if (!earlier && part->pid)
+            record_part(r, study, part->pid, 0);
+        if (threads > 1 && part->tid)
+            record_part(r, study, part->pid, part->tid);
     }
 }
 
@@ -131,7 +141,7 @@ void web_export(struct web *web, struct buffer *out)
     struct recorder r = { .web = web };
     struct study *study = shelf_find(&web->shelf, web->offered.items[0], NULL);
     record(&r, "site");
-    record_part(&r, study);
+    record_part(&r, study, 0, 0);
     record_parts(&r, study);
     shelf_return(&web->shelf, study);
     buffer_printf(&r.answers, "}");

@@ -65,6 +65,9 @@ int answer_control(const struct question *q, cJSON *answer, struct error *err)
         int rc = relay(q, WEB_TARGETS, methods[i], parameter(q, "target"), &result, NULL, err);
         if (rc == 0) {
             json_add_string(answer, "id", json_get_string(result, "id", NULL));
+            json_add_string(
+                answer, "note",
+                json_get_string(result, "failure", json_get_string(result, "waiting", NULL)));
             cJSON_Delete(result);
         }
         return rc;

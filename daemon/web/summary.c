@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "daemon/web/api.h"
+#include "schema/analysis/caveats.h"
 #include "schema/analysis/group.h"
 #include "schema/analysis/listing.h"
 
@@ -29,11 +30,23 @@ static void add_meta(cJSON *answer, const struct profile_meta *meta)
         json_add_string(labels, meta->labels.items[i].key, meta->labels.items[i].value);
 }
 
-static void add_notes(cJSON *answer, const struct analysis *a)
+/* Takes list. */
+static void append_sentences(cJSON *array, sentences list)
 {
+    for (size_t i = 0; i < list.count; i++) {
+        append_string(array, list.items[i]);
+        free(list.items[i]);
+    }
+    vector_free(&list);
+}
+
+static void add_notes(cJSON *answer, const struct question *q)
+{
+    sentences warnings = caveats_of_counts(q->study->profile);
+    caveats_add_time(&warnings, q->study->profile);
     cJSON *notes = cJSON_AddArrayToObject(answer, "notes");
-    for (size_t i = 0; i < a->profile->meta.remarks.count; i++)
-        append_string(notes, a->profile->meta.remarks.items[i]);
+    append_sentences(notes, warnings);
+    append_sentences(notes, caveats_of_names(q->analysis, q->metric));
 }
 
 static void add_weights(cJSON *object, const char *key, const struct metric_sum *sum,
@@ -117,7 +130,7 @@ int answer_profile(const struct question *q, cJSON *answer, struct error *err)
     json_add_string(answer, "profile", question_text(q, "profile"));
     json_add_string(answer, "stamp", q->study->stamp);
     add_meta(answer, &a->profile->meta);
-    add_notes(answer, a);
+    add_notes(answer, q);
     add_events(answer, q->study);
     json_add_cost(answer, "totals", a->totals, a->event_count);
     add_parts(answer, a->profile);

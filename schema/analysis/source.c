@@ -121,3 +121,11 @@ void source_free(struct source *s)
     free(s->path);
     free(s);
 }
+
+int flag_substitution(void *field, const char *text, struct error *err)
+{
+    if (!strchr(text, '='))
+        return error_set(err, ERROR_USAGE,
+                         "expected OLD=NEW, such as /build=/home/me/src, not '%s'", text);
+    return flag_list(field, text, err);
+}

@@ -10,6 +10,8 @@ struct source_search {
     word_list substitutions; /* OLD=NEW, for the start of the recorded path */
 };
 
+flag_parser flag_substitution; /* word_list: each use adds an OLD=NEW */
+
 struct source {
     char *path;                 /* where it was found */
     VECTOR(const char *) lines; /* line n is items[n - 1], without its line ending */

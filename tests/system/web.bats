@@ -60,7 +60,7 @@ profile_of() {
 }
 
 @test "the browser is given an address that works once" {
-    printf '#!/bin/sh\necho "$1" >opened\n' >browser
+    printf '#!/bin/sh\necho "%s" >opened\n' "\$1" >browser
     chmod +x browser
     BROWSER=$WORK/browser start_web
     wait_until test -s opened

@@ -15,7 +15,7 @@ async function replay(route, { part, function: id, inverted, by }) {
   const answer = recorded?.[[route, part, id, inverted || by].join("/")];
   if (!answer) {
     throw new Error(
-      "This file holds this view only for the costliest functions and parts. " +
+      "This file holds this view only for the costliest functions and the first 16 threads. " +
         "Open the profile with “livegrind web” to see the rest.",
     );
   }

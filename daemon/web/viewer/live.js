@@ -7,11 +7,11 @@ import { Turns, fill, html } from "viewer/dom.js";
 import { baseName, brief, percent } from "viewer/format.js";
 import { go, link, opening } from "viewer/route.js";
 import { Table } from "viewer/table.js";
-import { Menu, failure, message } from "viewer/widgets.js";
+import { Menu, failure, message, note } from "viewer/widgets.js";
 
 /** @import { Heading } from "viewer/columns.js" */
 /** @import { Route } from "viewer/route.js" */
-/** @typedef {{pid: number, agent_pid: number, service: string, state: string, command?: string}} Target */
+/** @typedef {{pid: number, agent_pid: number, service: string, state: string, command?: string, reason?: string}} Target */
 /** @typedef {{name: string, object: string, calls: number, self: number, inclusive: number}} LiveFn */
 /** @typedef {{events: string[], event: string, start_ns: number, total: number, functions: LiveFn[]}} Costs */
 
@@ -31,6 +31,7 @@ class Card {
   /** @param {Target} target @param {(action: string) => void} act */
   constructor({ pid, service, command }, act) {
     this.state = html("span", { class: "state" });
+    this.reason = html("span", { class: "muted" });
     this.buttons = Object.entries(ACTIONS).map(([action, title]) =>
       html(
         "button",
@@ -49,12 +50,14 @@ class Card {
         ` ${pid}  `,
         html("span", { class: "muted" }, command),
       ),
+      this.reason,
       ...this.buttons,
     );
   }
 
   /** @param {Target} target @param {boolean} selected */
-  set({ state }, selected) {
+  set({ state, reason }, selected) {
+    fill(this.reason, reason);
     fill(this.state, state).dataset.state = state;
     this.element.ariaCurrent = String(selected);
     for (const button of this.buttons) button.ariaPressed = button.value === state ? "true" : null;
@@ -147,11 +150,12 @@ export class LivePage {
   /** @param {Target} target @param {string} action */
   async #act({ pid, service }, action) {
     try {
-      const { id } = await post("control", { target: pid, action });
+      const { id, note: trouble } = await post("control", { target: pid, action });
       const stored = id && html("a", { href: link(opening(id)) }, id);
       fill(
         this.#outcome,
-        stored && html("p", { class: "note done" }, `Stored a profile of ${service}: `, stored),
+        stored && html("p", { class: "note done" }, `Dumped ${service} as profile `, stored),
+        note(trouble),
       );
     } catch (error) {
       fill(this.#outcome, failure(error));

@@ -1,0 +1,108 @@
+// History, a hub, and live control. The bats test gives the pid of a puppet that is not yet attached,
+// whose commands go to the pipe "commands", and the address of a hub that shares our store.
+
+import assert from "node:assert/strict";
+import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
+import { after, test } from "node:test";
+import { Tab, launch, livegrind, report, serve } from "./harness.js";
+
+const { PUPPET, HUB, READ_TOKEN, WORK } = process.env;
+const RELEASES = [
+  ["1", 100],
+  ["1", 200],
+  ["2", 400],
+  ["2", 800],
+];
+
+writeFileSync("work.c", "the hub's own file\n");
+for (const [version, cost] of RELEASES) {
+  writeFileSync("upload", `events: Ir\nfl=${WORK}/work.c\nfn=work\n1 ${cost}\n`);
+  livegrind("import", "upload", "--service", "cache", "--label", `version=${version}`);
+}
+
+const browser = await launch();
+const server = await serve([]);
+const tab = await Tab.open(browser, server.url);
+after(() => tab.close().finally(() => Promise.all([browser.close(), server.stop()])));
+
+/** Drags over the chart from between the first two points to its end, and opens the sum. */
+async function sumsARange(shown) {
+  await shown.visit({ page: "history", service: "cache", units: "absolute" });
+  const { mouse } = shown.page;
+  const points = shown.page.locator(".chart circle");
+  const [first, second] = [await points.nth(0).boundingBox(), await points.nth(1).boundingBox()];
+  const { width, y, height } = await shown.page.locator(".chart").boundingBox();
+  await mouse.move((first.x + second.x + first.width) / 2, y + height / 3);
+  await mouse.down();
+  await mouse.move(width - 2, y + height / 3);
+  await mouse.up();
+  await shown.settle();
+  assert.deepEqual(
+    (await shown.rows("profiles")).map(({ total }) => total),
+    ["800", "400", "200"],
+  );
+  await shown.click(shown.page.getByRole("link", { name: "Open their sum" }));
+  assert.equal((await shown.row("functions", "work")).self, "1,400");
+}
+
+test("a range of the history opens as its sum", () => sumsARange(tab));
+
+test("two releases are compared", async () => {
+  await tab.visit({ page: "history" });
+  await tab.click(tab.page.getByRole("link", { name: "Compare 1 with 2" }));
+  const work = await tab.row("differences", "work");
+  assert.deepEqual([work["self-old"], work["self-new"]], ["300", "1,200"]);
+});
+
+test("a hub serves the viewer, keeps the token out of links, and reads no source", async () => {
+  const remote = await Tab.open(browser, `${HUB}/`);
+  assert.equal((await remote.page.goto(HUB)).status(), 401);
+  await remote.page.goto(`${HUB}/?token=${READ_TOKEN}`);
+  await remote.settle();
+  assert.ok(!remote.page.url().includes(READ_TOKEN));
+  await sumsARange(remote);
+
+  const route = { profile: "last", upper: "source" };
+  await tab.visit(route);
+  assert.equal((await tab.rows("source"))[0].code, "the hub's own file");
+  await remote.visit(route);
+  assert.equal((await remote.rows("source"))[0].code, "work.c:1");
+  const pressed = await remote.page.request.post(
+    `${HUB}/viewer/v1/control?action=off&target=${PUPPET}`,
+  );
+  assert.ok(!pressed.ok());
+  await remote.close();
+});
+
+test("the buttons control a target, whose costs move", async () => {
+  const press = async (name) => {
+    const answered = tab.page.waitForResponse(/v1\/control/);
+    await tab.button(name).click();
+    assert.ok((await answered).ok());
+  };
+  const calls = (text) =>
+    tab
+      .table("live costs")
+      .getByRole("row")
+      .filter({ hasText: "unit_of_work" })
+      .getByText(text, { exact: true })
+      .waitFor();
+  const tracer = () => readFileSync(`/proc/${PUPPET}/status`, "utf8").match(/TracerPid:\s(\d+)/)[1];
+  const state = () => JSON.parse(livegrind("status", PUPPET, "--json"))[0].state;
+
+  livegrind("attach", PUPPET);
+  await tab.visit({ page: "live" });
+  appendFileSync("commands", "work 1234\n");
+  await calls("1,234");
+  await press("Zero");
+  appendFileSync("commands", "work 777\n");
+  await calls("777");
+  await press("Off");
+  assert.deepEqual([state(), tracer()], ["off", "0"]);
+  await press("On");
+  assert.equal(state(), "on");
+  await press("Dump");
+  assert.equal(report("last").functions.find(({ name }) => name === "unit_of_work").calls, 777);
+  await tab.click(tab.page.getByRole("status").getByRole("link"));
+  assert.equal((await tab.row("functions", "unit_of_work")).calls, "777");
+});
