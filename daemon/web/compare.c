@@ -111,7 +111,9 @@ static void add_tree(const struct diff *d, const struct side *sides, cJSON *answ
     double *shares = xcalloc(paths.count, sizeof *shares);
     for (uint32_t row = 0; row < paths.count; row++)
         for (int s = 0; s < DIFF_SIDES; s++)
-            shares[row] = fmax(shares[row], ((double *)table_value(&paths, row))[s] / totals[s]);
+            if (totals[s] > 0)
+                shares[row] =
+                    fmax(shares[row], ((double *)table_value(&paths, row))[s] / totals[s]);
     uint32_t *numbers = outline_keep(&paths, shares, API_TREE_NODES);
     cJSON *nodes = cJSON_AddArrayToObject(answer, "nodes");
     for (uint32_t row = 0; row < paths.count; row++) {

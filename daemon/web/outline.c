@@ -1,6 +1,6 @@
 #include "daemon/web/outline.h"
 
-#include <string.h>
+#include <math.h>
 
 static struct table outline_new(const struct tree *t, uint32_t root)
 {
@@ -115,17 +115,39 @@ static int heaviest_first(const void *a, const void *b)
     return (*(const double *)a < *(const double *)b) - (*(const double *)a > *(const double *)b);
 }
 
+/* The weight of the first row beyond the limit, or 0. Most rows are far too light to matter, so the
+ * floor is lowered until enough lie above it, and only those are sorted. */
+static double find_edge(const double *weights, uint32_t count, uint32_t limit)
+{
+    enum { STEP = 4 };
+    VECTOR(double) heavy = { 0 };
+    bool lighter = true;
+    for (double least = weights[0] / (limit + 1.0); lighter && heavy.count <= limit;) {
+        heavy.count = 0;
+        lighter = false;
+        for (uint32_t row = 0; row < count; row++)
+            if (weights[row] > least)
+                vector_push(&heavy, weights[row]);
+            else
+                lighter |= weights[row] > 0;
+        least = fmax(least / STEP, 0);
+    }
+    double edge = 0;
+    if (heavy.count > limit) {
+        qsort(heavy.items, heavy.count, sizeof *heavy.items, heaviest_first);
+        edge = heavy.items[limit];
+    }
+    vector_free(&heavy);
+    return edge;
+}
+
 uint32_t *outline_keep(const struct table *outline, const double *weights, uint32_t limit)
 {
-    double *sorted = xcalloc(outline->count, sizeof *sorted);
-    memcpy(sorted, weights, outline->count * sizeof *sorted);
-    qsort(sorted, outline->count, sizeof *sorted, heaviest_first);
     /* Rows that tie with the first one left out fill what room remains, outermost first. */
-    double edge = outline->count > limit ? sorted[limit] : 0;
-    uint32_t ties = 0;
-    while (edge > 0 && ties < limit && sorted[limit - 1 - ties] == edge)
-        ties++;
-    free(sorted);
+    double edge = find_edge(weights, outline->count, limit);
+    uint32_t ties = edge > 0 ? limit : 0;
+    for (uint32_t row = 0; row < outline->count && ties; row++)
+        ties -= weights[row] > edge;
 
     uint32_t *numbers = xcalloc(outline->count, sizeof *numbers);
     uint32_t kept = 1;

@@ -44,9 +44,9 @@ static void add_notes(cJSON *answer, const struct question *q)
 {
     sentences warnings = caveats_of_counts(q->study->profile);
     caveats_add_time(&warnings, q->study->profile);
-    cJSON *notes = cJSON_AddArrayToObject(answer, "notes");
-    append_sentences(notes, warnings);
-    append_sentences(notes, caveats_of_names(q->analysis, q->metric));
+    append_sentences(cJSON_AddArrayToObject(answer, "notes"), warnings);
+    append_sentences(cJSON_AddArrayToObject(answer, "hints"),
+                     caveats_of_names(q->analysis, q->metric));
 }
 
 static void add_weights(cJSON *object, const char *key, const struct metric_sum *sum,

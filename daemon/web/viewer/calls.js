@@ -49,7 +49,11 @@ function directColumns(view, rows) {
   const perCall = ({ cost, calls }) => (calls && !view.metric.over ? view.size(cost) / calls : 0);
   const widest = rows.reduce((most, row) => Math.max(most, perCall(row)), 0);
   return [
-    countColumn({ key: "calls", label: "Calls", hint: "between them" }, (row) => row.calls),
+    countColumn(
+      { key: "calls", label: "Calls", hint: "how many" },
+      (row) => row.calls,
+      widthFor(d3.max(rows, (row) => row.calls) ?? 0),
+    ),
     countColumn(
       { key: "each", label: "Per call", hint: "cost ÷ calls" },
       perCall,
@@ -122,7 +126,14 @@ export function allPane(side) {
 export function eventsPane(view, fn) {
   /** @param {typeof SELF} heading @param {Cost} cost @returns {Column<Metric>[]} */
   const pair = (heading, cost) => [
-    countColumn(heading, (metric) => (metric.over ? 0 : measure(metric, cost)), "120px"),
+    countColumn(
+      heading,
+      (metric) => (metric.over ? 0 : measure(metric, cost)),
+      widthFor(
+        d3.max(view.profile.summary.metrics, (metric) => measure(metric, cost)) ?? 0,
+        heading.label,
+      ),
+    ),
     {
       key: `${heading.key}-share`,
       label: "%",

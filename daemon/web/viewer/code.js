@@ -5,7 +5,7 @@ import { costColumn, functionName } from "viewer/columns.js";
 import { html } from "viewer/dom.js";
 import { baseName, count, plural } from "viewer/format.js";
 import { jumpColumn } from "viewer/jumps.js";
-import { go, link } from "viewer/route.js";
+import { go, lastingLink } from "viewer/route.js";
 import { Table } from "viewer/table.js";
 import { note } from "viewer/widgets.js";
 
@@ -43,7 +43,7 @@ function callRows(view, calls = []) {
     const anchor = () =>
       html(
         "a",
-        { href: link(view.profile.routeTo(callee)), tabindex: -1 },
+        { ...lastingLink(view.profile.routeTo(callee)), tabindex: -1 },
         functionName(view, callee),
       );
     const words = times ? `→ ${plural(times, "call")} to ` : "→ already in ";

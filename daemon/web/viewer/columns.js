@@ -29,7 +29,7 @@ export const CALLS = {
 
 /** A track wide enough for a number as long as this one, and its label. @param {number} largest */
 export function widthFor(largest, label = "") {
-  return `${Math.max(78, count(largest).length * 7.4 + 18, label.length * 7 + 30)}px`;
+  return `${Math.max(82, count(largest).length * 7.6 + 18, label.length * 7 + 30)}px`;
 }
 
 /** A figure over a bar. @param {string} text @param {number} share @param {string} [title] */

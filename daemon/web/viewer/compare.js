@@ -56,7 +56,7 @@ function figureColumns(diff, figure, label) {
   const of = (pair, side) => pair[side]?.[figure] ?? 0;
   /** @param {Pair} pair */
   const change = (pair) => of(pair, "new") - of(pair, "old");
-  const widest = Math.max(diff.old.total, diff.new.total) / (figure === "calls" ? 100 : 1);
+  const widest = Math.max(diff.old.total, diff.new.total) / (figure === "calls" ? 10 : 1);
   const number = { numeric: true, width: widthFor(widest * 10, `Δ ${label}`) };
   /** @param {"old" | "new"} side @returns {Column<Pair>} */
   const plain = (side) => ({
@@ -82,7 +82,7 @@ function figureColumns(diff, figure, label) {
       label: "%",
       hint: "of the old",
       numeric: true,
-      width: "80px",
+      width: "96px",
       value: (pair) => change(pair) / of(pair, "old") || 0,
       cell: (pair) =>
         tinted(change(pair), pair.new ? growth(of(pair, "old"), of(pair, "new")) : "gone"),
@@ -97,11 +97,9 @@ function routeTo(route, pair) {
   return { ...opening(profile), fn: (pair.new ?? pair.old)?.name };
 }
 
-/** @param {Diff} diff @param {Route} route */
-function table(diff, route) {
+/** @param {Table<Pair>} list @param {Diff} diff @param {Route} route */
+function table(list, diff, route) {
   const matches = matcher(route.q);
-  /** @type {Table<Pair>} */
-  const list = new Table("differences");
   return list.show({
     rows: diff.functions.filter(({ name }) => matches(name)),
     columns: [
@@ -186,6 +184,7 @@ export class ComparePage {
   #search = new Search("Search functions");
   #title = html("header", { class: "subject" });
   #slot = new Slot();
+  /** @type {Table<Pair>} */ #table = new Table("differences");
   /** @type {{key: string, answer: Promise<Diff>} | undefined} */ #latest;
   element = html(
     "section",
@@ -226,7 +225,7 @@ export class ComparePage {
       });
       if (this.#latest?.key === key) this.#describe(diff, per);
       const warnings = diff.warnings.map(note);
-      if (shape !== "old" && shape !== "new") return [...warnings, table(diff, route)];
+      if (shape !== "old" && shape !== "new") return [...warnings, table(this.#table, diff, route)];
       return [...warnings, note(diff.note), flame(diff, route, shape)];
     });
   }

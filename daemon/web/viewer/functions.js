@@ -10,6 +10,7 @@ import {
   countColumn,
   functionColumns,
   swatch,
+  widthFor,
 } from "viewer/columns.js";
 import { Turns, fill, html } from "viewer/dom.js";
 import { baseName, count, matcher, plural, shortName } from "viewer/format.js";
@@ -161,6 +162,9 @@ export class FunctionsPage {
   #showGroups(view, grouping, groups) {
     const chosen = groups.find((group) => group.name === view.route.in);
     const shorten = grouping.value === "class" ? shortName : baseName;
+    /** @param {Group} group */
+    const mark = ({ functions }) =>
+      grouping.value === "object" && swatch(view.profile.hueOf(view.profile.fn(functions[0])));
     this.#grouping.set(GROUPINGS, grouping.value);
     this.#groups.element.hidden = !grouping.value;
     this.#groups.show({
@@ -186,7 +190,7 @@ export class FunctionsPage {
           hint: "click to list its functions, and again for all",
           width: "minmax(170px, 1fr)",
           value: (group) => group.name,
-          cell: (group) => html("span", { title: group.name }, shorten(group.name)),
+          cell: (group) => html("span", { title: group.name }, mark(group), shorten(group.name)),
         },
       ],
       sort: "self",
@@ -210,7 +214,7 @@ export class FunctionsPage {
       columns: [
         costColumn(view, INCLUSIVE, (fn) => fn.inclusive),
         costColumn(view, SELF, (fn) => fn.self),
-        countColumn(CALLS, (fn) => fn.calls),
+        countColumn(CALLS, (fn) => fn.calls, widthFor(d3.max(all, (fn) => fn.calls) ?? 0)),
         ...functionColumns(view, (/** @type {Fn} */ fn) => fn, "coloured by ELF object"),
       ],
       sort: route.sort ?? "inclusive",

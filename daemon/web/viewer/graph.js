@@ -3,7 +3,7 @@
 
 import { html, svg, whenSized } from "viewer/dom.js";
 import { brief, count, elide, fitName, plural } from "viewer/format.js";
-import { link } from "viewer/route.js";
+import { lastingLink } from "viewer/route.js";
 import { note } from "viewer/widgets.js";
 
 /** @import { Cost, Fn, View } from "viewer/profile.js" */
@@ -21,7 +21,7 @@ function drawNode(view, { function: id, x, y, width, height }) {
   return svg(
     "a",
     {
-      href: link(view.profile.routeTo(fn)),
+      ...lastingLink(view.profile.routeTo(fn)),
       class: fn === view.selected ? "node selected" : "node",
       style: `--hue: ${view.profile.hueOf(fn)}`,
       transform: `translate(${x - width / 2} ${y - height / 2})`,
@@ -49,13 +49,15 @@ function drawNode(view, { function: id, x, y, width, height }) {
   );
 }
 
-/** @param {View} view @param {Edge} edge @param {number} heaviest */
-function drawEdge(view, { caller, callee, calls, cost, points }, heaviest) {
+/** @param {View} view @param {Edge} edge @param {Edge[]} edges */
+function drawEdge(view, { caller, callee, calls, cost, points }, edges) {
   const [start, ...curve] = points;
-  const [x, y] = d3.interpolateArray(
-    points[(points.length - 1) >> 1],
-    points[points.length >> 1],
-  )(0.5);
+  // The label goes to the end at which fewer arrows meet.
+  const leaving = edges.filter((edge) => edge.caller === caller).length;
+  const atHead = edges.filter((edge) => edge.callee === callee).length <= leaving;
+  const [x, y] = atHead ? curve[curve.length - 1] : start;
+  const place = { x: x + (atHead ? 2 : 5), y: y - 6, class: atHead ? "end" : "start" };
+  const heaviest = view.size(view.selected?.inclusive ?? []);
   const names = [caller, callee].map((id) => view.profile.fn(id).name).join(" → ");
   return svg(
     "g",
@@ -68,7 +70,7 @@ function drawEdge(view, { caller, callee, calls, cost, points }, heaviest) {
     }),
     svg(
       "text",
-      { x, y: y - 4 },
+      place,
       calls ? `${calls < 10000 ? count(calls) : brief(calls).replace(" ", "")}×` : "",
     ),
   );
@@ -115,7 +117,7 @@ export async function graphPane(view, fn) {
   const drawing = svg(
     "g",
     {},
-    ...graph.edges.map((edge) => drawEdge(view, edge, view.size(fn.inclusive))),
+    ...graph.edges.map((edge) => drawEdge(view, edge, graph.edges)),
     ...graph.nodes.map((node) => drawNode(view, node)),
   );
   const frame = html(

@@ -5,7 +5,7 @@ import { get, post } from "viewer/api.js";
 import { CALLS, INCLUSIVE, SELF, bar, countColumn, nameCell, textColumn } from "viewer/columns.js";
 import { Turns, fill, html } from "viewer/dom.js";
 import { baseName, brief, percent } from "viewer/format.js";
-import { go, link, opening } from "viewer/route.js";
+import { go, lastingLink, opening } from "viewer/route.js";
 import { Table } from "viewer/table.js";
 import { Menu, failure, message, note } from "viewer/widgets.js";
 
@@ -69,7 +69,6 @@ export class LivePage {
   /** @type {Map<number, Card>} */ #cards = new Map();
   /** @type {{pid: number, time: number, costs: Costs} | undefined} */ #before;
   /** @type {Table<LiveFn>} */ #table = new Table("live costs");
-  #sort = "self";
   #timer = 0;
   #turns = new Turns();
   #targets = html("ul", { class: "targets" });
@@ -151,7 +150,7 @@ export class LivePage {
   async #act({ pid, service }, action) {
     try {
       const { id, note: trouble } = await post("control", { target: pid, action });
-      const stored = id && html("a", { href: link(opening(id)) }, id);
+      const stored = id && html("a", { ...lastingLink(opening(id)) }, id);
       fill(
         this.#outcome,
         stored && html("p", { class: "note done" }, `Dumped ${service} as profile `, stored),
@@ -231,12 +230,8 @@ export class LivePage {
           "minmax(100px, 1fr)",
         ),
       ],
-      sort: this.#sort,
+      sort: "self",
       empty: "Nothing has been counted since the last dump or zero.",
-      onSort: (sort) => {
-        this.#sort = sort;
-        this.#poll();
-      },
     });
   }
 }

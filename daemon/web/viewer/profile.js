@@ -38,6 +38,7 @@ import { count, nthHue, percent } from "viewer/format.js";
  *   engine: string, labels: Record<string, string>, start_ns: number, wall_ns: number,
  *   user_ns: number, system_ns: number, sampled: boolean}} meta
  * @property {string[]} notes
+ * @property {string[]} hints
  * @property {string[]} events
  * @property {Metric[]} metrics
  * @property {Cost} totals
@@ -139,13 +140,13 @@ export class View {
     this.whole = this.units === "relative" && this.selected ? this.selected.inclusive : totals;
   }
 
+  /** `main`, or whatever leads the list. */
   #firstChoice() {
     const { functions } = this.profile.summary;
-    if (functions.length === 0) return undefined;
-    return (
-      this.profile.find({ fn: "main" }) ??
-      functions.reduce((a, b) => (this.size(b.inclusive) > this.size(a.inclusive) ? b : a))
-    );
+    const by = this.route.sort === "self" ? "self" : "inclusive";
+    const main = by === "inclusive" && this.profile.find({ fn: "main" });
+    if (main || functions.length === 0) return main || undefined;
+    return functions.reduce((a, b) => (this.size(b[by]) > this.size(a[by]) ? b : a));
   }
 
   /** What areas and widths follow. Rates do not add up, so a miss rate is drawn by its misses.

@@ -18,6 +18,14 @@ export function link(changes) {
   return `#${keys}`;
 }
 
+/** The attributes of a link that stays on the page while the rest of the route changes.
+ * @param {Route} changes */
+export function lastingLink(changes) {
+  /** @param {{currentTarget: Element}} event */
+  const refresh = ({ currentTarget }) => currentTarget.setAttribute("href", link(changes));
+  return { href: link(changes), onpointerenter: refresh, onclick: refresh };
+}
+
 /** Goes to another view, as a step that Back undoes. @param {Route} changes */
 export function go(changes) {
   location.hash = link(changes);

@@ -59,6 +59,8 @@ export class Table {
   /** @type {Row[]} */ #rows = [];
   #cursor = -1;
   #placed = false;
+  #sort = "";
+  /** @type {string | undefined} */ #ownSort;
   #id = `table-${++tableCount}`;
   #head = html("div", { class: "row head", role: "row" });
   #body = html("div", { class: "body", role: "rowgroup" });
@@ -78,9 +80,11 @@ export class Table {
 
   /** @param {Contents<Row>} contents */
   show(contents) {
-    const { columns, rows, sort = "", current, presorted } = contents;
+    const { columns, rows, current, presorted } = contents;
+    const [earlierRow, earlierSort] = [this.#rows[this.#cursor], this.#sort];
     this.#contents = contents;
-    this.#rows = presorted ? rows : sortRows(rows, columns, sort);
+    this.#sort = this.#ownSort ?? contents.sort ?? "";
+    this.#rows = presorted ? rows : sortRows(rows, columns, this.#sort);
     this.#cursor = current
       ? this.#rows.findIndex(current)
       : Math.min(this.#cursor, rows.length - 1);
@@ -90,7 +94,9 @@ export class Table {
     this.element.setAttribute("aria-rowcount", String(rows.length + 1));
     this.#body.style.height = `${rows.length * ROW_HEIGHT}px`;
     this.#drawHead();
-    if (current) this.#reveal(true);
+    const reordered = this.#placed && this.#sort !== earlierSort;
+    if (reordered) this.element.scrollTop = 0;
+    if (current && !reordered && this.#rows[this.#cursor] !== earlierRow) this.#reveal(true);
     else this.#drawRows();
     return this;
   }
@@ -102,6 +108,16 @@ export class Table {
     if (this.#rows.length) this.#contents.onMove?.(this.#rows[this.#cursor]);
   }
 
+  /** @param {string} sort */
+  #sortBy(sort) {
+    if (this.#contents.onSort) {
+      this.#contents.onSort(sort);
+    } else {
+      this.#ownSort = sort;
+      this.show(this.#contents);
+    }
+  }
+
   #drawHead() {
     const focused = [...this.#head.children].findIndex((cell) => cell.matches(":focus-within"));
     fill(this.#head, ...this.#contents.columns.map((column) => this.#header(column)));
@@ -110,11 +126,11 @@ export class Table {
 
   /** @param {Column<Row>} column */
   #header({ key, label, hint, help, numeric, value }) {
-    const { sort, onSort } = this.#contents;
+    const sort = this.#sort;
     const sorted = sort === key || sort === `-${key}`;
     const order = (sort === key) === !!numeric ? "descending" : "ascending";
     const next = sort === key ? `-${key}` : key;
-    const onclick = () => (onSort ? onSort(next) : this.show({ ...this.#contents, sort: next }));
+    const onclick = () => this.#sortBy(next);
     const words = [html("b", {}, label), html("small", {}, hint)];
     return html(
       "div",

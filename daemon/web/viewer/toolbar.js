@@ -68,6 +68,12 @@ export class Toolbar {
   #event = new Menu("Event", (event) => go({ event, zoom: "" }));
   #part = new Menu("Threads", (part) => go({ part, zoom: "" }));
   #units = new Switch("Units", "switch", UNITS, (units) => go({ units }));
+  #hints = html("div", { id: "hints", popover: "auto" });
+  #hintsButton = html(
+    "button",
+    { class: "button muted", popovertarget: "hints" },
+    "Missing symbols",
+  );
   #notes = html("details", { class: "notes" });
   element = html(
     "div",
@@ -76,6 +82,8 @@ export class Toolbar {
       "div",
       { class: "tools toolbar" },
       this.#about,
+      this.#hintsButton,
+      this.#hints,
       this.#part.element,
       this.#event.element,
       this.#units.element,
@@ -85,7 +93,7 @@ export class Toolbar {
 
   /** @param {View} view */
   show(view) {
-    const { meta, metrics, notes, parts, profile } = view.profile.summary;
+    const { meta, metrics, notes, hints, parts, profile } = view.profile.summary;
     const name = meta.command || meta.service || profile;
     document.title = `${elide(name, 60)} – livegrind`;
     fill(
@@ -104,6 +112,8 @@ export class Toolbar {
     this.#units.set(view.units);
     this.#part.element.hidden = parts.length < 2;
     this.#part.set([{ value: "", label: "All" }, ...partChoices(view)], view.route.part ?? "");
+    this.#hintsButton.hidden = hints.length === 0;
+    fill(this.#hints, ...hints.map((text) => html("p", {}, text)));
     this.#notes.hidden = notes.length === 0;
     const more =
       notes.length > 1 && html("span", { class: "muted" }, `  and ${notes.length - 1} more`);

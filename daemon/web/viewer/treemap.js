@@ -3,7 +3,7 @@
 
 import { fill, html, whenSized } from "viewer/dom.js";
 import { fitName } from "viewer/format.js";
-import { link } from "viewer/route.js";
+import { lastingLink } from "viewer/route.js";
 import { message, note } from "viewer/widgets.js";
 
 /** @import { CallTree } from "viewer/flame-page.js" */
@@ -44,7 +44,7 @@ function drawBox(view, box) {
   return html(
     "a",
     {
-      href: link(view.profile.routeTo(fn)),
+      ...lastingLink(view.profile.routeTo(fn)),
       title: `${fn.name}\n${view.describe(cost)}`,
       tabindex: labelled ? 0 : -1,
       style: `left: ${x}px; top: ${y}px; width: ${dx}px; height: ${dy}px; ${colour}`,
