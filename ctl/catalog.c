@@ -12,8 +12,7 @@ int catalog_find(const char *name, const struct command **out, struct error *err
 {
     const char *nearest = NULL;
     unsigned best = NEAR_MISS + 1;
-    catalog_each(entry)
-    {
+    for (const struct catalog_entry *entry = catalog; catalog_has(entry); entry++) {
         const struct command *c = entry->command;
         if (c && strcmp(c->name, name) == 0) {
             *out = c;
@@ -36,8 +35,7 @@ void catalog_print(FILE *out)
     fputs("livegrind: Callgrind and Cachegrind for a process that is already running.\n\n"
           "Usage: livegrind COMMAND [OPTIONS]\n",
           out);
-    catalog_each(entry)
-    {
+    for (const struct catalog_entry *entry = catalog; catalog_has(entry); entry++) {
         const struct command *c = entry->command;
         if (!c) {
             help_print_heading(out, entry->section);

@@ -14,9 +14,10 @@ struct catalog_entry {
 
 extern const struct catalog_entry catalog[];
 
-#define catalog_each(entry)                                                                 \
-    for (const struct catalog_entry *entry = catalog; (entry)->section || (entry)->command; \
-         (entry)++)
+static inline bool catalog_has(const struct catalog_entry *entry)
+{
+    return entry->section || entry->command;
+}
 
 int catalog_find(const char *name, const struct command **out, struct error *err);
 /* What `livegrind --help` shows. */

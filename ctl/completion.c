@@ -5,10 +5,17 @@
 #include "ctl/catalog.h"
 #include "ctl/help.h"
 
-#define each_flag(f, command)                                                    \
-    for (const struct flag_group *g_ = command_groups(command); g_->flags; g_++) \
-        for (const struct flag *f = g_->flags; (f)->name; (f)++)                 \
-            if ((f)->help)
+/* The options that help shows, up to a row of zeroes. The caller frees them. */
+static struct flag *visible_flags(const struct command *c)
+{
+    VECTOR(struct flag) flags = { 0 };
+    for (const struct flag_group *g = command_groups(c); g->flags; g++)
+        for (const struct flag *f = g->flags; f->name; f++)
+            if (f->help)
+                vector_push(&flags, *f);
+    vector_push(&flags, (struct flag){ 0 });
+    return flags.items;
+}
 
 /* The first kind whose mark is in a command's operands, or in an option's value, applies. */
 static const struct kind {
@@ -51,9 +58,9 @@ static void print_action(const char *value, bool zsh)
 
 static void print_bash_command(const struct command *c)
 {
+    struct flag *flags = visible_flags(c);
     printf("    %s)\n        case $previous in\n", c->name);
-    each_flag(f, c)
-    {
+    for (const struct flag *f = flags; f->name; f++) {
         if (!f->value || (f->implied && !strchr(f->value, '|')))
             continue;
         printf("        --%s%s", f->name, f->implied ? "=" : " | --");
@@ -67,13 +74,13 @@ static void print_bash_command(const struct command *c)
     }
     fputs("        *)\n            if [[ $current == -* ]]; then\n                action=(-W '",
           stdout);
-    each_flag(f, c)
-    {
+    for (const struct flag *f = flags; f->name; f++) {
         printf("--%s ", f->name);
     }
     fputs("')\n            else\n                action=(", stdout);
     print_action(c->operands ? c->operands : "", false);
     puts(")\n            fi\n            ;;\n        esac\n        ;;");
+    free(flags);
 }
 
 static void print_bash(void)
@@ -84,8 +91,7 @@ static void print_bash(void)
           "action=(-f)\n"
           "    local commands='",
           stdout);
-    catalog_each(entry)
-    {
+    for (const struct catalog_entry *entry = catalog; catalog_has(entry); entry++) {
         if (entry->command)
             printf("%s ", entry->command->name);
     }
@@ -98,8 +104,7 @@ static void print_bash(void)
          "    fi\n"
          "    case ${COMP_WORDS[COMP_CWORD > 1]} in\n"
          "    \"${COMP_WORDS[0]}\") action=(-W \"$commands\") ;;");
-    catalog_each(entry)
-    {
+    for (const struct catalog_entry *entry = catalog; catalog_has(entry); entry++) {
         if (entry->command)
             print_bash_command(entry->command);
     }
@@ -140,9 +145,9 @@ static void print_zsh_flag(const struct flag *f, bool letter)
 
 static void print_zsh_command(const struct command *c)
 {
+    struct flag *flags = visible_flags(c);
     printf("    %s)\n        _arguments -S %s\\\n", c->name, c->stop_at_operand ? "-A '-*' " : "");
-    each_flag(f, c)
-    {
+    for (const struct flag *f = flags; f->name; f++) {
         print_zsh_flag(f, false);
         if (f->letter)
             print_zsh_flag(f, true);
@@ -150,6 +155,7 @@ static void print_zsh_command(const struct command *c)
     printf("            '*:%soperand:", c->stop_at_operand ? ":" : "");
     print_action(c->operands ? c->operands : "", true);
     puts("'\n        ;;");
+    free(flags);
 }
 
 static void print_zsh(void)
@@ -161,8 +167,7 @@ static void print_zsh(void)
          "}\n\n"
          "_livegrind_commands() {\n"
          "    local -a known=(");
-    catalog_each(entry)
-    {
+    for (const struct catalog_entry *entry = catalog; catalog_has(entry); entry++) {
         if (!entry->command)
             continue;
         printf("        '%s:", entry->command->name);
@@ -173,8 +178,7 @@ static void print_zsh(void)
          "_livegrind() {\n"
          "    ((CURRENT > 2)) || { _livegrind_commands; return }\n"
          "    shift words\n    ((CURRENT--))\n    case $words[1] in");
-    catalog_each(entry)
-    {
+    for (const struct catalog_entry *entry = catalog; catalog_has(entry); entry++) {
         if (entry->command)
             print_zsh_command(entry->command);
     }

@@ -123,8 +123,7 @@ static void print_overview(void)
         "option's value follows a space or an equals sign. Whatever prints data takes --json.",
         "\n.PP\n");
     fputs(".SH COMMANDS\n", stdout);
-    catalog_each(entry)
-    {
+    for (const struct catalog_entry *entry = catalog; catalog_has(entry); entry++) {
         const struct command *c = entry->command;
         char *usage = c ? xasprintf("%s %s", c->name, c->operands ? c->operands : "") : NULL;
         if (c)
@@ -159,8 +158,7 @@ static int run(struct invocation *call, struct error *err)
     if (rc < 0)
         return rc;
     if (s.list) {
-        catalog_each(entry)
-        {
+        for (const struct catalog_entry *entry = catalog; catalog_has(entry); entry++) {
             if (entry->command && entry->command->name[0] != '-')
                 puts(entry->command->name);
         }

@@ -141,7 +141,7 @@ static void cut_rows(struct comparison *c, const struct settings *s, bool json)
 }
 
 /* Returns whether the gate is exceeded, or an error. */
-static int compare(struct comparison *c, struct settings *s, struct error *err)
+static int compare(struct comparison *c, struct settings *s, bool json, struct error *err)
 {
     int rc;
     c->by_line = s->lines || s->function;
@@ -155,6 +155,7 @@ static int compare(struct comparison *c, struct settings *s, struct error *err)
         (s->function && (rc = find_subject(c, s->function, err)) < 0))
         return rc;
     list_rows(c);
+    cut_rows(c, s, json);
     return gate_judge(c, err);
 }
 
@@ -178,15 +179,12 @@ static int run(struct invocation *call, struct error *err)
     struct comparison c = { .subject = ANALYSIS_ANY, .checks = s.checks };
     if (rc == 0) {
         memcpy(c.arguments, call->operands.items, sizeof c.arguments);
-        rc = compare(&c, &s, err);
+        rc = compare(&c, &s, call->json, err);
     }
-    if (rc >= 0) {
-        cut_rows(&c, &s, call->json);
-        if (call->json)
-            comparison_print_json(stdout, &c);
-        else
-            comparison_print(stdout, &c, s.markdown);
-    }
+    if (rc >= 0 && call->json)
+        comparison_print_json(stdout, &c);
+    else if (rc >= 0)
+        comparison_print(stdout, &c, s.markdown);
     release(&c);
     view_settings_free(&s.view);
     return rc > 0 ? EXIT_ABOVE_THRESHOLD : rc;

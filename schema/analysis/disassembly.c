@@ -143,7 +143,7 @@ static int open_binary(struct binary *b, const char *recorded, const struct sour
                          recorded);
     b->fd = open(b->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (b->fd < 0)
-        return error_set(err, errno, "cannot read the binary %s: %m", b->path);
+        return error_set(err, errno ?: EIO, "cannot read the binary %s: %m", b->path);
     elf_version(EV_CURRENT);
     b->elf = elf_begin(b->fd, ELF_C_READ_MMAP, NULL);
     GElf_Ehdr header;

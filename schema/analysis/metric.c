@@ -7,7 +7,7 @@
 
 #include "common/buffer.h"
 
-#define EVENT_NAME(id, name, help) [EVENT_##id] = name,
+#define EVENT_NAME(id, name, help) (name),
 static const char *const event_names[EVENT_COUNT] = { EVENTS(EVENT_NAME) };
 
 #define L1_MISSES(w) [EVENT_I1MR] = (w), [EVENT_D1MR] = (w), [EVENT_D1MW] = (w)
