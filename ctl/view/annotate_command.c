@@ -98,7 +98,7 @@ static int choose(subjects *out, const struct settings *s, const char *typed, st
     if (add_files(out, &s->annotator, typed))
         return 0;
     uint32_t function;
-    int rc = name_find_function(v->analysis, typed, &function, err);
+    int rc = view_find_function(v, typed, &function, err);
     if (rc == -ENOENT)
         return error_set(
             err, ENOENT,

@@ -2,7 +2,6 @@
 #include "ctl/command.h"
 #include "ctl/view/graph.h"
 #include "ctl/view/heading.h"
-#include "schema/analysis/names.h"
 #include "schema/analysis/tree.h"
 
 struct settings {
@@ -133,7 +132,7 @@ static int run_side(struct invocation *call, enum graph_side side, struct error 
     if (rc == 0)
         rc = view_open(&v, call->operands.items[0], &s.view, err);
     if (rc == 0)
-        rc = name_find_function(v.analysis, call->operands.items[1], &function, err);
+        rc = view_find_function(&v, call->operands.items[1], &function, err);
     if (rc == 0 && !v.events_chosen)
         v.shown.count = 1;
     if (rc == 0 && s.indirect)

@@ -50,6 +50,15 @@ void view_lead_with(struct view *v, const struct metric *m)
     v->shown.items[0] = m;
 }
 
+int view_find_function(const struct view *v, const char *typed, uint32_t *out, struct error *err)
+{
+    int rc = name_find_function(v->analysis, typed, out, err);
+    if (rc != -EEXIST)
+        return rc;
+    terminal_message("%s. This is the first, which costs most.", err->message);
+    return 0;
+}
+
 bool view_is_sampled(const struct view *v)
 {
     return v->profile->meta.flags & PROFILE_SAMPLED;

@@ -41,6 +41,8 @@ void view_init(struct view *v, const struct profile *p);
 int view_open(struct view *v, const char *argument, const struct view_settings *s,
               struct error *err);
 void view_release(struct view *v);
+/* name_find_function(), but among namesakes it takes the costliest, and says so on stderr. */
+int view_find_function(const struct view *v, const char *typed, uint32_t *out, struct error *err);
 /* Makes a metric the leading one, and shows it if it is not shown yet. */
 void view_lead_with(struct view *v, const struct metric *m);
 

@@ -114,6 +114,9 @@ static int refuse_ambiguous(const struct profile *p, const char *typed, const ui
                             size_t count, struct error *err)
 {
     struct buffer list = { 0 };
+    bool namesakes = true;
+    for (size_t i = 1; i < count; i++)
+        namesakes &= p->functions.items[found[i]].name == p->functions.items[found[0]].name;
     for (size_t i = 0; i < count && i < CANDIDATES_SHOWN; i++) {
         const struct profile_function *f = &p->functions.items[found[i]];
         const struct profile_function *other = &p->functions.items[found[i ? 0 : 1]];
@@ -122,8 +125,8 @@ static int refuse_ambiguous(const struct profile *p, const char *typed, const ui
                                 : p->files.items[f->file].path;
         buffer_printf(&list, "%s'%s:%.150s'", i ? ", " : "", name_base(place), f->name);
     }
-    int rc = error_set(err, EINVAL, "'%s' fits %zu functions; choose one, such as %s", typed, count,
-                       list.data);
+    int rc = error_set(err, namesakes ? EEXIST : EINVAL,
+                       "'%s' fits %zu functions; choose one, such as %s", typed, count, list.data);
     buffer_free(&list);
     return rc;
 }

@@ -31,7 +31,8 @@ bool name_contains(const char *name, const char *typed);
  * choice. */
 size_t name_mark_functions(const struct analysis *a, const char *typed, bool loosely, bool *marks);
 /* The one function meant. Among a function's clones that is the costliest; if different functions
- * fit, the error lists them. */
+ * fit, the error lists them. Where those all have one name, it is EEXIST and *out is the costliest.
+ */
 int name_find_function(const struct analysis *a, const char *typed, uint32_t *out,
                        struct error *err);
 /* Whether two functions with different names were compiled from the same one. */
