@@ -111,7 +111,7 @@ int target_on(const char *name, const struct options *o, bool wait, cJSON **reco
         return rc;
 
     /* It has an agent after all, under another name or from a command that raced with this one. */
-    char number[16];
+    char number[PID_TEXT_SIZE];
     snprintf(number, sizeof number, "%d", pid);
     return switch_on(number, o, wait, record, body, err);
 }

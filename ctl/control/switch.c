@@ -114,11 +114,11 @@ static int run_on(struct invocation *call, struct error *err)
     if (rc == 0 && o.repeatable)
         rc = error_set(err, ERROR_USAGE,
                        "--repeatable is for 'run': a running process has its addresses already");
-    if (rc == 0 && o.engine == ENGINE_STEP && !o.sample_budget && !o.quiet)
-        terminal_message(
-            "single-stepping is very slow, and killing the agent meanwhile may kill the target");
     if (rc == 0)
         rc = switch_on(call->operands.items[0], &o, call->json, err);
+    if (rc == 0 && o.engine == ENGINE_STEP && !o.for_ns && !o.quiet && !call->json)
+        terminal_message(
+            "single-stepping is slow, and killing the agent during a step may kill the target");
     options_free(&o);
     return rc;
 }
@@ -151,7 +151,7 @@ static int switch_all_off(bool json, bool quiet, struct error *err)
     int rc = target_list(NULL, &records, err), failures = 0;
     cJSON_ArrayForEach(record, (rc == 0 ? records : NULL))
     {
-        char name[16];
+        char name[PID_TEXT_SIZE];
         cJSON *result;
         snprintf(name, sizeof name, "%d", (int)json_get_int(record, "pid", 0));
         int outcome = json_get_int(record, "agent_pid", 0)

@@ -1,8 +1,8 @@
 /* target.c - commands to a target's agent, and what a target's name means. */
 #include "ctl/control/target.h"
 
+#include <limits.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/clock.h"
@@ -11,10 +11,8 @@
 #include "ctl/control/receipt.h"
 #include "schema/formats/formats.h"
 #include "schema/protocol/claim.h"
-#include "schema/protocol/paths.h"
 
 #define CGROUP_PREFIX "cgroup:"
-#define RECONNECT_NS (250 * NS_PER_MS) /* agents look for a lost daemon more often than this */
 #define CLAIMED_PATIENCE_NS (3 * NS_PER_SECOND)
 #define RETRY_US 5000
 
@@ -25,26 +23,12 @@ pid_t target_pid(const char *name)
     return *end || pid <= 0 || pid > INT_MAX ? 0 : (pid_t)pid;
 }
 
-static bool daemon_is_new(void)
-{
-    struct paths paths;
-    struct error ignored;
-    struct stat socket;
-    if (paths_find(&paths, paths_default_scope(), &ignored) < 0 || stat(paths.socket, &socket) < 0)
-        return false;
-    int64_t age_ns =
-        clock_ns(CLOCK_REALTIME) - (socket.st_mtim.tv_sec * NS_PER_SECOND + socket.st_mtim.tv_nsec);
-    return age_ns > -RECONNECT_NS && age_ns < RECONNECT_NS;
-}
-
-/* An agent that has outlived its daemon, or has only just started, is unknown to the daemon for a
- * moment. If that may be so, this waits a little and returns true. */
+/* An agent that has only just started is unknown to the daemon for a moment. If that may be so,
+ * this waits a little and returns true. */
 static bool await_agent(const char *name, int64_t since_ns)
 {
-    pid_t pid = name ? target_pid(name) : 0;
-    bool expected =
-        pid ? claim_holder(pid) && clock_ns(CLOCK_MONOTONIC) - since_ns < CLAIMED_PATIENCE_NS
-            : daemon_is_new();
+    bool expected = target_pid(name) && claim_holder(target_pid(name)) &&
+                    clock_ns(CLOCK_MONOTONIC) - since_ns < CLAIMED_PATIENCE_NS;
     if (expected)
         usleep(RETRY_US);
     return expected;
@@ -70,22 +54,42 @@ int target_refuse_unattached(const char *name, struct error *err)
                      pid ? "process " : "", name, name);
 }
 
+static int call_by_name(struct client *daemon, const char *name, const char *method,
+                        const cJSON *params, cJSON **result, struct buffer *body, struct error *err)
+{
+    int64_t since_ns = clock_ns(CLOCK_MONOTONIC);
+    int rc;
+    do {
+        cJSON *addressed = params ? cJSON_Duplicate(params, true) : cJSON_CreateObject();
+        json_add_string(addressed, "target", name);
+        rc = client_exchange(daemon, method, addressed, NULL, result, body, err);
+    } while (rc == -ESRCH && await_agent(name, since_ns));
+    return rc;
+}
+
+/* The daemon knows a target by the names it had at the attach, and not by its process's own name if
+ * it was given another. Whatever name found it for the attach must find it again. */
+static bool find_claimed(const char *name, char number[PID_TEXT_SIZE])
+{
+    pid_t pid;
+    struct error ignored;
+    if (target_pid(name) || target_resolve(name, NULL, &pid, NULL, &ignored) < 0 ||
+        !claim_holder(pid))
+        return false;
+    snprintf(number, PID_TEXT_SIZE, "%d", pid);
+    return true;
+}
+
 int target_call(const char *name, const char *verb, cJSON *params, cJSON **result,
                 struct buffer *body, struct error *err)
 {
     struct client *daemon = NULL;
-    char *method = xasprintf("target.%s", verb);
-    int64_t since_ns = clock_ns(CLOCK_MONOTONIC);
-    params = params ?: cJSON_CreateObject();
-    json_add_string(params, "target", name);
-
+    char *method = xasprintf("target.%s", verb), number[PID_TEXT_SIZE];
     int rc = client_open(LAUNCH_IF_NEEDED, &daemon, err);
-    if (rc == 0) {
-        do
-            rc = client_exchange(daemon, method, cJSON_Duplicate(params, true), NULL, result, body,
-                                 err);
-        while (rc == -ESRCH && await_agent(name, since_ns));
-    }
+    if (rc == 0)
+        rc = call_by_name(daemon, name, method, params, result, body, err);
+    if (rc == -ESRCH && find_claimed(name, number))
+        rc = call_by_name(daemon, name = number, method, params, result, body, err);
     client_close(daemon);
     cJSON_Delete(params);
     free(method);
@@ -131,21 +135,26 @@ static void drop_registered_children(cJSON *records)
     table_free(&services);
 }
 
+static int list_by_name(struct client *daemon, const char *name, cJSON **records, struct error *err)
+{
+    cJSON *params = cJSON_CreateObject();
+    json_add_string(params, "target", name);
+    return client_call(daemon, "targets.list", params, records, err);
+}
+
 int target_list(const char *name, cJSON **records, struct error *err)
 {
+    char number[PID_TEXT_SIZE];
     struct client *daemon;
-    int64_t since_ns = clock_ns(CLOCK_MONOTONIC);
     int rc = client_open(LAUNCH_IF_NEEDED, &daemon, err);
     if (rc < 0)
         return rc;
-    *records = NULL;
-    do {
-        cJSON *params = cJSON_CreateObject();
-        json_add_string(params, "target", name);
+    rc = list_by_name(daemon, name, records, err);
+    if (rc == 0 && name && !cJSON_GetArraySize(*records) && find_claimed(name, number)) {
         cJSON_Delete(*records);
         *records = NULL;
-        rc = client_call(daemon, "targets.list", params, records, err);
-    } while (rc == 0 && (!name || !cJSON_GetArraySize(*records)) && await_agent(name, since_ns));
+        rc = list_by_name(daemon, number, records, err);
+    }
     client_close(daemon);
     if (rc == 0 && cJSON_IsArray(*records))
         drop_registered_children(*records);

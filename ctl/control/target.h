@@ -7,6 +7,8 @@
 #include "ctl/control/agent.h"
 #include "schema/profile.h"
 
+enum { PID_TEXT_SIZE = 16 };
+
 /* Calls "target.VERB" of its agent. Takes params. It, result and body may each be NULL. A target
  * without an agent is -ESRCH. */
 int target_call(const char *name, const char *verb, cJSON *params, cJSON **result,

@@ -145,8 +145,11 @@ static int target_dump(struct session *s, struct request *request, struct error 
 
 static int target_detach(struct session *s, struct request *request, struct error *err)
 {
+    (void)err;
+    vector_push(&s->waiting, request); /* first, for the end closes the connection */
     session_finish(s, "detach");
-    return await_end(s, request, err);
+    commands_answer_waiting(s);
+    return 0;
 }
 
 static int target_status(struct session *s, struct request *request, struct error *err)
