@@ -240,6 +240,7 @@ static const struct flag general_flags[] = {
     YES_NO("call-paths", call_paths, "keep whole call paths, for flame graphs [yes]"),
     FIELD("repeatable", NULL, set_switch, repeatable, "fix addresses, caches and string routines, so that counts repeat"),
     FIELD("allow-seccomp", NULL, set_switch, allow_seccomp, "attach even though a seccomp filter cannot be read"),
+    YES_NO("standby", standby, "in LIVEGRIND_OPTS: where ptrace is refused, run translated, ready for `on` [yes]"),
     { 0 },
 };
 

@@ -30,6 +30,7 @@ void options_init(struct options *o)
         .instr_atstart = true,
         .collect_atstart = true,
         .follow_exec = true,
+        .standby = true,
         .files = { .dump_line = true,
                    .compress_strings = true,
                    .compress_pos = true,

@@ -70,6 +70,7 @@ struct options {
     VECTOR(struct option_label) labels;
     int64_t for_ns, every_ns, dump_every_ns, max_on_ns;
     bool quiet;
+    bool standby; /* a preloaded process that may not be traced translates itself */
     struct file_options files;
     word_list words; /* every option so far, as --name=value */
 };

@@ -62,6 +62,16 @@ void session_refresh(struct session *s)
         uplink_update(&s->link);
 }
 
+static int adopt(struct session *s, struct error *err)
+{
+    const struct engine_ops *ops = s->engine->ops;
+    if (!ops->adopt)
+        return error_set(err, EPERM, "this engine needs ptrace, which is refused here");
+    s->options->instr_atstart &= options_start_at_once(s->options);
+    int rc = ops->adopt(s->engine, s->options, s->arena_fd, err);
+    return rc == 0 && s->options->instr_atstart ? ops->on(s->engine, s->options, err) : rc;
+}
+
 int session_take_hold(struct session *s, struct error *err)
 {
     int rc = create_engine(s, s->options, err);
@@ -71,9 +81,7 @@ int session_take_hold(struct session *s, struct error *err)
     if (s->origin == ORIGIN_ATTACH)
         return ops->on(s->engine, s->options, err);
     if (s->origin == ORIGIN_ADOPT)
-        return ops->adopt
-                   ? ops->adopt(s->engine, s->options, s->arena_fd, err)
-                   : error_set(err, EPERM, "this engine needs ptrace, which is refused here");
+        return adopt(s, err);
 
     stopwatch_run(&s->stopwatch, true); /* the program may be over by the time launch() returns */
     rc = ops->launch(s->engine, s->options, AGENT_GO_FD, err);
