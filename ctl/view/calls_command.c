@@ -90,7 +90,7 @@ static void print_text(const struct view *v, uint32_t function, enum graph_side 
         print_relatives(v, function, side, r);
     } else {
         struct grid g = { 0 };
-        graph_print_legend(stdout, side);
+        graph_print_legend(stdout, v, side);
         putchar('\n');
         graph_add_columns(&g, v);
         graph_add_entry(&g, v, function, side, s->threshold);

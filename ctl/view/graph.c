@@ -34,13 +34,14 @@ static sorted_arcs sort_arcs(const struct view *v, uint32_t function, enum graph
     return arcs;
 }
 
-void graph_print_legend(FILE *out, unsigned sides)
+void graph_print_legend(FILE *out, const struct view *v, unsigned sides)
 {
     heading_say(out, STYLE_DIM,
                 "A function (*) has its self cost, and its inclusive cost with all that it called. "
-                "%s%s3/10 calls means 3 of the callee's 10.",
+                "%s%s%s",
                 sides & GRAPH_CALLERS ? "Each caller (<) has the part spent in its calls. " : "",
-                sides & GRAPH_CALLEES ? "Each callee (>) has what the calls to it cost. " : "");
+                sides & GRAPH_CALLEES ? "Each callee (>) has what the calls to it cost. " : "",
+                view_counts_calls(v) ? "3/10 calls means 3 of the callee's 10." : "");
 }
 
 void graph_add_columns(struct grid *g, const struct view *v)

@@ -6,7 +6,7 @@
 
 enum graph_side { GRAPH_CALLERS = 1 << 0, GRAPH_CALLEES = 1 << 1 };
 
-void graph_print_legend(FILE *out, unsigned sides);
+void graph_print_legend(FILE *out, const struct view *v, unsigned sides);
 void graph_add_columns(struct grid *g, const struct view *v);
 /* Adds the rows of one function. Calls that cost less than `threshold` of it are only counted. */
 void graph_add_entry(struct grid *g, const struct view *v, uint32_t function, unsigned sides,

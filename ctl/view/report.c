@@ -15,11 +15,8 @@ static const char *const group_titles[] = {
 
 static void print_legend(FILE *out, const struct view *v, const struct report_layout *layout)
 {
-    bool counts_calls = false;
-    for (size_t i = 0; i < v->analysis->arc_count && !counts_calls; i++)
-        counts_calls = v->analysis->arcs[i].calls != 0;
     if (layout->tree)
-        graph_print_legend(out, GRAPH_CALLERS | GRAPH_CALLEES);
+        graph_print_legend(out, v, GRAPH_CALLERS | GRAPH_CALLEES);
     else if (layout->grouped && layout->group >= GROUP_THREAD)
         heading_say(out, STYLE_DIM, "Self is all that was counted in each one.");
     else if (!v->analysis->arc_count)
@@ -30,7 +27,7 @@ static void print_legend(FILE *out, const struct view *v, const struct report_la
         heading_say(out, STYLE_DIM,
                     "Self is the cost of %s own code; inclusive adds all that it called.%s%s",
                     layout->grouped ? "a group's" : "a function's",
-                    counts_calls ? " Per call is inclusive / calls." : "",
+                    view_counts_calls(v) ? " Per call is inclusive / calls." : "",
                     view_is_sampled(v) ? " +/- is the margin of error of the per cent." : "");
 }
 

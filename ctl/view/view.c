@@ -64,6 +64,14 @@ bool view_is_sampled(const struct view *v)
     return v->profile->meta.flags & PROFILE_SAMPLED;
 }
 
+bool view_counts_calls(const struct view *v)
+{
+    for (size_t i = 0; i < v->analysis->arc_count; i++)
+        if (v->analysis->arcs[i].calls)
+            return true;
+    return false;
+}
+
 double view_share(const struct view *v, const struct metric *m, const int64_t *cost)
 {
     return metric_share(m, v->analysis, cost);

@@ -57,6 +57,8 @@ static inline const char *view_name(const struct view *v, uint32_t function)
 }
 
 bool view_is_sampled(const struct view *v);
+/* Sampled profiles know who called whom, but not how often. */
+bool view_counts_calls(const struct view *v);
 /* The cost's share of the total, from 0 to 1; for a rate, the share of its misses. */
 double view_share(const struct view *v, const struct metric *m, const int64_t *cost);
 /* What is shown for a cost: a rate, or a count after --per. */
