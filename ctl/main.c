@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "ctl/command.h"
+#include "schema/protocol/paths.h"
 
 #define SECTION(title)
 #define TOOL(name)
@@ -20,13 +21,12 @@ static const struct command *const commands[] = {
 
 static int execute_tools(char **argv)
 {
-    char *self = realpath("/proc/self/exe", NULL);
-    char *tools = xasprintf("%s-tools", self ? self : "livegrind");
-    execvp(tools, argv);
+    char tools[PATH_MAX];
     struct error err;
-    error_format(&err, ENOENT, "cannot start %s: %m; install livegrind again", tools);
-    free(tools);
-    free(self);
+    if (paths_sibling("livegrind-tools", tools, &err) == 0) {
+        execv(tools, argv);
+        error_format(&err, errno, "cannot start %s: %m; install livegrind again", tools);
+    }
     return command_fail(NULL, &err);
 }
 
