@@ -62,9 +62,9 @@ static int run(struct invocation *call, struct error *err)
         view_json_finish(stdout, stacks);
         return 0;
     }
-    heading_say(
-        stdout, STYLE_DIM,
-        "The innermost frame is first. Its cost is all that was counted since it was entered.");
+    heading_say(stdout, STYLE_DIM,
+                "The innermost frame is first. A cost is all that was counted since its frame was "
+                "entered.");
     const cJSON *thread;
     cJSON_ArrayForEach(thread, stacks)
     {
