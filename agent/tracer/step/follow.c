@@ -22,9 +22,16 @@ static void resume(struct stepped_thread *t, enum thread_mode mode, int signal)
 
 static void detach(struct stepper *s, struct stepped_thread *t, int signal)
 {
+    kernel_end_transfer(t);
     trap_disarm(&t->trap, &t->regs);
     ptrace(PTRACE_DETACH, t->tid, NULL, (long)signal);
     stepper_remove_thread(s, t);
+}
+
+/* Whether the thread is to be detached as soon as it can be. */
+static bool must_go(const struct stepper *s, const struct stepped_thread *t)
+{
+    return t->process->leaving && (!t->transfer.done || s->hurried);
 }
 
 static void interrupt(struct stepped_thread *t)
@@ -55,7 +62,7 @@ static void advance(struct stepper *s, struct stepped_thread *t, int signal)
     if (!restarts && !t->process->leaving)
         prepare(s, t);
     t->in_flight = !restarts;
-    if (t->process->leaving && !t->transfer.done) {
+    if (must_go(s, t)) {
         detach(s, t, signal);
     } else if (restarts || t->insn.kind == INSTRUCTION_SYSTEM_CALL ||
                t->insn.kind == INSTRUCTION_INTERRUPT) {
@@ -139,7 +146,7 @@ static void on_system_call(struct stepper *s, struct stepped_thread *t)
         return;
     }
     kernel_enter(s, t);
-    if (t->process->leaving && !t->transfer.done)
+    if (must_go(s, t))
         interrupt(t);
     resume(t, THREAD_IN_KERNEL, 0);
 }
@@ -147,7 +154,7 @@ static void on_system_call(struct stepper *s, struct stepped_thread *t)
 /* A first stop, one that we asked for, or the beginning or end of a stop of the whole process. */
 static void on_event_stop(struct stepper *s, struct stepped_thread *t, int signal)
 {
-    if (signal != SIGTRAP && (!t->process->leaving || t->transfer.done))
+    if (signal != SIGTRAP && !must_go(s, t))
         ptrace(PTRACE_LISTEN, t->tid, NULL, NULL);
     else if (trap_is_queued(&t->trap))
         resume(t, THREAD_STEPPING, 0);
@@ -288,17 +295,19 @@ static void interrupt_leavers(struct stepper *s)
     s->must_leave = false;
     for (size_t i = 0; i < s->threads.count; i++) {
         struct stepped_thread *t = s->threads.items[i];
-        if (t->process->leaving && !t->transfer.done)
+        if (must_go(s, t))
             interrupt(t);
     }
 }
 
 void stepper_follow(struct stepper *s)
 {
-    while (s->threads.count) {
+    for (;;) {
+        if (s->must_seize)
+            stepper_seize(s);
         if (s->must_leave)
             interrupt_leavers(s);
-        if (!wait_for_stops(s))
+        if (!s->threads.count || !wait_for_stops(s))
             break;
         handle_stops(s);
         if (stepper_only_lingers(s))

@@ -11,6 +11,8 @@
 /* Gets the tracer out of waitpid(). It may come just before the call, so it is sent repeatedly. */
 #define NUDGE_SIGNAL SIGURG
 #define NUDGE_PERIOD_NS 1000000
+/* How long the engine's end waits for a transfer that it has cut short. */
+#define LINGER_LIMIT_NS (2 * NS_PER_SECOND)
 
 static struct stepper *locked(struct engine *e)
 {
@@ -38,14 +40,6 @@ static void *trace(void *engine)
 {
     accept_only_nudges();
     struct stepper *s = locked(engine);
-    int64_t start_ns = clock_ns(CLOCK_MONOTONIC);
-    s->start_result = stepper_seize(s, s->start_error);
-    int64_t pause_ns = clock_ns(CLOCK_MONOTONIC) - start_ns;
-    if (pause_ns > s->longest_pause_ns)
-        s->longest_pause_ns = pause_ns;
-    s->starting = false;
-    pthread_cond_broadcast(&s->progress);
-
     stepper_follow(s);
     s->tracing = false;
     pthread_cond_broadcast(&s->progress);
@@ -54,17 +48,22 @@ static void *trace(void *engine)
     return NULL;
 }
 
+static void nudge(struct stepper *s)
+{
+    int64_t until_ns = clock_ns(CLOCK_REALTIME) + NUDGE_PERIOD_NS;
+    struct timespec until = { until_ns / NS_PER_SECOND, until_ns % NS_PER_SECOND };
+    pthread_kill(s->tracer, NUDGE_SIGNAL);
+    pthread_cond_timedwait(&s->progress, &s->lock, &until);
+}
+
 /* A tracer that is waiting for the session's answer cannot be waited for. It counts nothing more,
  * and lets go as soon as it has that answer. */
 static void stop_tracer(struct stepper *s)
 {
+    s->must_seize = false;
     stepper_leave(s, NULL, NULL);
-    while (s->tracing && !s->asking && s->must_leave) {
-        pthread_kill(s->tracer, NUDGE_SIGNAL);
-        int64_t until_ns = clock_ns(CLOCK_REALTIME) + NUDGE_PERIOD_NS;
-        struct timespec until = { until_ns / NS_PER_SECOND, until_ns % NS_PER_SECOND };
-        pthread_cond_timedwait(&s->progress, &s->lock, &until);
-    }
+    while (s->tracing && !s->asking && s->must_leave)
+        nudge(s);
     while (s->tracing && !s->asking && !stepper_only_lingers(s))
         pthread_cond_wait(&s->progress, &s->lock);
 }
@@ -78,23 +77,33 @@ static void join_tracer(struct stepper *s)
     s->joinable = false;
 }
 
-static int start_tracer(struct stepper *s, struct error *err)
+static int create_tracer(struct stepper *s, struct error *err)
 {
     join_tracer(s);
-    stepper_prune_processes(s, false);
-    if (!s->processes.count)
-        return error_set(err, ESRCH, "process %d has ended; 'ps -e' lists those that are running",
-                         s->pid);
-    s->start_error = err;
     int rc = pthread_create(&s->tracer, NULL, trace, s);
     if (rc)
         return error_set(err, rc, "cannot start a thread: %s", strerror(rc));
-    s->joinable = s->tracing = s->starting = true;
-    while (s->starting)
-        pthread_cond_wait(&s->progress, &s->lock);
-    if (s->start_result < 0)
-        stop_tracer(s);
-    return s->start_result;
+    s->joinable = s->tracing = true;
+    return 0;
+}
+
+/* The last tracer may still be there, for a thread that lingers or for an answer. */
+static int start_tracer(struct stepper *s, struct error *err)
+{
+    s->must_seize = true;
+    s->seize_failure.code = 0;
+    for (size_t i = 0; i < s->processes.count; i++)
+        s->processes.items[i]->leaving = false;
+    while (s->must_seize && !s->asking) {
+        int rc = s->tracing ? 0 : create_tracer(s, err);
+        if (rc < 0)
+            return rc;
+        nudge(s);
+    }
+    if (!s->seize_failure.code)
+        return 0;
+    stop_tracer(s);
+    return error_set(err, s->seize_failure.code, "%s", s->seize_failure.message);
 }
 
 static bool is_on(const struct stepper *s)
@@ -129,21 +138,9 @@ static void apply_options(struct stepper *s, const struct options *options)
 static int stepper_on(struct engine *e, const struct options *options, struct error *err)
 {
     struct stepper *s = locked(e);
-    int rc = 0;
-    if (is_on(s) || s->asking) {
-        apply_options(s, options);
-        for (size_t i = 0; i < s->processes.count && s->asking; i++)
-            s->processes.items[i]->leaving = false;
-    } else if (s->tracing && stepper_only_lingers(s)) {
-        rc = error_set(err, EBUSY,
-                       "process %d is still traced until a write or receive that it has begun is "
-                       "complete; try again then",
-                       s->pid);
-    } else {
-        join_tracer(s);
-        apply_options(s, options);
-        rc = start_tracer(s, err);
-    }
+    bool was_on = is_on(s);
+    apply_options(s, options);
+    int rc = was_on ? 0 : start_tracer(s, err);
     pthread_mutex_unlock(&s->lock);
     return rc;
 }
@@ -215,6 +212,12 @@ static void stepper_destroy(struct engine *e)
 {
     struct stepper *s = locked(e);
     stop_tracer(s);
+    int64_t until_ns = clock_ns(CLOCK_MONOTONIC) + LINGER_LIMIT_NS;
+    while (s->tracing) {
+        if (!s->hurried && clock_ns(CLOCK_MONOTONIC) > until_ns)
+            s->hurried = s->must_leave = true;
+        nudge(s);
+    }
     join_tracer(s);
     pthread_mutex_unlock(&s->lock);
     stepper_prune_processes(s, true);

@@ -76,10 +76,10 @@ struct stepper {
     pthread_cond_t progress;
     pthread_t tracer;
     bool joinable, tracing;
-    bool starting; /* the tracer has yet to set start_result */
-    int start_result;
-    struct error *start_error;
+    bool must_seize; /* the tracer is to take hold of every thread that it lacks */
+    struct error seize_failure;
     bool must_leave; /* the tracer is to interrupt the threads of processes that are leaving */
+    bool hurried;    /* the engine is ending, and transfers are left short */
     bool asking;     /* the tracer is in the listener */
     bool changed;    /* the listener has yet to hear of it */
 
@@ -107,7 +107,7 @@ struct tally_part *stepper_part(struct stepper *s, const struct stepped_thread *
 /* Empties the thread's shadow stack and simulators, and applies the present options. */
 void stepper_reset_thread(struct stepper *s, struct stepped_thread *t);
 /* Seizes every thread of the known processes and their descendants, and asks them to stop. */
-int stepper_seize(struct stepper *s, struct error *err);
+void stepper_seize(struct stepper *s);
 /* Whether all threads that are still traced only stay to finish a transfer. */
 bool stepper_only_lingers(const struct stepper *s);
 /* Sends a process native, or all of them for NULL, with a reason unless that is NULL. */

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "agent/tracer/proc.h"
+#include "common/clock.h"
 
 #define TRACE_OPTIONS                                                                         \
     (PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | \
@@ -174,7 +175,6 @@ static int seize_process(struct stepper *s, struct stepped_process *process, str
                          "process %d ignores SIGTRAP, which single-stepping would undo; use "
                          "--engine=translate",
                          process->pid);
-    process->leaving = false;
     while ((rc = seize_threads(s, process, err)) > 0)
         ;
     if (rc < 0)
@@ -192,8 +192,12 @@ static void add_descendants(struct stepper *s, pid_t pid)
 }
 
 /* The first process decides the outcome. Any other that cannot be had is a gap in the profile. */
-int stepper_seize(struct stepper *s, struct error *err)
+static int seize_all(struct stepper *s, struct error *err)
 {
+    stepper_prune_processes(s, false);
+    if (!s->processes.count)
+        return error_set(err, ESRCH, "process %d has ended; 'ps -e' lists those that are running",
+                         s->pid);
     for (size_t i = 0; i < s->processes.count; i++) {
         struct stepped_process *process = s->processes.items[i];
         struct error gap;
@@ -205,4 +209,15 @@ int stepper_seize(struct stepper *s, struct error *err)
         add_descendants(s, process->pid);
     }
     return 0;
+}
+
+void stepper_seize(struct stepper *s)
+{
+    int64_t start_ns = clock_ns(CLOCK_MONOTONIC);
+    seize_all(s, &s->seize_failure);
+    int64_t pause_ns = clock_ns(CLOCK_MONOTONIC) - start_ns;
+    if (pause_ns > s->longest_pause_ns)
+        s->longest_pause_ns = pause_ns;
+    s->must_seize = false;
+    pthread_cond_broadcast(&s->progress);
 }
