@@ -3,6 +3,7 @@
 #include <microhttpd.h>
 #include <string.h>
 
+#include "common/utf8.h"
 #include "daemon/http/server.h"
 
 void http_add_header(struct http_response *response, const char *name, const char *value)
@@ -13,7 +14,8 @@ void http_add_header(struct http_response *response, const char *name, const cha
 
 void http_send_json(struct http_response *response, cJSON *json)
 {
-    char *text = cJSON_PrintUnformatted(json);
+    char *raw = cJSON_PrintUnformatted(json), *text = utf8_repair(raw);
+    free(raw);
     buffer_free(&response->body);
     buffer_append(&response->body, text, strlen(text));
     response->content_type = "application/json";

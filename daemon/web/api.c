@@ -134,7 +134,8 @@ static int answer_upload(const struct question *q, cJSON *answer, struct error *
 {
     const char *name = question_text(q, "name");
     struct profile *p;
-    if (profile_parse(q->body->data ?: "", q->body->size, &p, err) < 0)
+    size_t limit = q->web->settings.mode == WEB_HUB ? 2 * WEB_MAX_HUB_UPLOAD : PROFILE_MAX_BYTES;
+    if (profile_parse_within(q->body->data ?: "", q->body->size, limit, &p, err) < 0)
         return error_prefix(err, "%s", *name ? name : "the file");
     struct study *study = shelf_add(&q->web->shelf, UPLOAD_PREFIX, p, false);
     char *reference = xasprintf(UPLOAD_PREFIX "%s:%s", study->stamp, name);
@@ -172,6 +173,8 @@ static const struct route {
 
 static int find_subject(struct question *q, enum subject subject, struct error *err)
 {
+    if (q->study->profile->event_count == 0)
+        return error_set(err, ENODATA, "nothing was counted in this profile");
     int rc = study_choose(q->study, question_text(q, "part"), err);
     if (rc < 0)
         return rc;

@@ -106,7 +106,11 @@ static void open_browser(const struct site *site, unsigned port)
     char *url = xasprintf("http://127.0.0.1:%u/open?ticket=%s", port, site->ticket);
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
+    sigset_t every_signal;
+    sigfillset(&every_signal);
+    posix_spawnattr_setsigdefault(&attributes, &every_signal);
+    posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)

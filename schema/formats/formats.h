@@ -25,6 +25,9 @@ int profile_decode_within(const void *bytes, size_t size, size_t max_memory, str
 /* Reads any format that we know, told by its content: livegrind, Callgrind, Cachegrind, pprof or
  * folded stacks, plain or gzipped. */
 int profile_parse(const void *bytes, size_t size, struct profile **out, struct error *err);
+/* The same, for bytes from a peer: refuses more than max_bytes after decompression. */
+int profile_parse_within(const void *bytes, size_t size, size_t max_bytes, struct profile **out,
+                         struct error *err);
 /* The same from a file, or from standard input if path is "-". An error names the file. */
 int profile_load(const char *path, struct profile **out, struct error *err);
 

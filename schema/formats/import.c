@@ -99,7 +99,9 @@ static int read_any(struct input *in, const struct import_request *request, stru
 {
     if (starts_with(&in->window, NATIVE_MAGIC)) {
         int rc = input_slurp(in, err);
-        return rc < 0 ? rc : profile_decode(in->window.data, in->window.size, out, err);
+        return rc < 0 ? rc
+                      : profile_decode_within(in->window.data, in->window.size, 2 * in->limit, out,
+                                              err);
     }
     struct profile *p = profile_new();
     int rc = read_foreign(in, request, p, err);
@@ -111,11 +113,12 @@ static int read_any(struct input *in, const struct import_request *request, stru
 }
 
 /* Takes fd. */
-static int read_descriptor(int fd, const struct import_request *request, struct profile **out,
-                           struct error *err)
+static int read_descriptor(int fd, const struct import_request *request, size_t max_bytes,
+                           struct profile **out, struct error *err)
 {
     struct input in;
     int rc = input_open(&in, fd, err);
+    in.limit = max_bytes;
     if (rc == 0)
         rc = read_any(&in, request, out, err);
     input_close(&in);
@@ -129,7 +132,7 @@ int import_file(const char *path, const struct import_request *request, struct p
     int fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return error_set(err, errno, "cannot open %s: %m", path);
-    int rc = read_descriptor(fd, request, out, err);
+    int rc = read_descriptor(fd, request, PROFILE_MAX_BYTES, out, err);
     return rc < 0 && err ? error_prefix(err, "%s", is_stdin ? "standard input" : path) : rc;
 }
 
@@ -140,6 +143,12 @@ int profile_load(const char *path, struct profile **out, struct error *err)
 
 int profile_parse(const void *bytes, size_t size, struct profile **out, struct error *err)
 {
+    return profile_parse_within(bytes, size, PROFILE_MAX_BYTES, out, err);
+}
+
+int profile_parse_within(const void *bytes, size_t size, size_t max_bytes, struct profile **out,
+                         struct error *err)
+{
     int fd = memfd_create("profile", MFD_CLOEXEC); /* zlib reads gzip files from descriptors */
     if (fd < 0)
         return error_set(err, errno, "cannot hold the profile in memory: %m");
@@ -147,5 +156,6 @@ int profile_parse(const void *bytes, size_t size, struct profile **out, struct e
         close(fd);
         return error_set(err, EFBIG, "cannot hold a profile of %zu bytes in memory", size);
     }
-    return read_descriptor(fd, &(struct import_request){ DETAIL_INSTRUCTIONS }, out, err);
+    return read_descriptor(fd, &(struct import_request){ DETAIL_INSTRUCTIONS }, max_bytes, out,
+                           err);
 }

@@ -46,15 +46,15 @@ static int read_more(struct input *in, struct error *err)
         return read_failure(in, code, err);
     in->ended = got == 0;
     in->total += got;
-    if (in->total > PROFILE_MAX_BYTES)
-        return error_set(err, EFBIG, "it holds more than %zu GiB, which is the limit",
-                         PROFILE_MAX_BYTES >> 30);
+    if (in->total > in->limit)
+        return error_set(err, EFBIG, "it holds more than %ju MiB, which is the limit",
+                         (uintmax_t)in->limit >> 20);
     return 0;
 }
 
 int input_open(struct input *in, int fd, struct error *err)
 {
-    *in = (struct input){ .file = gzdopen(fd, "rb") };
+    *in = (struct input){ .file = gzdopen(fd, "rb"), .limit = PROFILE_MAX_BYTES };
     if (!in->file) {
         close(fd);
         return error_set(err, ENOMEM, "out of memory");

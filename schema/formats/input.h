@@ -16,6 +16,7 @@ struct input {
     struct buffer window; /* bytes from `next` on have not been handed out */
     size_t next;
     uint64_t total, line_number;
+    uint64_t limit; /* of total; PROFILE_MAX_BYTES unless it is lowered after opening */
     bool ended;
     bool line_open; /* the last line had no line ending */
 };
