@@ -221,7 +221,10 @@ static int open_archive(struct daemon *d, struct error *err)
         return rc;
     vector_push(&d->configs, config);
     char *path = xasprintf("%s/livegrind.db", d->paths->state);
-    rc = store_open_sqlite(path, &store, err);
+    if (config->hub.store)
+        store = store_open_clickhouse(config->hub.store);
+    else
+        rc = store_open_sqlite(path, &store, err);
     free(path);
     if (rc == 0)
         d->archive = archive_new(store, d->paths->spool, config);

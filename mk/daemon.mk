@@ -20,3 +20,8 @@ $(BUILD)/gen/migrations/%.inc: $(wildcard schema/migrations/*/*.sql)
 		sed -e '/^ *--/d' -e 's/[\\"]/\\&/g' -e 's/.*/"&\\n"/' $$file; echo ,; done >$@
 
 $(BUILD)/obj/daemon/store/sqlite.o generated: $(BUILD)/gen/migrations/sqlite.inc
+$(BUILD)/obj/daemon/store/clickhouse.o generated: $(BUILD)/gen/migrations/clickhouse.inc
+
+$(UNIT)/store: $(DAEMON)
+UNIT_LIBS += $(DAEMON_LIBS)
+test-programs check-clickhouse: $(UNIT)/store

@@ -254,6 +254,7 @@ int retention_apply(struct archive *a, int64_t now_ns, struct error *err)
 {
     struct retention r = { .archive = a, .store = a->store, .config = a->config };
     r.free_to_take = (struct store_query){ .owner = OWNER_ANY,
+                                           .this_shard = true,
                                            .unpinned = true,
                                            .forwarded = r.config->forward.url != NULL,
                                            .order = ORDER_OLDEST };
@@ -269,9 +270,14 @@ int64_t keeper_turn(void *keeper)
 {
     struct keeper *k = keeper;
     struct error err;
+    struct store *store = k->archive->store;
+    int rc = store->prepare ? store->prepare(store, &err) : 0;
+    log_outcome("setting up the store", rc < 0 ? &err : NULL, &k->last_setup);
+    if (rc < 0)
+        return NS_PER_SECOND;
     intake_sweep(k->archive);
     roster_flush(k->archive, NULL);
-    int rc = retention_apply(k->archive, clock_ns(CLOCK_REALTIME), &err);
+    rc = retention_apply(k->archive, clock_ns(CLOCK_REALTIME), &err);
     log_outcome("retention", rc < 0 ? &err : NULL, &k->last_retention);
     int64_t keep_ns = k->archive->config->keep_ns;
     return keep_ns ? MIN(TURN_NS, MAX(keep_ns / 10, NS_PER_SECOND / 2)) : TURN_NS;

@@ -10,7 +10,7 @@
 
 struct keeper {
     struct archive *archive;
-    struct error last_retention;
+    struct error last_setup, last_retention;
 };
 
 /* A worker's chore, on a struct keeper. */

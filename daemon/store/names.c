@@ -1,22 +1,18 @@
 #include "daemon/store/names.h"
 
-#include <stdint.h>
 #include <string.h>
 #include <zlib.h>
 
 #define BYTES_PER_NAME 2
-#define PROBES 8
 
-static uint64_t hash_of(const char *name)
+void names_probes(const char *name, uint32_t probes[NAMES_PROBES])
 {
-    return crc32_z(0, (const Bytef *)name, strlen(name));
-}
-
-/* Steps a linear congruential generator, whose high bits are the good ones. */
-static size_t next_bit(uint64_t *state, size_t size)
-{
-    *state = *state * 6364136223846793005u + 1442695040888963407u;
-    return (*state >> 32) % (size * 8);
+    uint64_t state = crc32_z(0, (const Bytef *)name, strlen(name));
+    for (int i = 0; i < NAMES_PROBES; i++) {
+        /* A linear congruential generator, whose high bits are the good ones. */
+        state = state * 6364136223846793005u + 1442695040888963407u;
+        probes[i] = state >> 32;
+    }
 }
 
 void names_init(struct buffer *filter, size_t count)
@@ -28,20 +24,18 @@ void names_init(struct buffer *filter, size_t count)
 
 void names_add(struct buffer *filter, const char *name)
 {
-    uint64_t state = hash_of(name);
-    for (int i = 0; i < PROBES; i++) {
-        size_t bit = next_bit(&state, filter->size);
-        ((uint8_t *)filter->data)[bit / 8] |= 1u << bit % 8;
-    }
+    uint32_t probes[NAMES_PROBES];
+    names_probes(name, probes);
+    for (int i = 0; i < NAMES_PROBES; i++)
+        ((uint8_t *)filter->data)[probes[i] / 8 % filter->size] |= 1u << probes[i] % 8;
 }
 
 bool names_may_hold(const void *filter, size_t size, const char *name)
 {
-    uint64_t state = hash_of(name);
-    for (int i = 0; i < PROBES && size; i++) {
-        size_t bit = next_bit(&state, size);
-        if (!(((const uint8_t *)filter)[bit / 8] >> bit % 8 & 1))
+    uint32_t probes[NAMES_PROBES];
+    names_probes(name, probes);
+    for (int i = 0; i < NAMES_PROBES && size; i++)
+        if (!(((const uint8_t *)filter)[probes[i] / 8 % size] >> probes[i] % 8 & 1))
             return false;
-    }
     return true;
 }

@@ -4,8 +4,14 @@
 #define DAEMON_STORE_NAMES_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "common/buffer.h"
+
+#define NAMES_PROBES 8
+
+/* The bits that stand for a name. Bit N is in byte N / 8, modulo the filter's size. */
+void names_probes(const char *name, uint32_t probes[NAMES_PROBES]);
 
 /* Makes `filter`, which is empty, ready for so many names. */
 void names_init(struct buffer *filter, size_t count);

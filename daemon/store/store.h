@@ -45,7 +45,8 @@ struct store_query {
     int64_t before_end_ns, before_stored_ns; /* what comes after this row in ORDER_NEWEST */
     int64_t stored_until_ns;
     bool unpinned, unforwarded, forwarded;
-    bool raw; /* not yet summed into any period */
+    bool this_shard; /* only what this hub's own database server holds */
+    bool raw;        /* not yet summed into any period */
     int64_t period;
     enum store_order order;
     int64_t limit, offset;
@@ -89,6 +90,8 @@ typedef int store_body_visitor(void *context, const char *id, const void *bytes,
 
 /* Below, `rows` is an array of rows that list() gave. */
 struct store {
+    /* Sets the store up now, and not at its first use. NULL if opening has done that. */
+    int (*prepare)(struct store *s, struct error *err);
     /* An entry whose id is, or ever was, in the store changes nothing. */
     int (*put)(struct store *s, struct store_entry *const *entries, size_t count,
                struct error *err);

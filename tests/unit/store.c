@@ -1,0 +1,353 @@
+/* store.c - the archive's methods and retention, on a real store: SQLite, or the ClickHouse servers
+ * in TEST_CLICKHOUSE_URLS (one for each shard). Each test keeps to a service of its own. */
+#include "tests/lib/unit.h"
+
+#include <errno.h>
+#include <math.h>
+#include <unistd.h>
+
+#include "common/units.h"
+#include "daemon/archive/keeper.h"
+#include "daemon/archive/roster.h"
+#include "schema/formats/formats.h"
+#include "schema/protocol/spool.h"
+
+#define MINUTE_NS (60 * NS_PER_SECOND)
+#define HOUR_NS (60 * MINUTE_NS)
+#define DAY_NS (24 * HOUR_NS)
+#define MIDNIGHT_NS (20000 * DAY_NS)
+#define ALICE 1001
+#define BOB 1002
+
+static char folder[] = "/tmp/livegrind-store.XXXXXX";
+static struct config config = { .host = "here", .hub.silent_after_ns = HOUR_NS };
+static VECTOR(struct archive *) shards;
+static struct error err;
+static struct buffer received;
+
+/* main() calls `function` so often, at that cost. The heavier ones push it out of the tables. */
+struct sketch {
+    const char *service, *host, *version, *function, *id;
+    int64_t end_ns, calls, per_call, owner;
+    int heavier;
+    bool sampled;
+};
+
+static void add_callee(struct profile *p, const char *name, int64_t calls, int64_t cost)
+{
+    struct profile_part *part = profile_part(p, 1, 0);
+    uint32_t callee = profile_function(p, name, 0, 0);
+    struct profile_call call = { .site.function = profile_function(p, "main", 0, 0),
+                                 .callee = callee };
+    struct profile_inclusive *arc = table_at(&part->calls, &call);
+    *(int64_t *)table_at(&part->self, &(struct profile_position){ .function = callee }) = cost;
+    arc->calls = calls;
+    arc->cost[0] = cost;
+}
+
+static int call_as(struct caller caller, const char *method, const struct buffer *sent,
+                   const char *text, cJSON **result)
+{
+    cJSON *params = NULL;
+    assert_int_equal(json_parse(text, strlen(text), &params, &err), 0);
+    struct archive_call call = { shards.items[0], caller, params, .sent = sent };
+    int rc = archive_method(method)->run(&call, &err);
+    cJSON_Delete(params);
+    buffer_free(&received);
+    received = call.body;
+    cJSON_Delete(*result);
+    *result = call.result;
+    return rc;
+}
+
+/* The latest result, which lasts until the next call. Parameters use ' for ". */
+static cJSON *answer;
+
+static int try_as(int64_t uid, const char *method, const char *params)
+{
+    char *text = xstrdup(params);
+    for (char *quote = text; (quote = strchr(quote, '\''));)
+        *quote = '"';
+    int rc = call_as((struct caller){ uid, 0, uid == 0, uid == 0 }, method, NULL, text, &answer);
+    free(text);
+    return rc;
+}
+
+static cJSON *ask(const char *method, const char *params)
+{
+    if (try_as(0, method, params) < 0)
+        fail_msg("%s %s: %s", method, params, err.message);
+    return answer;
+}
+
+static int count(const char *filter)
+{
+    char *params = xasprintf("{'filter': '%s'}", filter);
+    ask("profile.list", params);
+    free(params);
+    return cJSON_GetArraySize(answer);
+}
+
+static int64_t total_of(const char *reference)
+{
+    char *params = xasprintf("{'profile': '%s'}", reference);
+    struct profile *p;
+    int64_t total;
+    ask("profile.get", params);
+    assert_int_equal(profile_decode(received.data, received.size, &p, &err), 0);
+    profile_totals(p, &total);
+    profile_free(p);
+    free(params);
+    return total;
+}
+
+static void put(struct sketch s)
+{
+    char id[PROFILE_ID_LENGTH + 1];
+    profile_id_new(id);
+    struct profile *p = profile_new();
+    profile_add_event(p, "Ir", "");
+    p->meta.id = profile_string(p, s.id ?: id);
+    p->meta.service = profile_string(p, s.service);
+    p->meta.host = profile_string(p, s.host ?: "one");
+    p->meta.end_ns = s.end_ns ?: MIDNIGHT_NS;
+    p->meta.flags = s.sampled ? PROFILE_SAMPLED : 0;
+    if (s.version)
+        profile_label(p, "version", s.version);
+    add_callee(p, s.function ?: "work", s.calls ?: 1, (s.calls ?: 1) * (s.per_call ?: 1));
+    for (int i = 0; i < s.heavier; i++) {
+        char name[32];
+        snprintf(name, sizeof name, "heavy%d", i);
+        add_callee(p, name, 1, 1000000);
+    }
+    struct buffer body = { 0 };
+    profile_encode(p, &body);
+    if (call_as((struct caller){ .uid = s.owner }, "profile.put", &body, "{}", &answer) < 0)
+        fail_msg("%s", err.message);
+    buffer_free(&body);
+    profile_free(p);
+}
+
+static void retain(struct config settings, int64_t now_ns)
+{
+    for (size_t i = 0; i < shards.count; i++) {
+        shards.items[i]->config = &settings;
+        if (retention_apply(shards.items[i], now_ns, &err) < 0)
+            fail_msg("%s", err.message);
+        shards.items[i]->config = &config;
+    }
+}
+
+static const cJSON *group(int index)
+{
+    return cJSON_GetArrayItem(json_get(answer, "groups"), index);
+}
+
+static void stores_an_id_once_for_good(UNUSED void **state)
+{
+    struct sketch s = { .service = "once", .id = "0123456789abcdef01234567", .per_call = 7 };
+    put(s);
+    put(s);
+    assert_int_equal(count("service=once"), 1);
+    assert_int_equal(total_of("0123456789AB"), 7);
+    ask("profile.pin", "{'profile': 'last'}");
+    put(s);
+    assert_int_equal(try_as(0, "profile.delete", "{'profile': 'last'}"), -EBUSY);
+    ask("profile.delete", "{'profile': '012345678', 'force': true}");
+    put(s);
+    assert_int_equal(count("service=once"), 0);
+}
+
+static void keeps_counts_and_names_exact(UNUSED void **state)
+{
+    const char *odd = "'; DROP TABLE profiles; -- \\ \" \t \xff";
+    put((struct sketch){ "exact", odd, odd, odd, .per_call = INT64_MAX - 1 });
+    assert_int_equal(count("service=exact"), 1);
+    assert_string_equal(json_get_string(answer->child, "host", ""), odd);
+    assert_int_equal(json_get_int(json_get(answer->child, "totals"), "Ir", 0), INT64_MAX - 1);
+
+    cJSON *params = cJSON_CreateObject();
+    char *filter = xasprintf("host=%s,version=%s", odd, odd);
+    json_add_string(params, "filter", filter);
+    json_add_string(params, "function", odd);
+    json_add_string(params, "by", "version");
+    char *text = cJSON_Print(params);
+    assert_int_equal(call_as((struct caller){ 0 }, "profile.trend", NULL, text, &answer), 0);
+    assert_string_equal(json_get_string(group(0), "key", ""), odd);
+    assert_int_equal(json_get_int(group(0), "inclusive", 0), INT64_MAX - 1);
+    cJSON_Delete(params);
+    free(text);
+    free(filter);
+}
+
+static void filters_orders_and_sums(UNUSED void **state)
+{
+    static const char *const hosts[] = { "a", "b", "c", "d" };
+    for (int i = 0; i < 8; i++) /* stored newest first */
+        put((struct sketch){ "sum", hosts[i % 4], i < 3 ? "2" : "1", .per_call = 1 << i,
+                             .end_ns = MIDNIGHT_NS - i * NS_PER_SECOND });
+    assert_int_equal(count("service=sum,version=2"), 3);
+    assert_int_equal(json_get_int(answer->child, "end_ns", 0), MIDNIGHT_NS);
+    assert_int_equal(count("service=sum,version=3"), 0);
+    assert_int_equal(total_of("service=sum"), 255);
+    assert_int_equal(total_of("host=b,service=sum"), 2 + 32);
+    assert_int_equal(total_of("version=1,host=b"), 32);
+    assert_int_equal(total_of("service=sum,since=@1727999998,until=@1728000000"), 2 + 4);
+    assert_int_equal(total_of("last"), 128);
+    assert_int_equal(total_of("last~2"), 32);
+    ask("profile.list", "{'filter': 'service=sum', 'limit': 2, "
+                        "'after': {'end_ns': 1727999999000000000, 'stored_ns': 1}}");
+    assert_int_equal(json_get_int(json_get(answer->child->next, "totals"), "Ir", 0), 8);
+
+    put((struct sketch){ "sum", .sampled = true });
+    assert_int_equal(try_as(0, "profile.get", "{'profile': 'service=sum'}"), -EINVAL);
+    assert_int_equal(total_of("service=sum,sampled=no"), 255);
+}
+
+static void keeps_users_apart(UNUSED void **state)
+{
+    put((struct sketch){ "private", .owner = ALICE, .id = "aaaaaaaaaaaaaaaaaaaaaaaa" });
+    static const char *const methods[] = { "profile.get", "profile.pin", "profile.delete" };
+    for (size_t i = 0; i < COUNT_OF(methods); i++) {
+        assert_int_equal(try_as(BOB, methods[i], "{'profile': 'aaaaaaaaaaaa'}"), -ENOENT);
+        assert_int_equal(try_as(BOB, methods[i], "{'profile': 'last'}"), -ENOENT);
+    }
+    assert_int_equal(try_as(BOB, "profile.trend", "{'function': 'work'}"), -ENOENT);
+    assert_int_equal(try_as(BOB, "profile.list", "{}"), 0);
+    assert_null(answer->child);
+    assert_int_equal(try_as(ALICE, "profile.delete", "{'profile': 'last'}"), 0);
+}
+
+static void trend_marks_the_release_that_changed(UNUSED void **state)
+{
+    /* Version 2 differs from 1 by less than its spread. In version 3 the function is minor. */
+    static const struct sketch sketches[] = {
+        { "trend", "a", "1", .calls = 10, .per_call = 90 },
+        { "trend", "b", "1", .calls = 10, .per_call = 110 },
+        { "trend", "a", "2", "ns::work(int)", .calls = 500, .per_call = 1 },
+        { "trend", "c", "2", "work.isra.0", .calls = 1000, .per_call = 105 },
+        { "trend", "a", "3", .calls = 4, .per_call = 150, .heavier = 100 },
+        { "trend", "d", "3", .calls = 4, .per_call = 150 },
+        { "trend", "d", "4", "other", .calls = 1 },
+        { "trend", "d", "5", .sampled = true },
+    };
+    for (size_t i = 0; i < COUNT_OF(sketches); i++) {
+        struct sketch s = sketches[i];
+        s.end_ns = MIDNIGHT_NS + (int64_t)i * HOUR_NS;
+        put(s);
+    }
+    ask("profile.trend", "{'function': 'work', 'by': 'version', 'filter': 'service=trend'}");
+    assert_int_equal(cJSON_GetArraySize(json_get(answer, "groups")), 3);
+    assert_int_equal(json_get_int(answer, "left_out", 0), 1);
+    static const double costs[] = { 100, 105, 150 };
+    for (int i = 0; i < 3; i++) {
+        assert_float_equal(json_get_double(group(i), "per_call", 0), costs[i], 1e-4);
+        assert_int_equal(json_get_bool(group(i), "changed", false), i == 2);
+    }
+    assert_float_equal(json_get_double(group(0), "stddev", 0), sqrt(200), 1e-4);
+    assert_int_equal(json_get_int(group(2), "calls", 0), 8);
+
+    ask("profile.trend", "{'function': 'ns::work', 'by': 'hour', 'filter': 'service=trend'}");
+    assert_string_equal(json_get_string(group(0), "key", ""), "2024-10-04T02:00Z");
+    ask("profile.trend", "{'function': 'work', 'by': 'host', 'event': 'Ir', "
+                         "'filter': 'service=trend'}");
+    assert_float_equal(json_get_double(group(0), "per_call", 0), 1500.0 / 14, 1e-4);
+}
+
+static void retention_sums_then_deletes(UNUSED void **state)
+{
+    /* Before every other test's profiles. Two hours of one series, and some that must stay out. */
+    const int64_t start_ns = MIDNIGHT_NS - 100 * DAY_NS;
+    for (int i = 0; i < 4; i++)
+        put((struct sketch){ "old", .per_call = 1 << i, .end_ns = start_ns + 30 * MINUTE_NS * i });
+    put((struct sketch){ "old", .version = "2", .per_call = 16, .end_ns = start_ns });
+    put((struct sketch){ "old", "two", .per_call = 32, .end_ns = start_ns });
+    put((struct sketch){ "old", .per_call = 64, .end_ns = start_ns });
+    ask("profile.pin", "{'profile': 'last'}");
+    struct config ages = { .hourly_after_ns = HOUR_NS,
+                           .daily_after_ns = DAY_NS,
+                           .keep_ns = 10 * DAY_NS };
+    struct config unforwarded = ages;
+    unforwarded.forward.url = "http://hub.invalid";
+
+    retain(unforwarded, start_ns + 20 * DAY_NS);
+    assert_int_equal(count("service=old"), 7);
+    retain(ages, start_ns + 150 * MINUTE_NS);
+    assert_int_equal(count("service=old"), 6);
+    retain(ages, start_ns + 2 * DAY_NS);
+    assert_int_equal(count("service=old"), 4);
+    assert_int_equal(json_get_int(answer->child, "summed", 0), 4);
+    assert_int_equal(total_of("service=old"), 127);
+    put((struct sketch){ "old", .per_call = 128, .end_ns = start_ns }); /* a late one */
+    retain(ages, start_ns + 2 * DAY_NS);
+    assert_int_equal(count("service=old"), 4);
+    assert_int_equal(total_of("service=old"), 255);
+    retain(ages, start_ns + 20 * DAY_NS);
+    assert_int_equal(total_of("service=old"), 64);
+}
+
+static void the_size_limit_spares_the_pinned_and_the_last(UNUSED void **state)
+{
+    put((struct sketch){ "big", .per_call = 1 });
+    ask("profile.pin", "{'profile': 'last'}");
+    put((struct sketch){ "big", .per_call = 2 });
+    put((struct sketch){ "big", .per_call = 4 });
+    retain((struct config){ .max_size = 1 << 30 }, MIDNIGHT_NS);
+    assert_int_equal(count("service=big"), 3);
+    retain((struct config){ .max_size = 1 }, MIDNIGHT_NS);
+    assert_int_equal(total_of("service=big"), 1 + 4);
+}
+
+static void lists_hosts_once_each(UNUSED void **state)
+{
+    for (int i = 0; i < 4; i++) {
+        roster_note(shards.items[i % shards.count], i < 2 ? "b" : "a");
+        assert_int_equal(roster_flush(shards.items[i % shards.count], &err), 0);
+    }
+    assert_int_equal(cJSON_GetArraySize(ask("hosts.list", "{}")), 2);
+    assert_string_equal(json_get_string(answer->child, "host", ""), "a");
+    assert_null(ask("hosts.list", "{'silent': true}")->child);
+    config.hub.silent_after_ns = 1;
+    assert_int_equal(cJSON_GetArraySize(ask("hosts.list", "{'silent': true}")), 2);
+}
+
+static int open_store(UNUSED void **state)
+{
+    assert_non_null(mkdtemp(folder));
+    assert_int_equal(chdir(folder), 0);
+    struct store *store;
+    for (char *url, *urls = getenv("TEST_CLICKHOUSE_URLS"); (url = strsep(&urls, " "));) {
+        store = store_open_clickhouse(url);
+        if (store->prepare(store, &err) < 0)
+            fail_msg("%s", err.message);
+        vector_push(&shards, archive_new(store, folder, &config));
+    }
+    if (!shards.count) {
+        assert_int_equal(store_open_sqlite("livegrind.db", &store, &err), 0);
+        vector_push(&shards, archive_new(store, folder, &config));
+    }
+    return 0;
+}
+
+static int close_store(UNUSED void **state)
+{
+    for (size_t i = 0; i < shards.count; i++)
+        archive_free(shards.items[i]);
+    unlink("livegrind.db");
+    return rmdir(folder);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(stores_an_id_once_for_good),
+        cmocka_unit_test(keeps_counts_and_names_exact),
+        cmocka_unit_test(filters_orders_and_sums),
+        cmocka_unit_test(keeps_users_apart),
+        cmocka_unit_test(trend_marks_the_release_that_changed),
+        cmocka_unit_test(retention_sums_then_deletes),
+        cmocka_unit_test(the_size_limit_spares_the_pinned_and_the_last),
+        cmocka_unit_test(lists_hosts_once_each),
+    };
+    return cmocka_run_group_tests(tests, open_store, close_store);
+}
