@@ -2,6 +2,8 @@
 # The viewer in Chromium. Each test runs one script of tests/browser/.
 
 load ../lib/test
+load ../lib/fleet
+load ../lib/profiling
 
 browse() {
     node --test-reporter=spec "$ROOT/tests/browser/$1.js"
@@ -16,4 +18,17 @@ browse() {
 
 @test "flame graphs, differences, dropped files, hostile names and failures" {
     browse paths
+}
+
+# shellcheck disable=SC2154 # set by start_hub
+@test "history and releases, locally and on a hub" {
+    start_hub home
+    HUB=$hub WORK=$WORK browse history
+}
+
+# shellcheck disable=SC2154 # set by start_puppet
+@test "a target is switched, zeroed and dumped from the page" {
+    start_puppet
+    livegrind attach "$puppet" --engine=step
+    PUPPET=$puppet browse live
 }

@@ -1,12 +1,11 @@
-// History, a hub, and live control. The bats test gives the pid of a puppet that is not yet attached,
-// whose commands go to the pipe "commands", and the address of a hub that shares our store.
+// History, locally and on a hub. HUB is the address of the daemon that holds our store.
 
 import assert from "node:assert/strict";
-import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { after, test } from "node:test";
-import { Tab, launch, livegrind, report, serve } from "./harness.js";
+import { Tab, launch, livegrind, serve } from "./harness.js";
 
-const { PUPPET, HUB, READ_TOKEN, WORK } = process.env;
+const { HUB, LIVEGRIND_TOKEN, WORK } = process.env;
 const RELEASES = [
   ["1", 100],
   ["1", 200],
@@ -57,9 +56,9 @@ test("two releases are compared", async () => {
 test("a hub serves the viewer, keeps the token out of links, and reads no source", async () => {
   const remote = await Tab.open(browser, `${HUB}/`);
   assert.equal((await remote.page.goto(HUB)).status(), 401);
-  await remote.page.goto(`${HUB}/?token=${READ_TOKEN}`);
+  await remote.page.goto(`${HUB}/?token=${LIVEGRIND_TOKEN}`);
   await remote.settle();
-  assert.ok(!remote.page.url().includes(READ_TOKEN));
+  assert.ok(!remote.page.url().includes(LIVEGRIND_TOKEN));
   await sumsARange(remote);
 
   const route = { profile: "last", upper: "source" };
@@ -68,41 +67,8 @@ test("a hub serves the viewer, keeps the token out of links, and reads no source
   await remote.visit(route);
   assert.equal((await remote.rows("source"))[0].code, "work.c:1");
   const pressed = await remote.page.request.post(
-    `${HUB}/viewer/v1/control?action=off&target=${PUPPET}`,
+    `${HUB}/viewer/v1/control?action=off&target=cache`,
   );
   assert.ok(!pressed.ok());
   await remote.close();
-});
-
-test("the buttons control a target, whose costs move", async () => {
-  const press = async (name) => {
-    const answered = tab.page.waitForResponse(/v1\/control/);
-    await tab.button(name).click();
-    assert.ok((await answered).ok());
-  };
-  const calls = (text) =>
-    tab
-      .table("live costs")
-      .getByRole("row")
-      .filter({ hasText: "unit_of_work" })
-      .getByText(text, { exact: true })
-      .waitFor();
-  const tracer = () => readFileSync(`/proc/${PUPPET}/status`, "utf8").match(/TracerPid:\s(\d+)/)[1];
-  const state = () => JSON.parse(livegrind("status", PUPPET, "--json"))[0].state;
-
-  livegrind("attach", PUPPET);
-  await tab.visit({ page: "live" });
-  appendFileSync("commands", "work 1234\n");
-  await calls("1,234");
-  await press("Zero");
-  appendFileSync("commands", "work 777\n");
-  await calls("777");
-  await press("Off");
-  assert.deepEqual([state(), tracer()], ["off", "0"]);
-  await press("On");
-  assert.equal(state(), "on");
-  await press("Dump");
-  assert.equal(report("last").functions.find(({ name }) => name === "unit_of_work").calls, 777);
-  await tab.click(tab.page.getByRole("status").getByRole("link"));
-  assert.equal((await tab.row("functions", "unit_of_work")).calls, "777");
 });
