@@ -131,7 +131,8 @@ static const char *contradiction_in(const struct options *o)
     if (o->wall && !sampling)
         return "--wall goes with --sample; exact counting has --collect-systime";
     if (sampling && o->engine != ENGINE_STEP && options_events(o) != EVENT_BIT(EVENT_IR))
-        return "plain sampling measures only time; add --engine=step to estimate other events";
+        return "plain sampling measures only time; for other events add --engine=step, or count "
+               "exactly with --sample=no";
     if (sampling && (o->rules.count || o->dump_every_blocks || !o->collect_atstart))
         return "sampling cannot act at a function's entry or count blocks; leave out --sample";
     if (o->every_ns && !o->for_ns)
@@ -164,6 +165,8 @@ bool options_name_files(const struct options *o)
 
 bool options_word_is(const char *word, const char *const *names)
 {
+    if (strncmp(word, "--", 2) != 0)
+        return false;
     size_t length = strcspn(word + 2, "=");
     for (; *names; names++)
         if (strlen(*names) == length && strncmp(word + 2, *names, length) == 0)

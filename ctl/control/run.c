@@ -190,7 +190,7 @@ static int run_program(const struct options *o, char **argv, bool json, struct e
         terminal_message("%s", err->message);
     if (WIFSIGNALED(ending.status))
         return die_of(WTERMSIG(ending.status));
-    return WEXITSTATUS(ending.status) ?: rc < 0;
+    return WEXITSTATUS(ending.status) ?: rc < 0 && rc != -ECONNRESET;
 }
 
 static int run(struct invocation *call, struct error *err)

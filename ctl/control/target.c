@@ -214,7 +214,7 @@ static void apply_registered(const cJSON *record, struct options *o)
         struct options alone;
         struct error ignored;
         char *one[] = { cJSON_GetStringValue(word), NULL };
-        if (!*one || strncmp(*one, "--", 2) != 0 || options_word_is(*one, left_out))
+        if (!*one || options_word_is(*one, left_out))
             continue;
         options_init(&alone);
         options_parse_words(&alone, one, &ignored);

@@ -138,34 +138,55 @@ int session_resume(struct session *s, struct error *err)
     return rc;
 }
 
-/* Options last until they are changed, except those about one moment or one stretch of time. New
- * rules replace the old ones, which could otherwise never be taken back. */
-static int merge_options(const struct options *old, char *const *words, struct options *out,
-                         struct error *err)
+/* Options last until they are changed, except those about one moment or one stretch of time. */
+static bool is_outdated(const char *old, char *const *words)
 {
     static const char *const passing[] = { "for", "every", "instr-atstart", "instr-at-start",
                                            NULL };
-    static const char *const rules[] = { "toggle-collect", "dump-before", "dump-after",
-                                         "zero-before",    "fn-skip",     NULL };
+    /* Giving one of a group replaces them all: rules could otherwise never be taken back. */
+    static const char *const groups[][7] = {
+        { "toggle-collect", "dump-before", "dump-after", "zero-before", "fn-skip",
+          "collect-atstart" },
+        { "engine", "sample", "wall" },
+    };
+    for (; *words; words++)
+        for (size_t i = 0; i < COUNT_OF(groups); i++)
+            if (options_word_is(old, groups[i]) && options_word_is(*words, groups[i]))
+                return true;
+    return options_word_is(old, passing);
+}
 
+static bool contains(char *const *words, const char *word)
+{
+    while (*words && strcmp(*words, word) != 0)
+        words++;
+    return *words != NULL;
+}
+
+static bool names_files(char *const *words)
+{
     struct options given;
     struct error ignored;
     options_init(&given);
     options_parse_words(&given, words, &ignored); /* only together with the old must they agree */
-    bool has_rules = given.rules.count > 0, has_files = options_name_files(&given);
+    bool named = options_name_files(&given);
     options_free(&given);
+    return named;
+}
+
+static int merge_options(const struct options *old, char *const *words, struct options *out,
+                         struct error *err)
+{
     /* The daemon and its other users must not write files with this agent's rights. */
-    if (has_files)
+    if (names_files(words))
         return error_set(
             err, EPERM,
             "files can be named only at the first attach; detach the target, and attach again");
 
     word_list all = { 0 };
-    for (size_t i = 0; i < old->words.count; i++) {
-        char *word = old->words.items[i];
-        if (!options_word_is(word, passing) && !(has_rules && options_word_is(word, rules)))
-            vector_push(&all, word);
-    }
+    for (size_t i = 0; i < old->words.count; i++)
+        if (!is_outdated(old->words.items[i], words) && !contains(words, old->words.items[i]))
+            vector_push(&all, old->words.items[i]);
     do
         vector_push(&all, *words);
     while (*words++);
