@@ -3,10 +3,18 @@
 
 #include "agent/tracer/symbols/namer.h"
 
+struct path_entry {
+    uint32_t function;
+    uint32_t shared; /* another entry has the same function */
+};
+
 struct conversion {
     struct namer *namer;
     const struct tally_part *from;
     struct profile_part *to;
+    /* Paths are many and their functions few, so each of those is looked up once. */
+    struct table entries;   /* place -> path_entry */
+    uint32_t *path_entries; /* for each path, its row there */
 };
 
 /* Only a call that was seen is sure to lead to a function's first instruction. */
@@ -18,8 +26,22 @@ static void note_callee(struct namer *n, struct place callee, const struct profi
         namer_note_function(n, callee);
 }
 
-static void note_places(struct namer *n, const struct tally_part *part)
+static void note_paths(struct conversion *c)
 {
+    const struct table *paths = &c->from->paths;
+    table_init(&c->entries, sizeof(struct place), sizeof(struct path_entry));
+    c->path_entries = xcalloc(paths->count, sizeof *c->path_entries);
+    for (uint32_t row = 0; row < paths->count; row++)
+        c->path_entries[row] = table_intern(
+            &c->entries, &((const struct tally_path *)table_key(paths, row))->function);
+    for (uint32_t row = 0; row < c->entries.count; row++)
+        namer_note_function(c->namer, *(const struct place *)table_key(&c->entries, row));
+}
+
+static void note_places(struct conversion *c)
+{
+    struct namer *n = c->namer;
+    const struct tally_part *part = c->from;
     for (uint32_t row = 0; row < part->self.count; row++)
         namer_note_position(n, *(const struct place *)table_key(&part->self, row));
     for (uint32_t row = 0; row < part->calls.count; row++) {
@@ -27,8 +49,7 @@ static void note_places(struct namer *n, const struct tally_part *part)
         namer_note_position(n, call->site);
         note_callee(n, call->callee, table_value(&part->calls, row));
     }
-    for (uint32_t row = 0; row < part->paths.count; row++)
-        namer_note_function(n, ((const struct tally_path *)table_key(&part->paths, row))->function);
+    note_paths(c);
     for (uint32_t row = 0; row < part->jumps.count; row++) {
         const struct tally_jump *jump = table_key(&part->jumps, row);
         namer_note_position(n, jump->from);
@@ -74,18 +95,48 @@ static void convert_calls_and_jumps(const struct conversion *c)
     }
 }
 
+static void name_path_entries(const struct conversion *c)
+{
+    struct table firsts; /* uint64_t function -> its first path_entry * */
+    table_init(&firsts, sizeof(uint64_t), sizeof(struct path_entry *));
+    for (uint32_t row = 0; row < c->entries.count; row++) {
+        struct path_entry *entry = table_value(&c->entries, row);
+        entry->function =
+            namer_function(c->namer, *(const struct place *)table_key(&c->entries, row));
+        struct path_entry **first = table_at(&firsts, &(uint64_t){ entry->function });
+        if (*first)
+            entry->shared = (*first)->shared = true;
+        else
+            *first = entry;
+    }
+    table_free(&firsts);
+}
+
+/* Two paths become one only where a function is shared, or below two that did. All the others are
+ * appended without a search. */
 static void convert_paths(const struct conversion *c)
 {
     const struct table *from = &c->from->paths;
-    uint32_t *rows = xcalloc(from->count, sizeof *rows);
+    struct table *to = &c->to->paths, mergeable; /* profile_path -> uint64_t row + 1 */
+    table_init(&mergeable, sizeof(struct profile_path), sizeof(uint64_t));
+    struct {
+        uint32_t row, mergeable;
+    } *made = xcalloc(from->count, sizeof *made);
+    name_path_entries(c);
     for (uint32_t row = 0; row < from->count; row++) {
-        const struct tally_path *path = table_key(from, row);
-        struct profile_path key = { path->parent < row ? rows[path->parent] : PROFILE_NO_PARENT,
-                                    namer_function(c->namer, path->function) };
-        rows[row] = table_intern(&c->to->paths, &key);
-        add_row(&c->to->paths, rows[row], from, row);
+        uint64_t parent = ((const struct tally_path *)table_key(from, row))->parent;
+        const struct path_entry *entry = table_value(&c->entries, c->path_entries[row]);
+        struct profile_path key = { parent < row ? made[parent].row : PROFILE_NO_PARENT,
+                                    entry->function };
+        made[row].mergeable = entry->shared || (parent < row && made[parent].mergeable);
+        uint64_t unknown = 0, *known = made[row].mergeable ? table_at(&mergeable, &key) : &unknown;
+        if (!*known)
+            *known = table_append(to, &key) + 1;
+        made[row].row = *known - 1;
+        add_row(to, made[row].row, from, row);
     }
-    free(rows);
+    free(made);
+    table_free(&mergeable);
 }
 
 static void convert_inclusive(const struct conversion *c)
@@ -141,18 +192,20 @@ void tally_bound_inclusive(const struct profile *p, struct profile_part *part)
     table_free(&own);
 }
 
-static void convert_part(struct namer *n, const struct tally_part *from, struct profile *p)
+static void convert_part(struct conversion *c, struct profile *p)
 {
-    struct conversion c = { n, from, profile_part(p, from->pid, from->tid) };
-    c.to->command = profile_string(p, from->command);
-    convert_self(&c);
-    convert_calls_and_jumps(&c);
-    convert_paths(&c);
-    convert_inclusive(&c);
-    if (!from->inclusive.count)
-        inclusive_from_paths(c.to);
-    if (c.to->inclusive.count || !c.to->calls.count) /* else it is derived from the calls */
-        tally_bound_inclusive(p, c.to);
+    c->to = profile_part(p, c->from->pid, c->from->tid);
+    c->to->command = profile_string(p, c->from->command);
+    convert_self(c);
+    convert_calls_and_jumps(c);
+    convert_paths(c);
+    convert_inclusive(c);
+    if (!c->from->inclusive.count)
+        inclusive_from_paths(c->to);
+    if (c->to->inclusive.count || !c->to->calls.count) /* else it is derived from the calls */
+        tally_bound_inclusive(p, c->to);
+    table_free(&c->entries);
+    free(c->path_entries);
 }
 
 struct profile *tally_to_profile(const struct tally *t, struct symbols *symbols, bool lines)
@@ -166,11 +219,15 @@ struct profile *tally_to_profile(const struct tally *t, struct symbols *symbols,
         profile_remark(p, t->remarks.items[i]);
 
     struct namer *namer = namer_new(symbols, p, lines);
-    for (size_t i = 0; i < t->parts.count; i++)
-        note_places(namer, t->parts.items[i]);
+    struct conversion *conversions = xcalloc(t->parts.count, sizeof *conversions);
+    for (size_t i = 0; i < t->parts.count; i++) {
+        conversions[i] = (struct conversion){ .namer = namer, .from = t->parts.items[i] };
+        note_places(&conversions[i]);
+    }
     namer_resolve(namer);
     for (size_t i = 0; i < t->parts.count; i++)
-        convert_part(namer, t->parts.items[i], p);
+        convert_part(&conversions[i], p);
+    free(conversions);
     namer_free(namer);
     return p;
 }

@@ -205,6 +205,29 @@ static void inclusive_cost_lies_between_self_and_total(UNUSED void **state)
     }
 }
 
+static uint32_t add_path(uint32_t parent, const void *function, int64_t cost)
+{
+    uint32_t row = table_intern(&part->paths, &(struct tally_path){ parent, place_of(function) });
+    ((struct profile_inclusive *)table_value(&part->paths, row))->cost[0] = cost;
+    return row;
+}
+
+static void paths_through_one_function_are_added_up(UNUSED void **state)
+{
+    uint32_t root = add_path(PROFILE_NO_PARENT, aliased, 100);
+    add_path(add_path(root, with_fragment, 60), in_cpp, 50);
+    add_path(add_path(root, fragment, 30), in_cpp, 20);
+    make_profile();
+    const struct table *paths = &profile->parts.items[0]->paths;
+    const int64_t expected[] = { 100, 90, 70 };
+    assert_int_equal(paths->count, COUNT_OF(expected));
+    for (uint32_t row = 0; row < paths->count; row++) {
+        assert_int_equal(((struct profile_path *)table_key(paths, row))->parent, row - 1);
+        assert_int_equal(((struct profile_inclusive *)table_value(paths, row))->cost[0],
+                         expected[row]);
+    }
+}
+
 /* Maps bytes as a file of code, and names some of its addresses. */
 static void name_file(const struct buffer *bytes, uint64_t *seed)
 {
@@ -285,6 +308,7 @@ int main(void)
         TEST(lines_and_inlined_calls_are_found),
         TEST(generated_code_is_named_by_its_map_or_its_callers),
         TEST(inclusive_cost_lies_between_self_and_total),
+        TEST(paths_through_one_function_are_added_up),
         TEST(a_damaged_file_costs_only_its_own_names),
         TEST(a_reader_that_dies_costs_only_names),
         TEST(no_other_thread_can_wait_for_the_reader),

@@ -45,13 +45,10 @@ void addresses_sort(void *records, size_t count, size_t size)
 
 size_t addresses_below(const void *records, size_t count, size_t size, uint64_t address)
 {
-    size_t low = 0, high = count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (*(const uint64_t *)((const char *)records + middle * size) < address)
-            low = middle + 1;
-        else
-            high = middle;
+    size_t low = 0;
+    for (; count > 1; count -= count / 2) { /* without a branch to mispredict */
+        uint64_t middle = *(const uint64_t *)((const char *)records + (low + count / 2 - 1) * size);
+        low += middle < address ? count / 2 : 0;
     }
-    return low;
+    return low + (count && *(const uint64_t *)((const char *)records + low * size) < address);
 }

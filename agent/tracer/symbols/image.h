@@ -12,6 +12,12 @@
 
 #define NO_EXTENT UINT32_MAX
 
+/* A wire_line with numbers that count through all answers. */
+struct source_line {
+    uint64_t address;
+    uint32_t file, line, inlined;
+};
+
 struct image {
     struct object object; /* first, so that one converts to the other */
     struct extent *extents;
@@ -27,20 +33,16 @@ struct image {
     uid_t user;
 
     /* Under symbols.naming. */
-    const char *trouble;    /* why names or lines are missing, if that is a surprise */
-    char **names;           /* for each extent: NULL until asked for, empty without a symbol */
-    struct table lines;     /* uint64_t address -> source_line */
-    uint32_t lines_fetched; /* the rows from here on are only wanted */
+    const char *trouble; /* why names or lines are missing, if that is a surprise */
+    char **names;        /* for each extent: NULL until asked for, empty without a symbol */
+    VECTOR(struct source_line) lines; /* by address */
+    VECTOR(uint64_t) lines_wanted;
+    size_t last_line; /* addresses come in runs */
     char checksum[16];
     bool asked_server;
     struct image *fuller; /* the same with a downloaded debug file */
 
     bool rules_failed; /* under symbols.unwinding */
-};
-
-/* A wire_line with numbers that count through all answers. */
-struct source_line {
-    uint32_t file, line, inlined, unused;
 };
 
 struct symbols {
@@ -90,7 +92,9 @@ const char *image_build_id(struct symbols *s, struct image *image);
 /* Fills image.names for the extents listed. */
 void image_fetch_names(struct symbols *s, struct image *image, const uint32_t *extents,
                        size_t count);
-/* Fills the rows of image.lines that were added since the last time. */
+/* NULL if it has not been fetched. */
+const struct source_line *image_find_line(struct image *image, uint64_t address);
+/* Moves lines_wanted to lines. */
 void image_fetch_lines(struct symbols *s, struct image *image);
 
 #endif

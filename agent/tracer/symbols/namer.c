@@ -113,6 +113,12 @@ static bool wants_lines(const struct namer *n, const struct named_object *o)
     return n->lines && o->image->has_lines;
 }
 
+static void note_line(const struct namer *n, struct named_object *o, uint64_t address)
+{
+    if (wants_lines(n, o) && !image_find_line(o->image, address))
+        vector_push(&o->image->lines_wanted, address);
+}
+
 static struct stray *note(struct namer *n, struct place place)
 {
     struct named_object *o = object_of(n, place);
@@ -122,8 +128,7 @@ static struct stray *note(struct namer *n, struct place place)
     if (!o->functions[owner]) {
         o->functions[owner] = NOTED;
         vector_push(&o->noted, owner);
-        if (wants_lines(n, o))
-            table_intern(&o->image->lines, &o->image->extents[owner].start);
+        note_line(n, o, o->image->extents[owner].start);
     }
     return NULL;
 }
@@ -143,9 +148,7 @@ void namer_note_entry(struct namer *n, struct place place)
 void namer_note_position(struct namer *n, struct place place)
 {
     note(n, place);
-    struct named_object *o = object_of(n, place);
-    if (wants_lines(n, o))
-        table_intern(&o->image->lines, &place.address);
+    note_line(n, object_of(n, place), place.address);
 }
 
 static uint32_t file_number(struct namer *n, uint32_t string)
@@ -163,10 +166,8 @@ static uint32_t file_number(struct namer *n, uint32_t string)
 
 static struct source_line line_of(const struct namer *n, struct named_object *o, uint64_t address)
 {
-    struct table *lines = &o->image->lines;
-    uint32_t row = wants_lines(n, o) ? table_find(lines, &address) : TABLE_NONE;
-    return row == TABLE_NONE ? (struct source_line){ 0 }
-                             : *(struct source_line *)table_value(lines, row);
+    const struct source_line *line = wants_lines(n, o) ? image_find_line(o->image, address) : NULL;
+    return line ? *line : (struct source_line){ 0 };
 }
 
 static uint32_t add_function(struct namer *n, struct named_object *o, const char *name,

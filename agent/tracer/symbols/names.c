@@ -160,25 +160,46 @@ static bool store_lines(struct symbols *s, struct image *image, const uint64_t *
         vector_push(&inlines.numbers, table_intern(&s->inlines, &call));
     }
     for (size_t i = 0; i < count; i++)
-        *(struct source_line *)table_at(&image->lines, &addresses[i]) =
-            (struct source_line){ .file = renumber(&strings, lines[i].file),
-                                  .line = lines[i].line,
-                                  .inlined = renumber(&inlines, lines[i].inlined) };
+        vector_push(&image->lines,
+                    (struct source_line){ addresses[i], renumber(&strings, lines[i].file),
+                                          lines[i].line, renumber(&inlines, lines[i].inlined) });
     vector_free(&strings.numbers);
     vector_free(&inlines.numbers);
     return true;
 }
 
+const struct source_line *image_find_line(struct image *image, uint64_t address)
+{
+    enum { NEARBY = 8 };
+    const struct source_line *lines = image->lines.items;
+    size_t count = image->lines.count, at = image->last_line;
+    if (at + NEARBY < count && lines[at].address <= address &&
+        address <= lines[at + NEARBY].address)
+        while (lines[at].address < address)
+            at++;
+    else
+        at = addresses_below(lines, count, sizeof *lines, address);
+    image->last_line = at;
+    return at < count && lines[at].address == address ? &lines[at] : NULL;
+}
+
+static size_t sort_without_repeats(uint64_t *addresses, size_t count)
+{
+    addresses_sort(addresses, count, sizeof *addresses);
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!kept || addresses[kept - 1] != addresses[i])
+            addresses[kept++] = addresses[i];
+    return kept;
+}
+
 void image_fetch_lines(struct symbols *s, struct image *image)
 {
-    size_t count = image->lines.count - image->lines_fetched;
+    uint64_t *addresses = image->lines_wanted.items;
+    size_t count = sort_without_repeats(addresses, image->lines_wanted.count),
+           known = image->lines.count;
     if (!count)
         return;
-    uint64_t *addresses = xcalloc(count, sizeof *addresses);
-    for (size_t i = 0; i < count; i++)
-        addresses[i] = *(uint64_t *)table_key(&image->lines, image->lines_fetched++);
-    addresses_sort(addresses, count, sizeof *addresses);
-
     struct buffer answer = { 0 };
     if (image_was_overwritten(image) && image->identity.has_lines) {
         image->trouble = "it was overwritten before its lines were read";
@@ -196,5 +217,7 @@ void image_fetch_lines(struct symbols *s, struct image *image)
         }
     }
     buffer_free(&answer);
-    free(addresses);
+    vector_free(&image->lines_wanted);
+    if (known)
+        addresses_sort(image->lines.items, image->lines.count, sizeof *image->lines.items);
 }

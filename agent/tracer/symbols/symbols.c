@@ -38,7 +38,6 @@ static struct image *image_new(const char *path)
     image->object.generated = true;
     image->temporary_fd = -1;
     memset(image->files.fds, -1, sizeof image->files.fds);
-    table_init(&image->lines, sizeof(uint64_t), sizeof(struct source_line));
     return image;
 }
 
@@ -57,7 +56,8 @@ static void image_free(struct image *image)
     for (size_t i = 0; image->names && i < image->object.extent_count; i++)
         free(image->names[i]);
     free(image->names);
-    table_free(&image->lines);
+    vector_free(&image->lines);
+    vector_free(&image->lines_wanted);
     free(image->extents);
     free(image->owners);
     free((char *)image->object.path);
