@@ -296,6 +296,11 @@ void perf_drain(struct perf *p)
     }
 }
 
+size_t perf_clock_count(const struct perf *p)
+{
+    return p->clocks.count;
+}
+
 bool perf_sees_kernel(const struct perf *p)
 {
     return p->sees_kernel;

@@ -20,6 +20,7 @@ void perf_free(struct perf *p);
 
 /* Replaces the clocks by new ones on the family's threads. On failure there are none. */
 bool perf_set_period(struct perf *p, int64_t period_ns);
+size_t perf_clock_count(const struct perf *p);
 /* Reads what the rings hold, in the order in which it happened. */
 void perf_drain(struct perf *p);
 

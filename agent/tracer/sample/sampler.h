@@ -21,8 +21,8 @@ enum { WAKE_EVENT = 4 }; /* next to FAMILY_EVENT and PERF_EVENT */
 /* The kernel's clocks, which are replaced from time to time to change their period. */
 struct clock_pace {
     int64_t sample_cost_ns; /* ours for each sample, as last measured */
-    int64_t spent_ns, samples;
-    int64_t lifetime_ns, renew_at_ns;
+    int64_t spent_ns, samples, enough_samples;
+    int64_t lifetime_ns, renew_at_ns, affordable_at_ns;
 };
 
 struct tick_pace {

@@ -15,11 +15,12 @@
 #define RENEWALS_SHARE 0.04
 
 #define KERNEL_SAMPLE_COST_NS 10000 /* the interrupt and the copy, in a virtual machine */
-#define FIRST_SAMPLE_COST_NS 6000
+#define FIRST_SAMPLE_COST_NS 10000
 #define FIRST_TICK_COST_NS 80000
 #define STEP_COST_NS 25000.0
 #define MIN_PERIOD_NS 200000
-#define MIN_LOAD 0.25 /* an idle target is still looked at, as if it were this busy */
+#define MIN_LOAD 0.25        /* an idle target is still looked at, as if it were this busy */
+#define SAMPLES_PER_CLOCK 48 /* a clock that is replaced loses half a period */
 #define FIRST_LIFETIME_NS (2 * NS_PER_SECOND)
 #define MAX_LIFETIME_NS (60 * NS_PER_SECOND)
 #define MIN_HALT_POLL_NS 20000
@@ -111,21 +112,31 @@ static void set_clocks(struct sampler *s)
     else
         close_clocks(s);
     pace->spent_ns = pace->samples = 0;
+    pace->enough_samples = s->perf ? SAMPLES_PER_CLOCK * (int64_t)perf_clock_count(s->perf) : 0;
     pace->renew_at_ns = clock_ns(CLOCK_MONOTONIC) + pace->lifetime_ns;
 }
 
-/* The clocks that new threads have inherited cannot be given another period, only replaced. */
+/* The clocks that new threads have inherited cannot be given another period, only replaced. That is
+ * done as often as it is cheap, so that an unlucky period does not last. */
 static void renew_clocks(struct sampler *s)
 {
     struct clock_pace *pace = &s->clocks;
     worker_scan(s);
-    if (pace->samples >= 100)
+    if (pace->samples >= SAMPLES_PER_CLOCK)
         pace->sample_cost_ns = (pace->sample_cost_ns + 3 * pace->spent_ns / pace->samples) / 4;
     pace->lifetime_ns = smaller(3 * pace->lifetime_ns, MAX_LIFETIME_NS);
     set_clocks(s);
     if (!s->perf)
         tick_prepare(s);
-    pace->renew_at_ns += affordable_ns(s, (double)take_spent_ns(s), RENEWALS_SHARE);
+    pace->affordable_at_ns =
+        clock_ns(CLOCK_MONOTONIC) + affordable_ns(s, (double)take_spent_ns(s), RENEWALS_SHARE);
+    pace->renew_at_ns = larger(pace->renew_at_ns, pace->affordable_at_ns);
+}
+
+static bool renewal_is_due(const struct clock_pace *pace, int64_t now_ns)
+{
+    return now_ns >=
+           (pace->samples >= pace->enough_samples ? pace->affordable_at_ns : pace->renew_at_ns);
 }
 
 void worker_start_sampling(struct sampler *s)
@@ -154,6 +165,14 @@ void worker_stop_sampling(struct sampler *s)
         family_thread_at(&s->family, row)->stack.frames.count = 0;
 }
 
+/* The processors' worth of time that the budget is a share of. */
+static double load(const struct sampler *s)
+{
+    if (s->options.wall)
+        return 1;
+    return needs_ticks(s) && s->ticks.load > MIN_LOAD ? s->ticks.load : MIN_LOAD;
+}
+
 /* Ticks come at random, at a mean distance that the recent ones have shown to be affordable. One
  * that met a new library or stack is dear, but says little about the next. */
 static void tick(struct sampler *s, int64_t now_ns)
@@ -167,9 +186,8 @@ static void tick(struct sampler *s, int64_t now_ns)
     pace->last_ns = now_ns;
     tick_run(s, elapsed_ns);
 
-    double floor = s->options.wall ? 1 : MIN_LOAD, load = pace->load > floor ? pace->load : floor;
     int64_t mean_ns =
-        larger(affordable_ns(s, pace->cost_ns / load, samples_share(s)), MIN_PERIOD_NS);
+        larger(affordable_ns(s, pace->cost_ns / load(s), samples_share(s)), MIN_PERIOD_NS);
     pace->next_ns = now_ns + (int64_t)((double)mean_ns * (0.5 + erand48(s->random)));
 }
 
@@ -177,10 +195,9 @@ static void tick(struct sampler *s, int64_t now_ns)
 static void scan(struct sampler *s, int64_t now_ns)
 {
     worker_scan(s);
-    int64_t cost_ns = take_spent_ns(s), least_ns = needs_ticks(s) ? 20 * NS_PER_MS : NS_PER_SECOND;
-    s->scan_at_ns =
-        now_ns +
-        larger(least_ns, smaller(affordable_ns(s, (double)cost_ns, SCANS_SHARE), MAX_LIFETIME_NS));
+    int64_t wait_ns = affordable_ns(s, (double)take_spent_ns(s) / load(s), SCANS_SHARE);
+    int64_t least_ns = needs_ticks(s) ? 10 * NS_PER_MS : 2 * NS_PER_SECOND;
+    s->scan_at_ns = now_ns + larger(least_ns, smaller(wait_ns, MAX_LIFETIME_NS));
 }
 
 static void do_chores(struct sampler *s, bool process_ended)
@@ -196,7 +213,7 @@ static void do_chores(struct sampler *s, bool process_ended)
             smaller(s->scan_at_ns, now_ns + 10 * NS_PER_MS * (s->family.processes.count - 1));
     if (now_ns >= s->scan_at_ns + (s->halts.pending.count ? MAX_HALT_POLL_NS : 0)) /* halts first */
         scan(s, now_ns);
-    if (s->perf && now_ns >= s->clocks.renew_at_ns)
+    if (s->perf && renewal_is_due(&s->clocks, now_ns))
         renew_clocks(s);
     if (needs_ticks(s) && now_ns >= s->ticks.next_ns)
         tick(s, now_ns);

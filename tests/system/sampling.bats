@@ -1,0 +1,125 @@
+#!/usr/bin/env bats
+# --sample: by the kernel's CPU clock, and by ptrace where perf_event_open is refused.
+# shellcheck disable=SC2016,SC2154 # jq expands its own variables; the sandbox sets the others
+
+load ../lib/test
+load ../lib/profiling
+
+without_perf() {
+    "$HELPERS/confine" --refuse=perf_event_open -- "$@"
+}
+
+with_perf() {
+    "$@"
+}
+
+thread_in_pause() {
+    grep -l '^34 ' "/proc/$pid"/task/*/syscall
+}
+
+# has_shares EVENT: the three functions of "shares" are within 3 points of 60, 30 and 10%.
+has_shares() {
+    run -0 livegrind report profile --json
+    assert_json --arg event "$1" '
+        (.functions | map({ (.name): .inclusive[$event] }) | add) as $cost
+        | ($cost.sixty + $cost.thirty + $cost.ten) as $all
+        | [$cost.sixty / $all - 0.6, $cost.thirty / $all - 0.3, $cost.ten / $all - 0.1]
+        | all(fabs < 0.03)'
+}
+
+# A high budget gives in two seconds the samples that make 3 points four standard deviations.
+@test "shares of 60, 30 and 10% are found, also when the work is periodic" {
+    for period_us in "" 1000; do
+        livegrind run -q --sample=20% -o profile "$HELPERS/shares" 1.5 $period_us
+        has_shares CpuTime
+        assert_json '.sampled and .samples > 1000 and .samples == .totals.Samples'
+        assert_json '.totals.CpuTime > 1.2e9 and .totals.CpuTime < 1.8e9'
+        assert_json '(.functions[] | select(.name == "main").inclusive.CpuTime) > 0.97 * .totals.CpuTime'
+    done
+    run -0 livegrind report profile
+    assert_output --partial "margin of error"
+}
+
+@test "without perf_event_open, brief stops find the same" {
+    without_perf livegrind run -q --sample=50% -o profile "$HELPERS/shares" 2.5
+    has_shares CpuTime
+    assert_json '.totals.CpuTime > 2e9 and .totals.CpuTime < 2.8e9'
+}
+
+@test "--wall shows where a thread waits, without stopping it" {
+    for way in with_perf without_perf; do
+        spawn shares "$HELPERS/shares" 60
+        wait_until thread_in_pause
+        sleeper=$(dirname "$(thread_in_pause)")
+        before=$(grep ctxt_switches "$sleeper/status")
+        "$way" livegrind attach "$pid" -q --sample=20% --wall --for 400ms
+        assert_equal "$(grep ctxt_switches "$sleeper/status")" "$before"
+        is_untraced "$pid"
+        run -0 livegrind report last --json
+        assert_json '.totals.WallTime as $all | .functions[] | select(.name == "sleeper").inclusive
+            | .CpuTime == 0 and .WallTime > 0.4 * $all and .WallTime < 0.65 * $all'
+        stop "$pid"
+    done
+}
+
+@test "--engine=step adds estimated instructions and simulated events" {
+    livegrind run -q --sample=50% --engine=step --branch-sim=yes -o profile "$HELPERS/shares" 0.5
+    run -0 livegrind report profile --json
+    # The loop is imul, dec and jnz.
+    assert_json '.sampled and .totals.Ir > 0 and (.totals.Bc / .totals.Ir - 1 / 3 | fabs) < 0.05'
+    assert_json 'any(.functions[]; .name == "main" and .inclusive.Ir > 0)'
+}
+
+@test "processes that start later are sampled and named" {
+    for way in with_perf without_perf; do
+        "$way" livegrind run -q --sample=20% -o profile sh -c '"$1" 0.3; true' sh "$HELPERS/shares"
+        run -0 livegrind report profile --json
+        assert_json '.functions[0].name == "sixty"'
+    done
+}
+
+@test "a stop cuts no wait or transfer short" {
+    seconds=$(rounds 0.3 10)
+    for program in "$HELPERS/bulk" "$TARGETS"/bin/{transfers,blocking,sigtimer,sigqueue,stopcont,churn,spawn}; do
+        [[ $program == */bulk ]] && length=$(rounds 1.5 30) || length=$seconds
+        run -0 without_perf livegrind run -q --sample=50% -o profile "$program" "$length"
+        assert_output ok
+    done
+}
+
+@test "windows of steps leave no trace in the program" {
+    for program in "$TARGETS"/bin/{flags,sigtimer,sigmasked}; do
+        run -0 livegrind run -q --sample=50% --engine=step -o profile "$program" "$(rounds 0.3 10)"
+        assert_output ok
+    done
+}
+
+@test "a live Redis is sampled, dumped and let go" {
+    start_redis
+    spawn load redis-benchmark -h 127.0.0.1 -p "$redis_port" -t incr -P 16 -l
+    livegrind attach "$redis_pid" -q --sample=10%
+    is_in_state "$redis_pid" sampling
+    sampled_a_command() {
+        livegrind dump "$redis_pid" &&
+            livegrind callers last processCommand | grep -q processInputBuffer
+    }
+    wait_until sampled_a_command
+    livegrind off "$redis_pid"
+    is_in_state "$redis_pid" off
+    is_untraced "$redis_pid"
+    livegrind detach "$redis_pid"
+    assert_equal "$(redis ping)" PONG
+}
+
+@test "an ordinary user samples their own process, and is refused another's" {
+    needs_root
+    share_programs
+    cp "$HELPERS/shares" .
+    export LIVEGRIND_HOME=$WORK/alice
+    as_user "$ALICE" livegrind run -q --sample=20% -o profile ./shares 0.3
+    run -0 livegrind report profile --json
+    assert_json '.functions[0].name == "sixty"'
+    spawn shares ./shares 60
+    run -1 as_user "$ALICE" livegrind attach "$pid" --sample
+    assert_output --partial "root"
+}
