@@ -1,0 +1,369 @@
+/* A translated thread's main loop: come to a safe point, find the code, run it, see why it left. */
+#include <time.h>
+
+#include "agent/runtime/client.h"
+#include "agent/runtime/emit.h"
+#include "agent/runtime/frames.h"
+#include "agent/runtime/map.h"
+#include "agent/runtime/signals.h"
+#include "agent/runtime/simulate.h"
+#include "agent/runtime/syscalls.h"
+
+enum {
+    SYSCALL_BYTES = 2,
+    HOLD_PATIENCE_US = 100000,
+    EXIT_PATIENCE_US = 1000000,
+};
+
+static void park(struct thread *t, _Atomic uint32_t *word, uint32_t value, long patience_us)
+{
+    thread_set_state(t, THREAD_PARKED);
+    if (process.header->exiting)
+        futex_wake(&t->area->state);
+    agent_await(t, word, value, patience_us);
+    thread_set_state(t, THREAD_RUNNING);
+}
+
+/* Returns with the attention byte clear, unless something has come up since. */
+static void attend(struct thread *t)
+{
+    struct arena_header *header = process.header;
+    struct thread_area *area = t->area;
+    atomic_exchange(&area->attention, 0);
+    if (!process_has_agent())
+        process_leave(LEAVE_AGENT, 0);
+    if (header->mode == MODE_LEAVE)
+        thread_leave(t, true);
+    if (area->hold)
+        park(t, &area->hold, true, HOLD_PATIENCE_US);
+    if (header->exiting && !area->vfork_child)
+        park(t, &header->ready, true, EXIT_PATIENCE_US);
+    t->stepping = debug_halt(t);
+
+    enum variant variant = t->variant;
+    thread_choose_variant(t);
+    if (variant == VARIANT_STANDBY && t->variant != variant)
+        simulate_open(t);
+    if (t->generation != process.generation || t->variant != variant) {
+        t->generation = process.generation;
+        frames_forget_landings(t);
+    }
+    if (t->masked || t->pending_count)
+        signals_deliver(t, true);
+}
+
+/* Translation happens between these two, which are called with the lock. The second releases it. */
+static bool begin_emitting(struct thread *t)
+{
+    decode_begin(t);
+    return !space_is_low();
+}
+
+static void end_emitting(struct thread *t)
+{
+    decode_end(t);
+    blocks_charge();
+    lock_release(&process.lock);
+}
+
+static struct region *lock_code(struct thread *t, uint64_t app_pc)
+{
+    struct region *region = regions_lock_at(t, app_pc);
+    if (!region && process.header->mode != MODE_LEAVE)
+        signals_raise_fetch_fault(t, app_pc, t->area->region.mapped);
+    return region;
+}
+
+/* The block where the thread stands, or NULL if a safe point must come first. */
+static struct block *find_block(struct thread *t, bool step)
+{
+    uint64_t app_pc = t->registers.app_pc;
+    struct block **recent = &t->recent_blocks[hash_word(app_pc) % RECENT_BLOCKS], *block = *recent;
+    if (block && block->app_pc == app_pc && block->variant == t->variant && block->step == step &&
+        block_is_live(block))
+        return block;
+
+    for (struct region *region; (region = lock_code(t, app_pc));) {
+        struct insn first = { 0 };
+        block = NULL;
+        if (begin_emitting(t) && !(block = blocks_find(app_pc, t->variant, step))) {
+            decode(region, app_pc, &first);
+            if (first.kind != INSN_TRUNCATED)
+                block = translate(region, app_pc, t->variant, step, CHAIN_BUDGET);
+        }
+        end_emitting(t);
+        if (first.kind != INSN_TRUNCATED)
+            return *recent = block;
+        if (!lock_code(t, region->end))
+            break;
+        lock_release(&process.lock);
+    }
+    return NULL;
+}
+
+static uint64_t link_of(const struct exit *exit)
+{
+    return process.code + exit->link;
+}
+
+/* Makes an edge, unless another thread just has. Returns its code. */
+static uint64_t make_edge(struct thread *t, struct exit *exit)
+{
+    lock_acquire(&process.lock);
+    begin_emitting(t);
+    if (!exit->detail) {
+        uint64_t edge = code.hot.cache_pc;
+        emit_edge(exit, CHAIN_BUDGET);
+        x86_patch(&code.hot, link_of(exit), edge);
+        exit->detail = true;
+    }
+    end_emitting(t);
+    return x86_jump_target(link_of(exit));
+}
+
+static void link_goto(struct thread *t, struct exit *exit)
+{
+    const struct block *from = exit->block, *to;
+    if (!exit->link || from->variant != t->variant || !(to = find_block(t, false)))
+        return;
+    lock_acquire(&process.lock);
+    if (begin_emitting(t) && exit->link && block_is_live(to)) {
+        uint64_t cache_pc = may_link(from->region, to->region) ? to->cache_pc : code.hot.cache_pc;
+        if (cache_pc != to->cache_pc)
+            emit_far_goto(exit->target, from->variant, exit->detail);
+        x86_patch(&code.hot, link_of(exit), cache_pc);
+        exit->link = 0;
+    }
+    end_emitting(t);
+}
+
+/* The site has pushed the return address and begun a frame, with the program's rsp + 8 in rdx. */
+static void complete_call(struct thread *t, enum exit_kind kind, const struct exit *exit)
+{
+    struct registers *registers = &t->registers;
+    registers->general[RSP] = registers->general[RDX] - sizeof(uint64_t);
+    registers->general[RDX] = t->area->spill[RDX];
+
+    struct function *function = NULL;
+    struct region *region = regions_lock_at(t, registers->app_pc);
+    if (region && kind == EXIT_ENTRY) {
+        function = function_at(region, registers->app_pc);
+        lock_release(&process.lock);
+    } else if (region) {
+        if (begin_emitting(t))
+            function = function_at(region, registers->app_pc);
+        if (function && kind == EXIT_CALL)
+            x86_patch(&code.hot, link_of(exit),
+                      emit_call_link(exit->block->region, function, t->variant));
+        else if (function)
+            emit_call_target(function, t->variant);
+        end_emitting(t);
+    }
+
+    uint32_t site = frames_half_built(t)->site;
+    if (function)
+        frames_call(t, function);
+    else if (((struct arena_edge *)in_arena(process.layout.edges))[site].flags == EDGE_CALL)
+        ++*(int64_t *)in_area(t->area, edge_counter(site));
+}
+
+static void complete_jump(struct thread *t, enum exit_kind kind)
+{
+    uint64_t app_pc = t->registers.app_pc;
+    struct region *region = regions_lock_at(t, app_pc);
+    if (!region)
+        return;
+    struct function *function = NULL;
+    if (begin_emitting(t)) {
+        if (kind == EXIT_JUMP_MISS)
+            emit_jump_target(region, app_pc, t->variant);
+        if (kind == EXIT_SIBLING || is_call_target(region, app_pc))
+            function = function_at(region, app_pc);
+    }
+    end_emitting(t);
+    if (function && kind == EXIT_SIBLING)
+        frames_sibling_call(t, function);
+    else if (function && t->root_wanted == ROOT_PRESENT)
+        frames_tail_call(t, function, t->area->site);
+}
+
+static void recover_from_fault(struct thread *t)
+{
+    struct registers *registers = &t->registers;
+    struct thread_area *area = t->area;
+    struct block *block;
+    const struct point *point = blocks_find_point(t->fault_cache_pc, &block);
+    if (point->swapped) { /* run() has taken each of the two for the other */
+        registers->general[R11] = area->running[0];
+        area->running[0] = t->count_in_area;
+    }
+    for (int r = RAX; r <= R15; r++)
+        if (point->spilled >> r & 1)
+            registers->general[r] = area->spill[r];
+    registers->app_pc = block->app_pc + point->app_offset;
+    blocks_count(t, block, 0, point->completed, 1);
+    if (point->repeats)
+        blocks_count(t, block, point->completed, 1, -(int64_t)registers->general[RCX]);
+
+    siginfo_t *info = &t->pending[t->pending_count - 1].info;
+    if ((uint64_t)info->si_addr == t->fault_cache_pc)
+        info->si_addr = (void *)registers->app_pc;
+    debug_report(t, DEBUG_FAULT, info->si_signo);
+}
+
+static void make_syscall(struct thread *t, const struct exit *exit)
+{
+    const int8_t *column_of = process.layout.column_of;
+    bool timed = column_of[EVENT_SYS_COUNT] >= 0 && t->variant == VARIANT_COUNT;
+    bool cpu_timed = timed && column_of[EVENT_SYS_CPU_TIME] >= 0;
+    int64_t start_ns = timed ? clock_ns(CLOCK_MONOTONIC) : 0;
+    int64_t start_cpu_ns = cpu_timed ? clock_ns(CLOCK_THREAD_CPUTIME_ID) : 0;
+
+    if (!process_has_agent())
+        process_leave(LEAVE_AGENT, 0);
+    if (!syscall_make(t)) { /* it will be come to, and counted, again */
+        t->registers.app_pc -= SYSCALL_BYTES;
+        blocks_count(t, exit->block, exit->completed - 1, 1, -1);
+        return;
+    }
+    if (!timed)
+        return;
+    int64_t cpu_ns = cpu_timed ? clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns : 0;
+    int64_t costs[] = { 1, (clock_ns(CLOCK_MONOTONIC) - start_ns) / process.config.systime_unit_ns,
+                        cpu_ns };
+    for (int i = 0; i < 2 + cpu_timed; i++) {
+        ((int64_t *)in_area(t->area, process.layout.meter_counts))[exit->detail + i] += costs[i];
+        t->area->running[column_of[EVENT_SYS_COUNT + i]] += costs[i];
+    }
+}
+
+/* rax points to the request and its arguments. rdx holds the default result, and gets the real. */
+static void serve_client(struct thread *t)
+{
+    uint64_t *general = t->registers.general, request;
+    if (!app_read(&request, general[RAX], sizeof request))
+        return;
+    if (request == CLIENT_RUNNING_ON_VALGRIND) {
+        general[RDX] = process.config.drop_in ? 1 : general[RDX];
+    } else if (request == CLIENT_TOGGLE_COLLECT) {
+        t->collecting = !t->collecting;
+        thread_choose_variant(t);
+        frames_forget_landings(t);
+        general[RDX] = 0;
+    } else if (client_request_is_known(request) &&
+               agent_ask(t, ASK_CLIENT, general[RAX], general[RDX], 0)) {
+        general[RDX] = t->area->result;
+    }
+}
+
+/* Runs translated code until it comes to a safe point. Returns the exit, or NULL for a shared one.
+ */
+static struct exit *run(struct thread *t, uint64_t cache_pc)
+{
+    struct thread_area *area = t->area;
+    uint64_t *r11 = &t->registers.general[R11];
+    struct exit *exit;
+    area->app_r11 = *r11;
+    *r11 = area->running[0];
+    for (;;) {
+        gate_run(t, cache_pc);
+        exit = area->exit < EXIT_SHARED_KINDS ? NULL : in_arena(process.layout.heap + area->exit);
+        if (exit && exit->kind == EXIT_EDGE) {
+            cache_pc = make_edge(t, exit);
+        } else if (exit && exit->kind == EXIT_DYNAMIC) {
+            simulate_dynamic(t, exit->block);
+            cache_pc = link_of(exit) + sizeof(int32_t);
+        } else {
+            break;
+        }
+    }
+    t->count_in_area = area->running[0];
+    area->running[0] = (int64_t)*r11;
+    *r11 = area->app_r11;
+    return exit;
+}
+
+static void handle_exit(struct thread *t, struct exit *exit)
+{
+    struct registers *registers = &t->registers;
+    enum exit_kind kind = exit ? exit->kind : t->area->exit;
+    bool computed =
+        !exit || kind == EXIT_SWITCH || kind == EXIT_SIBLING || kind == EXIT_SLOW_RETURN;
+    registers->app_pc = computed ? t->area->target : exit->target;
+    switch (kind) {
+    case EXIT_FAULT:
+        recover_from_fault(t);
+        break;
+    case EXIT_GOTO:
+        link_goto(t, exit);
+        break;
+    case EXIT_CALL:
+    case EXIT_CALL_MISS:
+    case EXIT_ENTRY:
+        complete_call(t, kind, exit);
+        break;
+    case EXIT_SWITCH:
+        frames_land(t, true);
+        complete_jump(t, kind);
+        break;
+    case EXIT_JUMP_MISS:
+    case EXIT_SIBLING:
+        complete_jump(t, kind);
+        break;
+    case EXIT_RETURN:
+    case EXIT_SLOW_RETURN:
+        frames_land(t, false);
+        registers->general[RSP] += exit ? exit->detail : 0;
+        break;
+    case EXIT_SYSCALL:
+        make_syscall(t, exit);
+        break;
+    case EXIT_CLIENT_REQUEST:
+        serve_client(t);
+        break;
+    case EXIT_BREAKPOINT:
+        t->passing = !debug_has_breakpoint(registers->app_pc, true);
+        if (!t->passing)
+            debug_report(t, DEBUG_BREAKPOINT, 0);
+        break;
+    case EXIT_CHANGED:
+        lock_acquire(&process.lock);
+        block_retire(exit->block);
+        lock_release(&process.lock);
+        break;
+    case EXIT_UNSUPPORTED:
+        blocks_count(t, exit->block, 0, exit->completed, 1);
+        process_leave(exit->detail, registers->app_pc);
+        break;
+    default:
+        break;
+    }
+}
+
+_Noreturn void dispatch(struct thread *t)
+{
+    for (;;) {
+        while (t->area->attention)
+            attend(t);
+        if (t->wait.kind != WAIT_NONE) {
+            wait_continue(t);
+            continue;
+        }
+        if (t->root_wanted != ROOT_PRESENT) {
+            frames_make_root(t);
+            continue;
+        }
+
+        bool step = t->stepping || t->passing;
+        const struct block *block = find_block(t, step);
+        if (!block || t->area->attention)
+            continue;
+        t->passing = false;
+        /* The next poll ends a step. A system call has no need of it, and would be refused. */
+        if (step && memcmp((const void *)block->app_pc, "\x0f\x05", SYSCALL_BYTES) != 0)
+            t->area->attention = 0x80;
+        handle_exit(t, run(t, block->cache_pc));
+        if (t->stepping && !t->area->debug_event)
+            debug_report(t, DEBUG_STEPPED, 0);
+    }
+}
