@@ -12,8 +12,13 @@ __attribute__((constructor)) static void fault_choose(void)
     chosen = getenv("LIVEGRIND_FAULT");
 }
 
+bool fault_is_chosen(const char *name)
+{
+    return chosen && strcmp(chosen, name) == 0;
+}
+
 void fault_point(const char *name)
 {
-    if (chosen && strcmp(chosen, name) == 0)
+    if (fault_is_chosen(name))
         raise(SIGKILL);
 }

@@ -64,18 +64,72 @@ void tally_remark(struct tally *t, const char *format, ...)
     vector_push(&t->remarks, xstrdup(text));
 }
 
+static void free_part(struct tally_part *part)
+{
+    table_free(&part->self);
+    table_free(&part->calls);
+    table_free(&part->paths);
+    table_free(&part->jumps);
+    table_free(&part->inclusive);
+    free(part->command);
+    free(part);
+}
+
+/* Every value is an array of counts. In a tree, each key starts with the row of its parent. */
+static void move_rows(struct table *into, struct table *from, bool is_tree)
+{
+    if (into->count == 0) {
+        struct table empty = *into;
+        *into = *from;
+        *from = empty;
+        return;
+    }
+    uint32_t *moved_to = xcalloc(from->count, sizeof *moved_to);
+    for (uint32_t row = 0; row < from->count; row++) {
+        uint64_t *key = table_key(from, row);
+        if (is_tree && *key != PROFILE_NO_PARENT)
+            *key = moved_to[*key];
+        moved_to[row] = table_intern(into, key);
+        int64_t *sums = table_value(into, moved_to[row]);
+        for (size_t i = 0; i < (from->row_size - from->key_size) / sizeof *sums; i++)
+            sums[i] += ((const int64_t *)table_value(from, row))[i];
+    }
+    free(moved_to);
+}
+
+void tally_take(struct tally *into, struct tally *from, pid_t only)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < from->parts.count; i++) {
+        struct tally_part *part = from->parts.items[i];
+        if (only && part->pid != only) {
+            from->parts.items[kept++] = part;
+            continue;
+        }
+        if (into)
+            tally_set_columns(into, NULL, 0, from->events);
+        if (into && into->events == from->events) {
+            struct tally_part *sum = tally_part(into, part->pid, part->tid, part->command);
+            move_rows(&sum->self, &part->self, false);
+            move_rows(&sum->calls, &part->calls, false);
+            move_rows(&sum->paths, &part->paths, true);
+            move_rows(&sum->jumps, &part->jumps, false);
+            move_rows(&sum->inclusive, &part->inclusive, false);
+            into->flags |= from->flags;
+        }
+        free_part(part);
+    }
+    from->parts.count = kept;
+    for (size_t i = 0; into && i < from->remarks.count; i++)
+        tally_remark(into, "%s", from->remarks.items[i]);
+    if (!kept)
+        tally_free(from);
+}
+
 void tally_free(struct tally *t)
 {
-    for (size_t i = 0; i < t->parts.count; i++) {
-        struct tally_part *part = t->parts.items[i];
-        table_free(&part->self);
-        table_free(&part->calls);
-        table_free(&part->paths);
-        table_free(&part->jumps);
-        table_free(&part->inclusive);
-        free(part->command);
-        free(part);
-    }
+    for (size_t i = 0; i < t->parts.count; i++)
+        free_part(t->parts.items[i]);
     for (size_t i = 0; i < t->remarks.count; i++)
         free(t->remarks.items[i]);
     vector_free(&t->parts);

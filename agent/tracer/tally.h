@@ -55,6 +55,9 @@ void tally_set_columns(struct tally *t, const struct profile_event *leading, uin
 struct tally_part *tally_part(struct tally *t, pid_t pid, pid_t tid, const char *command);
 /* Notes something that the reader of the profile must know. Repeats are dropped. */
 __attribute__((format(printf, 2, 3))) void tally_remark(struct tally *t, const char *format, ...);
+/* Moves the parts of one process (0: of all), with the remarks, to a tally that has the same
+ * columns or no parts. Throws them away if `into` is NULL. */
+void tally_take(struct tally *into, struct tally *from, pid_t only);
 /* Leaves it empty. */
 void tally_free(struct tally *t);
 

@@ -10,6 +10,7 @@ static const struct engine_maker {
     const char *name;
     struct engine *(*create)(pid_t pid, struct symbols *symbols, const struct engine_listener *l);
 } engines[] = {
+    { "translate", translator_new },
     { "step", stepper_new },
     { "sample", sampler_new },
     { 0 },

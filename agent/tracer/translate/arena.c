@@ -1,0 +1,263 @@
+/* arena.c - the agent's view of an arena. The file is sealed, so no access to it can fault, and
+ * every number that is read from it is checked against the agent's own copy of the layout.
+ *
+ * The kernel marks robust futexes when their owner dies, and finds them at a fixed distance from
+ * the links of a list. So each mapping here has a private page in front for its link, which keeps
+ * the list out of the target's reach. */
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "agent/tracer/proc.h"
+#include "agent/tracer/translate/translator.h"
+#include "common/clock.h"
+#include "common/fault.h"
+#include "common/process.h"
+
+#define OFFER_PATIENCE_NS (5 * NS_PER_SECOND)
+
+void shared_wait(_Atomic uint32_t *word, uint32_t expected, int64_t timeout_ns)
+{
+    struct timespec timeout = { timeout_ns / NS_PER_SECOND, timeout_ns % NS_PER_SECOND };
+    syscall(SYS_futex, word, FUTEX_WAIT, expected, &timeout);
+}
+
+void shared_wake(_Atomic uint32_t *word)
+{
+    syscall(SYS_futex, word, FUTEX_WAKE, INT32_MAX);
+}
+
+static void *map_linked(const struct stay *stay, uint64_t offset, size_t size)
+{
+    char *link = mmap(NULL, PAGE_BYTES + size, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (link == MAP_FAILED)
+        return NULL;
+    if (mmap(link + PAGE_BYTES, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
+             stay->arena_fd, (off_t)offset) != MAP_FAILED)
+        return link + PAGE_BYTES;
+    munmap(link, PAGE_BYTES + size);
+    return NULL;
+}
+
+static void unmap_linked(void *mapped, size_t size)
+{
+    if (mapped)
+        munmap((char *)mapped - PAGE_BYTES, PAGE_BYTES + size);
+}
+
+static void link_futex(struct stay *stay, _Atomic uint32_t *word)
+{
+    struct robust_list *link = (struct robust_list *)((char *)word - PAGE_BYTES);
+    link->next = &stay->robust->list;
+    __atomic_store_n(&stay->last_link->next, link, __ATOMIC_RELEASE);
+    stay->last_link = link;
+}
+
+static bool is_arena_link(int directory, const char *name)
+{
+    static const char expected[] = "/memfd:" ARENA_NAME " (deleted)";
+    char target[sizeof expected];
+    return readlinkat(directory, name, target, sizeof target) == sizeof expected - 1 &&
+           memcmp(target, expected, sizeof expected - 1) == 0;
+}
+
+/* The process names the descriptor, and must not get the agent to change some other file. */
+static int open_arena(int directory, const char *name)
+{
+    struct stat status;
+    int fd = is_arena_link(directory, name)
+                 ? openat(directory, name, O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)
+                 : -1;
+    if (fd < 0 || (fstat(fd, &status) == 0 && status.st_size == 0 && status.st_nlink == 0 &&
+                   (fcntl(fd, F_GET_SEALS) & F_SEAL_SEAL) == 0))
+        return fd;
+    close(fd);
+    return -1;
+}
+
+static int look_for_offer(const struct stay *stay)
+{
+    int offered = stay->offered_fd, fd = -1;
+    if (offered < 0 && stay->host.runtime && stay->host.memory_fd >= 0 &&
+        (offered = (int)host_read_word(&stay->host, HOST_CONTROL(&stay->host, arena_fd)) - 1) < 0)
+        return -1;
+
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/fd", proc_live_thread(stay->host.pid));
+    DIR *directory = opendir(path);
+    if (!directory)
+        return -1;
+    snprintf(path, sizeof path, "%d", offered);
+    if (offered >= 0)
+        fd = open_arena(dirfd(directory), path);
+    for (struct dirent *entry; offered < 0 && fd < 0 && (entry = readdir(directory));)
+        fd = open_arena(dirfd(directory), entry->d_name);
+    closedir(directory);
+    return fd;
+}
+
+/* A process that has been stopped by a signal is waited for as long as it takes. */
+static int await_offer(struct stay *stay, struct error *err)
+{
+    const struct host *host = &stay->host;
+    int64_t start_ns = clock_ns(CLOCK_MONOTONIC), deadline_ns = start_ns + OFFER_PATIENCE_NS;
+    for (int64_t now_ns = start_ns; now_ns < deadline_ns && !stay->dead;
+         now_ns = clock_ns(CLOCK_MONOTONIC)) {
+        int failure = (int)host_read_word(host, HOST_CONTROL(host, failure));
+        if (failure)
+            return error_set(err, failure,
+                             "process %d could not make livegrind's shared memory: %s", host->pid,
+                             strerror(failure));
+        if ((stay->arena_fd = look_for_offer(stay)) >= 0)
+            return 0;
+
+        struct process_stat process;
+        int64_t pause_ns = 20000 + (now_ns - start_ns) / 16;
+        if (pause_ns > NS_PER_MS && process_stat(host->pid, &process) && process.state == 'T' &&
+            !stay->translator->closing)
+            deadline_ns = now_ns + OFFER_PATIENCE_NS;
+        nanosleep(
+            &(struct timespec){ .tv_nsec = pause_ns < 2 * NS_PER_MS ? pause_ns : 2 * NS_PER_MS },
+            NULL);
+    }
+    return error_set(err, stay->dead ? ESRCH : ETIMEDOUT,
+                     "process %d did not come into livegrind's runtime", host->pid);
+}
+
+int arena_adopt(struct stay *stay, struct error *err)
+{
+    int rc = await_offer(stay, err);
+    if (rc < 0)
+        return rc;
+    fault_point("attach-offered");
+    if (ftruncate(stay->arena_fd, (off_t)stay->layout.size) < 0 ||
+        fcntl(stay->arena_fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0 ||
+        lseek(stay->arena_fd, 0, SEEK_END) != (off_t)stay->layout.size ||
+        !(stay->header = map_linked(stay, 0, stay->layout.heap)))
+        return error_set(err, errno, "cannot map the memory shared with process %d: %m",
+                         stay->host.pid);
+
+    stay->robust = xcalloc(1, sizeof *stay->robust);
+    stay->robust->futex_offset = PAGE_BYTES;
+    stay->last_link = stay->robust->list.next = &stay->robust->list;
+    link_futex(stay, &stay->header->owner);
+    syscall(SYS_set_robust_list, stay->robust, sizeof *stay->robust);
+    stay->header->owner = gettid();
+    stay->header->config = stay->config;
+    return 0;
+}
+
+void arena_disown(struct stay *stay)
+{
+    syscall(SYS_set_robust_list, NULL, sizeof *stay->robust);
+    if (stay->header)
+        stay->header->owner = FUTEX_OWNER_DIED;
+}
+
+void arena_unmap(struct stay *stay)
+{
+    for (size_t i = 0; i < stay->areas.count; i++) {
+        unmap_linked(stay->areas.items[i]->shared, sizeof(struct thread_area));
+        munmap(stay->areas.items[i]->baseline, stay->layout.slot_index);
+        free(stay->areas.items[i]);
+    }
+    vector_free(&stay->areas);
+    unmap_linked(stay->header, stay->layout.heap);
+    free(stay->robust);
+    if (stay->arena_fd >= 0)
+        close(stay->arena_fd);
+}
+
+uint64_t arena_area_offset(const struct stay *stay, uint32_t number)
+{
+    return stay->layout.areas + (uint64_t)number * stay->layout.area_size;
+}
+
+static bool add_area(struct stay *stay)
+{
+    struct area_view view = {
+        .shared = map_linked(stay, arena_area_offset(stay, stay->areas.count),
+                             sizeof(struct thread_area)),
+        .baseline = mmap(NULL, stay->layout.slot_index, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0),
+    };
+    if (!view.shared || view.baseline == MAP_FAILED) {
+        unmap_linked(view.shared, sizeof(struct thread_area));
+        if (view.baseline != MAP_FAILED)
+            munmap(view.baseline, stay->layout.slot_index);
+        return false;
+    }
+    link_futex(stay, &view.shared->attention_word);
+    vector_push(&stay->areas, memcpy(xcalloc(1, sizeof view), &view, sizeof view));
+    return true;
+}
+
+uint32_t arena_update_areas(struct stay *stay)
+{
+    uint32_t wanted = stay->header->area_count;
+    pthread_mutex_lock(&stay->lock);
+    while (stay->areas.count < wanted && stay->areas.count < RUNTIME_MAX_THREADS && add_area(stay))
+        ;
+    uint32_t count = stay->areas.count;
+    pthread_mutex_unlock(&stay->lock);
+    return count;
+}
+
+struct area_view *arena_area(struct stay *stay, uint32_t number)
+{
+    pthread_mutex_lock(&stay->lock);
+    struct area_view *view = stay->areas.items[number];
+    pthread_mutex_unlock(&stay->lock);
+    return view;
+}
+
+/* A thread's ids, from this agent's namespace inwards. Returns the one at `depth`, or the last. */
+static uint32_t id_in_namespace(pid_t tid, size_t *depth)
+{
+    char ids[256] = "", *at = ids;
+    proc_status_field(tid, "NSpid", ids, sizeof ids);
+    uint32_t id = strtoul(at, &at, 10);
+    size_t level = 0;
+    for (; level < *depth && *at == '\t'; level++)
+        id = strtoul(at, &at, 10);
+    *depth = level;
+    return id;
+}
+
+static bool is_thread_or_child(pid_t id, pid_t pid)
+{
+    return proc_status_number(id, "Tgid", 10, 0) == pid ||
+           proc_status_number(id, "PPid", 10, 0) == pid;
+}
+
+pid_t arena_host_id(const struct stay *stay, uint32_t local_id)
+{
+    pid_t pid = stay->host.pid, found = 0;
+    size_t depth = SIZE_MAX;
+    id_in_namespace(pid, &depth);
+    if (depth ==
+        0) /* the process may name whatever it likes, and must not get the agent to trace it */
+        return local_id <= INT32_MAX && is_thread_or_child((pid_t)local_id, pid) ? (pid_t)local_id
+                                                                                 : 0;
+
+    struct pid_list candidates = { 0 };
+    for (int pass = 0; pass < 2 && !found; pass++) {
+        if (pass == 0)
+            proc_threads(pid, &candidates);
+        else
+            proc_descendants(pid, &candidates);
+        for (size_t i = candidates.pids.count; i-- > 0 && !found;)
+            if (id_in_namespace(candidates.pids.items[i], &(size_t){ depth }) == local_id)
+                found = candidates.pids.items[i];
+    }
+    vector_free(&candidates.pids);
+    return found;
+}
