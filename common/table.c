@@ -5,6 +5,8 @@
 
 #include "common/memory.h"
 
+enum { LOOK_AHEAD = 12 };
+
 void table_init(struct table *t, size_t key_size, size_t value_size)
 {
     assert(key_size % 8 == 0 && value_size % 8 == 0);
@@ -42,34 +44,48 @@ static void update_index(struct table *t)
     }
     uint32_t mask = t->bucket_count - 1;
     while (t->indexed < t->count) {
-        uint32_t at = hash_key(t, table_key(t, t->indexed)) & mask;
+        if (t->count - t->indexed > LOOK_AHEAD)
+            __builtin_prefetch(
+                &t->buckets[hash_key(t, table_key(t, t->indexed + LOOK_AHEAD)) & mask]);
+        uint32_t hash = hash_key(t, table_key(t, t->indexed)), at = hash & mask;
         while (t->buckets[at])
             at = (at + 1) & mask;
-        t->buckets[at] = ++t->indexed;
+        t->buckets[at] = (hash & ~mask) | ++t->indexed;
     }
 }
 
-/* The bucket that holds key, or the empty one where it belongs. */
-static uint32_t *find_bucket(struct table *t, const void *key)
+static uint32_t row_in(const struct table *t, uint32_t bucket)
+{
+    return (bucket & (t->bucket_count - 1)) - 1;
+}
+
+/* The bucket that holds key, or the empty one where it belongs. A bucket's spare high bits repeat
+ * those of the hash, so the rows of other keys are seldom fetched. */
+static uint32_t *find_bucket(struct table *t, const void *key, uint32_t hash)
 {
     update_index(t);
-    uint32_t mask = t->bucket_count - 1, at = hash_key(t, key) & mask;
-    while (t->buckets[at] && memcmp(table_key(t, t->buckets[at] - 1), key, t->key_size) != 0)
-        at = (at + 1) & mask;
+    uint32_t mask = t->bucket_count - 1, at = hash & mask;
+    for (uint32_t bucket; (bucket = t->buckets[at]); at = (at + 1) & mask)
+        if ((bucket ^ hash) <= mask &&
+            memcmp(table_key(t, row_in(t, bucket)), key, t->key_size) == 0)
+            break;
     return &t->buckets[at];
 }
 
 uint32_t table_find(struct table *t, const void *key)
 {
-    return *find_bucket(t, key) - 1;
+    uint32_t bucket = *find_bucket(t, key, hash_key(t, key));
+    return row_in(t, bucket);
 }
 
 uint32_t table_intern(struct table *t, const void *key)
 {
-    uint32_t *bucket = find_bucket(t, key);
-    if (!*bucket)
-        *bucket = t->indexed = table_append(t, key) + 1;
-    return *bucket - 1;
+    uint32_t hash = hash_key(t, key), *bucket = find_bucket(t, key, hash);
+    if (!*bucket) {
+        t->indexed = table_append(t, key) + 1;
+        *bucket = (hash & ~(t->bucket_count - 1)) | t->indexed;
+    }
+    return row_in(t, *bucket);
 }
 
 uint32_t table_append(struct table *t, const void *key)

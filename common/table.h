@@ -14,7 +14,7 @@ struct table {
     uint32_t count;
     uint32_t key_size, row_size;
     size_t capacity;
-    uint32_t *buckets; /* row number + 1; built by the first search, so appending is cheap */
+    uint32_t *buckets; /* built by the first search, so appending is cheap */
     uint32_t bucket_count, indexed;
 };
 

@@ -377,7 +377,7 @@ static int read_line(struct callgrind_reader *r, char *line)
     if ((*line >= '0' && *line <= '9') || *line == '+' || *line == '-' || *line == '*')
         return read_cost_line(r, line);
     if (*line == '#' || !*line ||
-        strncmp(line, "====", 4) == 0) { /* Xdebug's "NEW PROFILING FILE" */
+        (*line == '=' && strstr(line, "====") == line)) { /* Xdebug's "NEW PROFILING FILE" */
         r->under_way |= strcmp(line, CALLGRIND_UNDER_WAY) == 0;
         return 0;
     }

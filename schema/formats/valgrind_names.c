@@ -18,26 +18,37 @@ static bool is_below_main(const char *name)
            strcmp(name, "__libc_start_main") == 0;
 }
 
-static void rename_function(struct profile *p, struct profile_function *f,
-                            const struct file_options *o, bool by_address)
+/* Valgrind's name for f, or NULL if it is ours. The caller frees it. */
+static char *their_name(const struct profile_function *f, const struct file_options *o)
 {
-    if (!o->show_below_main && is_below_main(f->name)) {
-        f->name = profile_string(p, "(below main)");
-    } else if (is_nameless(f)) {
-        char *name = xasprintf("0x%016jx", (uintmax_t)f->address);
-        f->name = profile_string(p, by_address ? name : PROFILE_UNKNOWN);
-        free(name);
-    }
+    if (!o->show_below_main && is_below_main(f->name))
+        return xstrdup("(below main)");
+    if (!is_nameless(f))
+        return NULL;
+    return o->tool == TOOL_CACHEGRIND ? xstrdup(PROFILE_UNKNOWN)
+                                      : xasprintf("0x%016jx", (uintmax_t)f->address);
 }
 
 struct profile *valgrind_select(const struct profile *p, const struct file_options *o,
                                 const struct valgrind_dump *dump)
 {
-    struct profile *chosen = profile_select(p, dump->pid, dump->tid);
-    for (size_t i = 1; i < chosen->functions.count; i++)
-        rename_function(chosen, &chosen->functions.items[i], o, o->tool != TOOL_CACHEGRIND);
+    /* Renaming comes first, so that functions which get the same name become one. */
+    struct profile renamed = *p;
+    char **names = xcalloc(p->functions.count, sizeof *names);
+    renamed.functions.items = xcalloc(p->functions.count, sizeof *renamed.functions.items);
+    for (size_t i = 0; i < p->functions.count; i++) {
+        renamed.functions.items[i] = p->functions.items[i];
+        if ((names[i] = their_name(&p->functions.items[i], o)))
+            renamed.functions.items[i].name = names[i];
+    }
+    struct profile *chosen = profile_select(&renamed, dump->pid, dump->tid);
     if (*chosen->parts.items[0]->command)
         chosen->meta.command = chosen->parts.items[0]->command;
+
+    for (size_t i = 0; i < p->functions.count; i++)
+        free(names[i]);
+    free(names);
+    free(renamed.functions.items);
     return chosen;
 }
 
