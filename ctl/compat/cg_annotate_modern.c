@@ -42,9 +42,9 @@ static void print_metadata(const struct annotation *a, char **argv)
     for (size_t i = 0; i < s->commands.count; i++) {
         char *label =
             s->commands.count > 1 ? xasprintf("Command %zu:", i + 1) : xstrdup("Command:");
-        size_t same = 0;
-        while (s->commands.items[same] != s->commands.items[i])
-            same++;
+        size_t same = i;
+        while (same > 0 && s->commands.items[same - 1] == s->commands.items[i])
+            same--;
         printf("%-18s", label);
         if (same < i)
             printf("(same as Command %zu)\n", same + 1);
@@ -166,7 +166,8 @@ static void print_outline(const struct outline *o, const char *title, const char
         const item_list *members = members_of(&o->order.items[i]);
         cost_add(running, o->order.items[i].cost, event_count);
         columns_measure(&c, o->order.items[i].cost, running);
-        for (size_t m = 0; m < members->count; m++)
+        for (size_t m = 0; m < members->count && is_above_threshold(o->a, members->items[m].cost);
+             m++)
             columns_measure(&c, members->items[m].cost, NULL);
     }
     print_title(title, "");

@@ -63,7 +63,10 @@ void columns_measure(struct columns *c, const int64_t *cost, const int64_t *runn
         struct cell_widths *w = &c->widths[i];
         if (!s->modern && strcmp(cell.count.text, ".") == 0)
             continue;
-        w->count = larger(w->count, (int)strlen(cell.count.text));
+        int length = (int)strlen(cell.count.text);
+        /* The classic scripts leave room for a comma after a minus sign too. */
+        w->count =
+            larger(w->count, length + (!s->modern && *cell.count.text == '-' && length % 4 == 0));
         w->share = s->percents && !s->modern ? CLASSIC_SHARE_WIDTH
                                              : larger(w->share, (int)strlen(cell.share.text));
         w->running_share = larger(w->running_share, (int)strlen(cell.running_share.text));

@@ -83,6 +83,8 @@ void cachegrind_write_body(const struct profile *p, bool padded, struct buffer *
     for (uint32_t e = 0; e < p->event_count; e++) {
         text_put(out, " ");
         text_put_name(out, p->events[columns[e]].name, " ");
+        if (e + 1 == p->event_count && strcmp(p->events[columns[e]].name, "DLmw") == 0)
+            text_put(out, " "); /* as Cachegrind has it */
     }
     text_put(out, "\n");
 

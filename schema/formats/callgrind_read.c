@@ -129,7 +129,8 @@ static int enter_function(struct callgrind_reader *r)
         r->part = profile_part(r->p, r->pid, r->tid);
         r->part->command = profile_string(r->p, r->command);
     }
-    uint32_t file = r->dialect == DIALECT_CACHEGRIND ? 0 : r->current.file;
+    r->by_name |= r->dialect == DIALECT_CACHEGRIND;
+    uint32_t file = r->by_name ? 0 : r->current.file;
     r->function = profile_function(r->p, r->current.name, r->current.object, file);
     struct profile_function *f = &r->p->functions.items[r->function];
     if (r->function && !f->line && !f->address && r->file == file) {
@@ -268,6 +269,8 @@ static int read_name(struct callgrind_reader *r, enum name_space space, const ch
         *out = name_from_text(r->p, space, text);
         return 0;
     }
+    if (r->dialect == DIALECT_CACHEGRIND && !r->by_name) /* it compresses no names */
+        r->dialect = DIALECT_OTHER;
     text = skip_blanks(end + 1);
     uint32_t row = *text ? table_intern(&r->ids[space], &id) : table_find(&r->ids[space], &id);
     if (row == TABLE_NONE)
@@ -379,6 +382,7 @@ static int read_line(struct callgrind_reader *r, char *line)
     if (*line == '#' || !*line ||
         (*line == '=' && strstr(line, "====") == line)) { /* Xdebug's "NEW PROFILING FILE" */
         r->under_way |= strcmp(line, CALLGRIND_UNDER_WAY) == 0;
+        r->only_cachegrind_keys &= strcasecmp(line, "# callgrind format") != 0;
         return 0;
     }
     if (r->awaited != AWAIT_SELF)

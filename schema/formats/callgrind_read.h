@@ -47,6 +47,7 @@ struct callgrind_reader {
     /* The body. */
     struct table ids[NAME_SPACES]; /* id -> the number of an object or file, or a function's name */
     uint32_t object, function_file, file;
+    bool by_name; /* functions are told apart without their files, which are chosen at the end */
     bool file_is_fresh; /* no cost has come since the file was named */
     struct function_name current, callee, jump_target;
     uint32_t function;    /* of `current`; NO_NUMBER until it has a cost */

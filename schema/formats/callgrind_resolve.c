@@ -132,7 +132,7 @@ void callgrind_resolve(struct callgrind_reader *r)
     struct profile *p = r->p;
     resolve_callees(r);
     describe_events(r);
-    if (r->dialect == DIALECT_CACHEGRIND)
+    if (r->by_name)
         choose_files(p);
     note_debug_information(p);
     if (!*p->meta.engine)

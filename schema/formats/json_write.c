@@ -9,34 +9,16 @@
 
 enum { JSON_VERSION = 1 };
 
-static cJSON *new_text(const char *text)
-{
-    char *valid = utf8_repair(text);
-    cJSON *item = cJSON_CreateString(valid);
-    free(valid);
-    return item;
-}
-
-static void add_text(cJSON *object, const char *key, const char *text)
-{
-    char *valid_key = utf8_repair(key);
-    cJSON_AddItemToObject(object, valid_key, new_text(text));
-    free(valid_key);
-}
-
 static void add_cost(cJSON *object, const char *key, const struct profile *p, const int64_t *cost)
 {
     cJSON *counts = cJSON_AddObjectToObject(object, key);
-    for (uint32_t e = 0; e < p->event_count; e++) {
-        char *name = utf8_repair(p->events[e].name);
-        json_add_int(counts, name, cost[e]);
-        free(name);
-    }
+    for (uint32_t e = 0; e < p->event_count; e++)
+        json_add_int(counts, p->events[e].name, cost[e]);
 }
 
 static void add_meta(cJSON *root, const struct profile_meta *m)
 {
-#define TEXT(field) add_text(root, #field, m->field)
+#define TEXT(field) json_add_string(root, #field, m->field)
 #define NUMBER(field) json_add_int(root, #field, m->field)
     TEXT(id), TEXT(host), TEXT(service), TEXT(command), TEXT(trigger), TEXT(note);
     TEXT(engine), TEXT(cpu_model), TEXT(locale);
@@ -49,10 +31,10 @@ static void add_meta(cJSON *root, const struct profile_meta *m)
 
     cJSON *labels = cJSON_AddObjectToObject(root, "labels");
     for (size_t i = 0; i < m->labels.count; i++)
-        add_text(labels, m->labels.items[i].key, m->labels.items[i].value);
+        json_add_string(labels, m->labels.items[i].key, m->labels.items[i].value);
     cJSON *remarks = cJSON_AddArrayToObject(root, "remarks");
     for (size_t i = 0; i < m->remarks.count; i++)
-        cJSON_AddItemToArray(remarks, new_text(m->remarks.items[i]));
+        cJSON_AddItemToArray(remarks, cJSON_CreateString(m->remarks.items[i]));
     cJSON *caches = cJSON_AddObjectToObject(root, "caches");
     for (int level = 0; level < CACHE_LEVELS && m->caches[level].size; level++) {
         cJSON *cache = cJSON_AddObjectToObject(caches, cache_level_names[level]);
@@ -67,8 +49,8 @@ static void add_events(cJSON *root, const struct profile *p)
     cJSON *events = cJSON_AddArrayToObject(root, "events");
     cJSON *descriptions = cJSON_AddObjectToObject(root, "event_descriptions");
     for (uint32_t e = 0; e < p->event_count; e++) {
-        cJSON_AddItemToArray(events, new_text(p->events[e].name));
-        add_text(descriptions, p->events[e].name, p->events[e].description);
+        cJSON_AddItemToArray(events, cJSON_CreateString(p->events[e].name));
+        json_add_string(descriptions, p->events[e].name, p->events[e].description);
     }
 }
 
@@ -77,12 +59,12 @@ static void add_objects_and_files(cJSON *root, const struct profile *p)
     cJSON *objects = cJSON_AddArrayToObject(root, "objects");
     for (size_t i = 0; i < p->objects.count; i++) {
         cJSON *object = json_append_object(objects);
-        add_text(object, "path", p->objects.items[i].path);
-        add_text(object, "build_id", p->objects.items[i].build_id);
+        json_add_string(object, "path", p->objects.items[i].path);
+        json_add_string(object, "build_id", p->objects.items[i].build_id);
     }
     cJSON *files = cJSON_AddArrayToObject(root, "files");
     for (size_t i = 0; i < p->files.count; i++)
-        cJSON_AddItemToArray(files, new_text(p->files.items[i].path));
+        cJSON_AddItemToArray(files, cJSON_CreateString(p->files.items[i].path));
 }
 
 /* With the fields of `report --json`. */
@@ -94,9 +76,9 @@ static void add_functions(cJSON *root, const struct profile *p)
     for (size_t i = 0; i < p->functions.count; i++) {
         const struct profile_function *f = &p->functions.items[i];
         cJSON *function = json_append_object(functions);
-        add_text(function, "name", f->name);
-        add_text(function, "object", p->objects.items[f->object].path);
-        add_text(function, "file", p->files.items[f->file].path);
+        json_add_string(function, "name", f->name);
+        json_add_string(function, "object", p->objects.items[f->object].path);
+        json_add_string(function, "file", p->files.items[f->file].path);
         json_add_int(function, "line", f->line);
         json_add_int(function, "address", (int64_t)f->address);
         json_add_int(function, "calls", a->functions[i].calls);
@@ -140,7 +122,7 @@ static void add_parts(cJSON *root, const struct profile *p)
         cJSON *item = json_append_object(parts);
         json_add_int(item, "pid", part->pid);
         json_add_int(item, "tid", part->tid);
-        add_text(item, "command", part->command);
+        json_add_string(item, "command", part->command);
         add_table(item, "self", &part->self, POSITION);
         add_table(item, "calls", &part->calls, POSITION "w");
         add_table(item, "jumps", &part->jumps, POSITION POSITION);
@@ -159,9 +141,10 @@ void export_json(const struct profile *p, struct buffer *out)
     add_table(root, "inlines", &p->inlines, "nnnn");
     add_parts(root, p);
 
-    char *text = cJSON_Print(root);
-    text_put(out, text ? text : "");
-    text_put(out, text ? "\n" : "");
-    free(text);
+    char *text = cJSON_Print(root), *valid = utf8_repair(text ?: "null");
     cJSON_Delete(root);
+    free(text);
+    text_put(out, valid);
+    text_put(out, "\n");
+    free(valid);
 }

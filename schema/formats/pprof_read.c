@@ -68,6 +68,20 @@ static void read_events(struct reader *r)
             add_event(r, i);
 }
 
+/* Lines from several files make several entries of one function. That with a first line is its own.
+ */
+static uint32_t function_of(struct reader *r, const Pprof__Function *f, uint32_t object,
+                            uint32_t file)
+{
+    uint32_t number = profile_function(r->p, string_at(r, f->name ?: f->system_name), object, 0);
+    struct profile_function *function = &r->p->functions.items[number];
+    if (number && !function->line) {
+        function->file = file;
+        function->line = f->line > 0 && f->line <= INT32_MAX ? f->line : 0;
+    }
+    return number;
+}
+
 static void add_named_frame(struct reader *r, uint32_t object, const Pprof__Line *line)
 {
     const Pprof__Function *const *found = find(r, &r->functions, line->function);
@@ -75,11 +89,9 @@ static void add_named_frame(struct reader *r, uint32_t object, const Pprof__Line
         return;
     const Pprof__Function *f = *found;
     struct profile_position frame = { .file = profile_file(r->p, string_at(r, f->file)) };
-    frame.function = profile_function(r->p, string_at(r, f->name ? f->name : f->system_name),
-                                      object, frame.file);
+    frame.function = function_of(r, f, object, frame.file);
     frame.line = line->line > 0 && line->line <= INT32_MAX ? line->line : 0;
-    if (frame.function && f->line > 0 && f->line <= INT32_MAX)
-        r->p->functions.items[frame.function].line = f->line;
+
     r->p->objects.items[object].has_symbols = object != 0;
     r->p->objects.items[object].has_lines |= object && frame.line;
     vector_push(&r->frames, frame);
