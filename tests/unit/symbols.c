@@ -221,7 +221,7 @@ static void paths_through_one_function_are_added_up(UNUSED void **state)
     const struct table *paths = &profile->parts.items[0]->paths;
     const int64_t expected[] = { 100, 90, 70 };
     assert_int_equal(paths->count, COUNT_OF(expected));
-    for (uint32_t row = 0; row < paths->count; row++) {
+    for (uint32_t row = 0; row < COUNT_OF(expected); row++) {
         assert_int_equal(((struct profile_path *)table_key(paths, row))->parent, row - 1);
         assert_int_equal(((struct profile_inclusive *)table_value(paths, row))->cost[0],
                          expected[row]);

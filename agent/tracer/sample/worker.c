@@ -101,13 +101,13 @@ static void close_clocks(struct sampler *s)
     s->family.hears_of_mappings = false;
 }
 
-/* The period is drawn at random, so that no periodic program keeps step with it. */
+/* The period is drawn from a wide range, so that no periodic program keeps step with it. */
 static void set_clocks(struct sampler *s)
 {
     struct clock_pace *pace = &s->clocks;
     double cost_ns = (double)(KERNEL_SAMPLE_COST_NS + pace->sample_cost_ns);
     int64_t period_ns = larger(affordable_ns(s, cost_ns, samples_share(s)), MIN_PERIOD_NS);
-    if (perf_set_period(s->perf, (int64_t)((double)period_ns * (0.9 + 0.2 * erand48(s->random)))))
+    if (perf_set_period(s->perf, (int64_t)((double)period_ns * (0.7 + erand48(s->random)))))
         s->family.hears_of_mappings = true;
     else
         close_clocks(s);

@@ -99,7 +99,7 @@ static uint32_t path_number(struct query *q, const char *path)
         /* libdw has put a relative directory in front of its own files already. */
         size_t length = strlen(q->directory);
         if (path[0] != '/' && length &&
-            (strncmp(path, q->directory, length) || path[length] != '/'))
+            (strncmp(path, q->directory, length) != 0 || path[length] != '/'))
             buffer_printf(&q->strings, "%s/", q->directory);
         buffer_append(&q->strings, path, strlen(path) + 1);
     }
