@@ -18,6 +18,7 @@ struct candidate {
     uint32_t rank;    /* among those with one start, the lowest wins */
     uint32_t kind;    /* enum extent_kind */
     uint64_t unit;    /* of a local symbol, its source file's place in the table; else 0 */
+    uint64_t hash;    /* of the name; for a fragment, of its function's */
 };
 
 struct candidates {
@@ -52,6 +53,8 @@ Elf_Scn *elf_section(Elf *elf, const char *name, GElf_Shdr *header);
 bool elf_segment(Elf *elf, uint32_t type, GElf_Phdr *header);
 /* The bytes at a linked address: `size` of them, or as many as its segment still has. */
 Elf_Data *elf_bytes(Elf *elf, uint64_t address, uint64_t size, Elf_Type type);
+/* What is needed of the DWARF in a file to find lines and inlined calls; or NULL. */
+Dwarf *open_dwarf(int fd);
 
 void candidates_from_symbols(struct binary *b, struct candidates *out);
 void candidates_from_frames(struct binary *b, struct candidates *out);

@@ -6,7 +6,6 @@
 #include "agent/tracer/symbols/addresses.h"
 #include "agent/tracer/symbols/reader/display.h"
 #include "agent/tracer/symbols/symbols.h"
-#include "common/hash.h"
 #include "common/table.h"
 
 static bool is_better(const struct candidate *a, const struct candidate *b)
@@ -31,6 +30,7 @@ static struct candidate merge_aliases(const struct candidate **at, const struct 
         merged.name = named->name;
         merged.kind = named->kind;
         merged.unit = named->unit;
+        merged.hash = named->hash;
     }
     return merged;
 }
@@ -69,19 +69,11 @@ static void add_extents(struct binary *b, const struct candidates *chosen)
         uint64_t size = c->size ? c->size : c->limit - c->start;
         uint64_t room = (i + 1 < chosen->list.count ? c[1].start : UINT64_MAX) - c->start;
         size = size < room ? size : room;
-        bool resolver = c->name && strncmp(c->name, "_dl_runtime_resolve", 19) == 0;
         vector_push(&b->extents,
                     (struct wire_extent){ c->start, size < UINT32_MAX ? size : UINT32_MAX, i,
-                                          resolver ? EXTENT_RESOLVER : c->kind, c->name != NULL });
+                                          c->kind, c->name != NULL });
         vector_push(&b->names, c->name);
     }
-}
-
-/* How much of "f.cold" or "f.cold.2" names the parent; 0 for any other name. */
-static size_t parent_length(const char *name)
-{
-    const char *cold = name ? strstr(name, ".cold") : NULL;
-    return cold && strspn(cold + 5, ".0123456789") == strlen(cold + 5) ? cold - name : 0;
 }
 
 struct parent_key {
@@ -92,13 +84,12 @@ struct parent_key {
 static void find_parents(const struct candidates *all, struct table *parents)
 {
     for (const struct candidate *c = all->list.items; c < all->list.items + all->list.count; c++) {
-        if (!c->name || parent_length(c->name))
+        if (!c->name || c->kind != EXTENT_FUNCTION)
             continue;
-        uint64_t hash = hash_text(c->name, strlen(c->name));
-        uint32_t any = table_find(parents, &(struct parent_key){ hash, 0 });
+        uint32_t any = table_find(parents, &(struct parent_key){ c->hash, 0 });
         if (any == TABLE_NONE)
             continue;
-        *(uint64_t *)table_at(parents, &(struct parent_key){ hash, c->unit }) = c->start;
+        *(uint64_t *)table_at(parents, &(struct parent_key){ c->hash, c->unit }) = c->start;
         if (!*(uint64_t *)table_value(parents, any))
             *(uint64_t *)table_value(parents, any) = c->start;
     }
@@ -111,11 +102,9 @@ static void adopt_fragments(struct binary *b, const struct candidates *all,
     table_init(&parents, sizeof(struct parent_key), sizeof(uint64_t));
     VECTOR(uint32_t) fragments = { 0 };
     for (size_t i = 0; i < chosen->list.count; i++) {
-        const char *name = chosen->list.items[i].name;
-        size_t length = parent_length(name);
-        if (length) {
-            b->extents.items[i].kind = EXTENT_FRAGMENT;
-            table_intern(&parents, &(struct parent_key){ hash_text(name, length), 0 });
+        const struct candidate *c = &chosen->list.items[i];
+        if (c->name && c->kind == EXTENT_FRAGMENT) {
+            table_intern(&parents, &(struct parent_key){ c->hash, 0 });
             vector_push(&fragments, i);
         }
     }
@@ -123,10 +112,9 @@ static void adopt_fragments(struct binary *b, const struct candidates *all,
         find_parents(all, &parents);
     for (size_t i = 0; i < fragments.count; i++) {
         const struct candidate *c = &chosen->list.items[fragments.items[i]];
-        uint64_t hash = hash_text(c->name, parent_length(c->name));
-        uint64_t start = *(uint64_t *)table_at(&parents, &(struct parent_key){ hash, c->unit });
+        uint64_t start = *(uint64_t *)table_at(&parents, &(struct parent_key){ c->hash, c->unit });
         if (!start)
-            start = *(uint64_t *)table_at(&parents, &(struct parent_key){ hash, 0 });
+            start = *(uint64_t *)table_at(&parents, &(struct parent_key){ c->hash, 0 });
         struct wire_extent *extents = b->extents.items;
         size_t parent = addresses_below(extents, b->extents.count, sizeof *extents, start);
         if (parent < b->extents.count && extents[parent].start == start &&

@@ -32,24 +32,6 @@ struct query {
     const char *directory; /* of the unit at hand */
 };
 
-/* libdw decompresses every section that it knows, so it is not shown the big ones that we do not
- * need. The mapping is private. */
-static Dwarf *open_dwarf(int fd)
-{
-    static const char *const unused[] = { ".debug_loc",     ".debug_loclists", ".debug_macro",
-                                          ".debug_macinfo", ".debug_frame",    ".debug_pubnames",
-                                          ".debug_aranges" };
-    Elf *elf = fd < 0 ? NULL : elf_begin(fd, ELF_C_READ_MMAP_PRIVATE, NULL);
-    for (size_t i = 0; i < COUNT_OF(unused); i++) {
-        GElf_Shdr header;
-        Elf_Scn *section = elf_section(elf, unused[i], &header);
-        header.sh_type = SHT_NOBITS;
-        if (section)
-            gelf_update_shdr(section, &header);
-    }
-    return elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
-}
-
 static struct units *list_units(const struct binary *b)
 {
     struct units *units = xcalloc(1, sizeof *units);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "agent/tracer/symbols/symbols.h"
+#include "common/hash.h"
 
 struct symbol_table {
     Elf *elf;
@@ -43,6 +44,21 @@ static bool is_function(Elf *elf, const Elf64_Sym *symbol, uint64_t *limit)
     return (section.sh_flags & SHF_EXECINSTR) && symbol->st_value < *limit;
 }
 
+/* All that depends on a name is worked out at once: names are the bulk of a large table, and coming
+ * back to them in another order would miss the cache every time. */
+static void read_name(struct candidate *c)
+{
+    size_t length = strlen(c->name);
+    const char *cold = strstr(c->name, ".cold"); /* f.cold or f.cold.2 */
+    if (cold && !cold[5 + strspn(cold + 5, ".0123456789")]) {
+        c->kind = EXTENT_FRAGMENT;
+        length = cold - c->name;
+    } else if (strncmp(c->name, "_dl_runtime_resolve", strlen("_dl_runtime_resolve")) == 0) {
+        c->kind = EXTENT_RESOLVER;
+    }
+    c->hash = hash_text(c->name, length);
+}
+
 static void add_table(const struct symbol_table *t, struct candidates *out)
 {
     if (!t->symbols || !t->symbols->d_buf || !t->strings || !t->strings->d_buf)
@@ -62,22 +78,24 @@ static void add_table(const struct symbol_table *t, struct candidates *out)
         c.name = strings + symbol->st_name;
         c.rank = rank_symbol(symbol, c.name, hidden);
         c.unit = ELF64_ST_BIND(symbol->st_info) == STB_LOCAL ? unit : 0;
+        read_name(&c);
         vector_push(&out->list, c);
     }
 }
 
-static bool add_section(Elf *elf, const char *name, const char *versions, struct candidates *out)
+/* Returns the size of the table. */
+static size_t add_section(Elf *elf, const char *name, const char *versions, struct candidates *out)
 {
     GElf_Shdr header, other;
     Elf_Scn *section = elf_section(elf, name, &header);
     if (!section)
-        return false;
+        return 0;
     struct symbol_table table = { elf, elf_getdata(section, NULL),
                                   elf_getdata(elf_getscn(elf, header.sh_link), NULL), NULL };
     if (versions)
         table.versions = elf_getdata(elf_section(elf, versions, &other), NULL);
     add_table(&table, out);
-    return true;
+    return header.sh_size;
 }
 
 /* The dynamic linker adds the load address to the pointers in a process's dynamic section. */
@@ -152,9 +170,14 @@ void candidates_from_symbols(struct binary *b, struct candidates *out)
 {
     Elf *elf = binary_elf(b, FILE_MAIN);
     add_linkage_stubs(elf, out);
-    if (!add_section(binary_elf(b, FILE_DEBUG), ".symtab", NULL, out) &&
-        !add_section(elf, ".symtab", NULL, out))
+    size_t full_size = add_section(binary_elf(b, FILE_DEBUG), ".symtab", NULL, out)
+                           ?: add_section(elf, ".symtab", NULL, out);
+    if (!full_size)
         candidates_from_go_table(b, out);
-    if (!add_section(elf, ".dynsym", ".gnu.version", out))
+    /* A full table repeats the dynamic one, but strip can be told to leave a few symbols only. */
+    GElf_Shdr dynamic;
+    if (!elf_section(elf, ".dynsym", &dynamic))
         add_dynamic_segment(b, elf, out);
+    else if (full_size < dynamic.sh_size)
+        add_section(elf, ".dynsym", ".gnu.version", out);
 }
