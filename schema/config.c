@@ -54,6 +54,8 @@ static int parse_path(struct parser *p, const char *text, void *field, struct er
 static int parse_duration(struct parser *p, const char *text, void *field, struct error *err)
 {
     (void)p;
+    if (!text[strspn(text, "0123456789.")]) /* `keep = 30` as seconds would delete the history */
+        return error_set(err, EINVAL, "'%s' needs a unit, as in %sd or %ss", text, text, text);
     int rc = units_parse_duration(text, field, err);
     if (rc == 0 && *(int64_t *)field == 0)
         return error_set(err, EINVAL, "it must be above zero; leave it out for the default");

@@ -1,6 +1,7 @@
 /* status.c - `livegrind status`. */
 #include "ctl/command.h"
 #include "ctl/control/target.h"
+#include "ctl/history/search.h"
 #include "ctl/view/grid.h"
 
 #define BUSY_AGENT_MS 500
@@ -73,12 +74,23 @@ static void print_table(const cJSON *records)
     }
 }
 
+static const struct flag flags[] = {
+    { .name = "hub",
+      .value = "URL",
+      .help = "list that hub's hosts instead, as 'livegrind hosts' does",
+      .parse = flag_text },
+    { 0 },
+};
+
 static int run(struct invocation *call, struct error *err)
 {
     cJSON *records, *record;
-    int rc = command_parse(call, NULL, err);
+    const char *hub = NULL;
+    int rc = command_parse(call, &hub, err);
     if (rc < 0)
         return rc;
+    if (hub)
+        return hosts_print(hub, false, call->json, err);
     const char *name = call->operands.items[0];
     if ((rc = target_list(name, &records, err)) < 0)
         return rc;
@@ -99,6 +111,7 @@ static int run(struct invocation *call, struct error *err)
 const struct command command_status = {
     .name = "status",
     .operands = "[TARGET]",
+    .groups = (const struct flag_group[]){ { "Options", flags, 0 }, { 0 } },
     .max_operands = 1,
     .json = true,
     .summary = "list targets, with their state and what they cost",

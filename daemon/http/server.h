@@ -2,7 +2,7 @@
  *
  * Each connection has a thread, so handlers may block, and run side by side. A request is checked
  * before its body is read: no route is 404, no valid token 401, the wrong scope 403, too large a
- * body 413. Its headers must arrive in 10 seconds, and its body at 16 KB a second. */
+ * body 413. Its headers must arrive in 5 seconds, and its body at 16 KB a second. */
 #ifndef DAEMON_HTTP_SERVER_H
 #define DAEMON_HTTP_SERVER_H
 

@@ -94,3 +94,8 @@ start_shards() {
         wait_until curl -fs "${shard_urls[shard]}/ping" || return
     done
 }
+
+# Runs the Python on standard input after tests/lib/peer.py, as the user of the last "become".
+with_peer() {
+    "${as[@]}" /usr/bin/python3 -c "$(cat "$ROOT/tests/lib/peer.py" -)" "$@"
+}

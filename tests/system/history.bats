@@ -1,0 +1,60 @@
+#!/usr/bin/env bats
+# history, trend, selectors, pin, delete and retention, from the command line.
+
+load ../lib/test
+load ../lib/fleet
+
+@test "history filters, and selectors compare releases over all hosts" {
+    for host in a b; do
+        store_work 10 100 --service cache --host "$host" --label version=1
+        store_work 50 120 --service cache --host "$host" --label version=2 --label 'odd=x,y'
+    done
+    id=$(store_work 1 1 --service other)
+    run -0 livegrind history --json
+    assert_json "length == 5 and .[0].id == \"$id\" and .[1].totals == {Ir: 6000}"
+    has_profiles 1 --service cache --host b --label version=1
+    has_profiles 2 --label odd=x,y
+    has_profiles 5 --since yesterday --until '2999-01-01 00:00'
+    has_profiles 0 --until 2h
+    run -0 --separate-stderr livegrind history --json -n 2
+    assert_json 'length == 2'
+    run -2 livegrind history --since 03/04/2025
+    assert_output --partial 'year first'
+
+    run -0 livegrind trend work --by version --service cache
+    assert_line --regexp '^2 .* 120 .*#+ +\+20\.0% +<- slower$'
+    run -0 livegrind trend work --by host service=cache --json
+    assert_json 'all(.groups[]; .changed | not)'
+    run -1 livegrind trend nothing
+    run -3 livegrind diff service=cache,version=1 version=2,since=1h --per work --fail-above 19%
+    run -0 livegrind diff service=cache,version=1 version=2,since=1h --per work --fail-above 21%
+}
+
+@test "delete takes its arguments as they stood, and all or none" {
+    kept=$(store_work 1 1)
+    store_work 1 2
+    store_work 1 3
+    livegrind pin "${kept:0:8}"
+    run -1 livegrind delete last last~2
+    assert_output --partial 'is pinned'
+    run -1 livegrind delete last ffffffffffff
+    has_profiles 3
+    livegrind delete last last~1 last
+    run -0 livegrind history --json
+    assert_json "map([.id, .pinned]) == [[\"$kept\", true]]"
+    livegrind pin --remove last
+    livegrind delete last
+    has_profiles 0
+}
+
+@test "retention follows a reload, and spares what is pinned" {
+    start_daemon home
+    kept=$(store_work 1 1)
+    livegrind pin last
+    store_work 1 2
+    printf '[daemon]\nkeep = 10ms\n' >home/livegrind.conf
+    # shellcheck disable=SC2154 # start_daemon sets it
+    send_signal HUP "$pid"
+    wait_until has_profiles 1
+    livegrind report "$kept"
+}
