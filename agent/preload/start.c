@@ -5,6 +5,7 @@
 #include "agent/preload/start.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
@@ -12,10 +13,13 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ptrace.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "agent/runtime/loader/selfstart.h"
 #include "common/process.h"
 #include "schema/protocol/agent.h"
 #include "schema/protocol/claim.h"
@@ -123,14 +127,66 @@ static int spawn_agent(const char *program, int arena_fd)
     return ends[0];
 }
 
-void preload_start(const struct options *o)
+/* A filter may kill for the very call, so a child makes it. No thread has the id 0: the kernel
+ * answers ESRCH unless a filter got to the call first. */
+static bool filter_denies_ptrace(void)
 {
-    char program[PATH_MAX];
-    if (!options_start_at_once(o) || has_agent_already() || !find_agent(program))
-        return;
+    if (read_number("/proc/self/status", "\nSeccomp:") <= 0)
+        return false;
+    pid_t child = fork_unnoticed();
+    if (child == 0) {
+        setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
+        signal(SIGSYS, SIG_DFL);
+        _exit(ptrace(PTRACE_SEIZE, 0, NULL, NULL) < 0 && errno == ESRCH ? 0 : 1);
+    }
+    return child > 0 && reap(child) != 0;
+}
+
+static bool is_ptrace_refused(void)
+{
+    long scope = read_number("/proc/sys/kernel/yama/ptrace_scope", "");
+    return scope > 2 || (scope == 2 && geteuid() != 0) || filter_denies_ptrace();
+}
+
+/* Without ptrace an agent cannot follow an exec. One that served this process's previous program
+ * has nothing left to do but dump, and make way. */
+static bool dismiss_old_agent(void)
+{
+    pid_t agent = claim_holder(getpid());
+    if (agent > 1 && agent != getpid())
+        kill(agent, SIGTERM);
+    for (int waited_ms = 0; waited_ms < AGENT_PATIENCE_MS; waited_ms++) {
+        if (!claim_holder(getpid()))
+            return true;
+        poll(NULL, 0, 1);
+    }
+    return false;
+}
+
+static void announce_arena(int arena_fd, void *program)
+{
+    int ready = spawn_agent(program, arena_fd);
+    if (ready >= 0)
+        close(ready);
+}
+
+static void start_and_wait(const char *program)
+{
     struct pollfd ready = { .fd = spawn_agent(program, -1), .events = POLLIN };
     if (ready.fd < 0)
         return;
     poll(&ready, 1, AGENT_PATIENCE_MS);
     close(ready.fd);
+}
+
+void preload_start(const struct options *o)
+{
+    char program[PATH_MAX];
+    bool translates = o->engine == ENGINE_TRANSLATE && !(o->sample_budget > 0);
+    if (translates && o->standby && is_ptrace_refused()) {
+        if (find_agent(program) && dismiss_old_agent())
+            runtime_selfstart(announce_arena, program);
+    } else if (options_start_at_once(o) && !has_agent_already() && find_agent(program)) {
+        start_and_wait(program);
+    }
 }

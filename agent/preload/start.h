@@ -4,7 +4,8 @@
 
 #include "schema/options.h"
 
-/* Starts one if the options ask for work at once, unless this process or an ancestor has one. */
+/* Starts one if the options ask for work at once, unless this process or an ancestor has one.
+ * Where ptrace is refused it always starts one, and returns translated. */
 void preload_start(const struct options *o);
 /* How many seccomp filters this process has; -1 if that cannot be read. Async-signal-safe. */
 long preload_seccomp_filters(void);

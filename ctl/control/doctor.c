@@ -183,9 +183,8 @@ const struct command command_doctor = {
     .max_operands = 1,
     .json = true,
     .summary = "say what would stop an attach, and the remedy",
-    .description =
-        "Changes nothing, and does not stop the target. Give it the options that you would "
-        "give to attach. Exits with status 1 if an attach would fail.",
+    .description = "Changes nothing. Give it the options that you would "
+                   "give to attach. Exits with status 1 if an attach would fail.",
     .groups = option_groups,
     .run = run,
 };

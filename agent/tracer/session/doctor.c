@@ -1,4 +1,5 @@
-/* doctor.c - what would stop an attach. Nothing here stops the process or writes to it. */
+/* doctor.c - what would stop an attach. Nothing here writes to the process; one of its threads
+ * is stopped for an instant if it has a seccomp filter to be read. */
 #include "agent/tracer/session/doctor.h"
 
 #include <errno.h>
@@ -9,6 +10,7 @@
 #include <unistd.h>
 
 #include "agent/tracer/proc.h"
+#include "agent/tracer/translate/translator.h"
 #include "common/file.h"
 
 __attribute__((format(printf, 4, 5))) static void report(cJSON *findings, const char *check,
@@ -75,10 +77,23 @@ static void examine_machine(cJSON *findings)
                "CAP_SYS_PTRACE");
 }
 
+static void examine_translation(cJSON *findings, pid_t pid, const struct options *options)
+{
+    struct error err;
+    uint64_t cap;
+    if (translator_examine(pid, options, &cap, &err) < 0) {
+        report(findings, "engine", "error", "%s", err.message);
+        return;
+    }
+    report(findings, "engine", "ok",
+           "it can be translated, with at most %llu MB added to each process",
+           (unsigned long long)(cap >> 20));
+}
+
 static void examine_process(cJSON *findings, pid_t pid, const struct options *options)
 {
     struct error err;
-    (void)options;
+
     if (proc_check_target(pid, &err) < 0) {
         report(findings, "process", "error", "%s", err.message);
         return;
@@ -97,6 +112,8 @@ static void examine_process(cJSON *findings, pid_t pid, const struct options *op
         return;
     }
     report(findings, "permission", "ok", "you may trace it");
+    if (options->engine == ENGINE_TRANSLATE && !(options->sample_budget > 0))
+        examine_translation(findings, pid, options);
 }
 
 cJSON *doctor_examine(pid_t pid, const struct options *options)
