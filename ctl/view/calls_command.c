@@ -66,7 +66,7 @@ static void print_relatives(const struct view *v, uint32_t function, enum graph_
     }
     grid_column(&g, COLUMN_NUMBER, "Distance");
     grid_column(&g, COLUMN_TEXT, "Function");
-    grid_column(&g, COLUMN_TEXT | COLUMN_OPTIONAL, "In");
+    grid_column(&g, COLUMN_TEXT | COLUMN_OPTIONAL, "%s", view_object_title(v));
     for (size_t i = 0; i < r->list.count; i++) {
         const struct relative *relative = &r->list.items[i];
         for (size_t e = 0; e < events; e++) {
@@ -84,7 +84,7 @@ static void print_text(const struct view *v, uint32_t function, enum graph_side 
                        const struct settings *s, const struct relatives *r)
 {
     heading_print_totals(stdout, v);
-    heading_print_warnings(stdout, v);
+    sentences_print(stdout, STYLE_YELLOW, heading_caveats(v));
     putchar('\n');
     if (s->indirect) {
         print_relatives(v, function, side, r);

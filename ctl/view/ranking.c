@@ -116,8 +116,7 @@ static void add_columns(struct grid *g, const struct view *v, const char *title)
     }
     grid_column(g, COLUMN_OPTIONAL, "Functions");
     grid_column(g, COLUMN_TEXT, "%s", title);
-    grid_column(g, COLUMN_TEXT | COLUMN_OPTIONAL,
-                v->profile->objects.count > 1 ? "Object" : "File");
+    grid_column(g, COLUMN_TEXT | COLUMN_OPTIONAL, "%s", view_object_title(v));
 }
 
 static void add_leading_cost(struct grid *g, const struct view *v, const int64_t *cost, bool self)

@@ -52,6 +52,29 @@ static void print_thread(const cJSON *thread)
     vector_free(&outermost_first);
 }
 
+static int compare_threads(const void *left, const void *right)
+{
+    const cJSON *a = *(const cJSON *const *)left, *b = *(const cJSON *const *)right;
+    const char *key = json_get_int(a, "pid", 0) != json_get_int(b, "pid", 0) ? "pid" : "tid";
+    int64_t first = json_get_int(a, key, 0), second = json_get_int(b, key, 0);
+    return (first > second) - (first < second);
+}
+
+static void print_threads(const cJSON *stacks)
+{
+    VECTOR(const cJSON *) threads = { 0 };
+    const cJSON *thread;
+    cJSON_ArrayForEach(thread, stacks)
+    {
+        vector_push(&threads, thread);
+    }
+    if (threads.count)
+        qsort(threads.items, threads.count, sizeof(const cJSON *), compare_threads);
+    for (size_t i = 0; i < threads.count; i++)
+        print_thread(threads.items[i]);
+    vector_free(&threads);
+}
+
 static int run(struct invocation *call, struct error *err)
 {
     cJSON *stacks = NULL;

@@ -128,6 +128,11 @@ void view_cell_object(struct grid *g, const struct view *v, uint32_t function)
     grid_style(g, STYLE_DIM);
 }
 
+const char *view_object_title(const struct view *v)
+{
+    return v->profile->objects.count > 1 ? "Object" : "File";
+}
+
 static bool belongs_in_json(const struct view *v, const struct metric *m)
 {
     bool asked = view_leader(v) == m;

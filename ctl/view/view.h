@@ -70,7 +70,9 @@ void view_cell_cost(struct grid *g, const struct view *v, const struct metric *m
 void view_cell_share(struct grid *g, const struct view *v, const struct metric *m,
                      const int64_t *cost);
 void view_cell_calls(struct grid *g, const struct view *v, int64_t calls);
+/* The function's object, or its file where the profile names no objects. */
 void view_cell_object(struct grid *g, const struct view *v, uint32_t function);
+const char *view_object_title(const struct view *v);
 
 /* Adds {"Ir": n, ...}: every counted event, and the derived ones that were asked for. With --per it
  * also adds KEY_per_call. */

@@ -17,12 +17,12 @@ void caveats_add_time(sentences *warnings, const struct profile *p)
     double whole = wall > busy ? wall : busy;
     if (meta->wall_ns < BRIEF_RUN_NS || meta->flags & PROFILE_SAMPLED || user * 2 >= whole)
         return;
-    vector_push(warnings,
-                xasprintf("Most of the time was not in counted code: %s was waiting and %s in the "
-                          "kernel. To see where, record with %s.",
-                          format_percent(1 - busy / whole).text,
-                          format_percent(kernel / whole).text,
-                          whole - busy > kernel ? "--sample --wall" : "--collect-systime=usec"));
+    vector_push(
+        warnings,
+        xasprintf("Most of the time was not in counted code: %s was spent waiting (for input, or "
+                  "for a processor) and %s in the kernel. To see where, record with %s.",
+                  format_percent(1 - busy / whole).text, format_percent(kernel / whole).text,
+                  whole - busy > kernel ? "--sample --wall" : "--collect-systime=usec"));
 }
 
 sentences caveats_of_counts(const struct profile *p)
