@@ -68,7 +68,8 @@ struct perf {
     VECTOR(struct ring) rings;
     size_t ring_bytes;
     VECTOR(int) clocks;
-    bool sees_kernel, overflowed;
+    bool sees_kernel;
+    int64_t counted_ns; /* to be added to what the present clocks show */
     uint64_t unwrapped[(UINT16_MAX + 1) / sizeof(uint64_t)];
 };
 
@@ -79,6 +80,15 @@ static int open_event(struct perf_event_attr *attributes, pid_t tid, int cpu)
     attributes->use_clockid = 1;
     attributes->clockid = CLOCK_MONOTONIC;
     return (int)syscall(SYS_perf_event_open, attributes, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+}
+
+static int64_t read_clocks(const struct perf *p)
+{
+    int64_t sum_ns = 0, ns;
+    for (size_t i = 0; i < p->clocks.count; i++)
+        if (read(p->clocks.items[i], &ns, sizeof ns) == sizeof ns)
+            sum_ns += ns;
+    return sum_ns;
 }
 
 static void close_clocks(struct perf *p)
@@ -180,6 +190,7 @@ static bool open_clock(struct perf *p, pid_t tid, const struct ring *ring, int64
 
 bool perf_set_period(struct perf *p, int64_t period_ns)
 {
+    p->counted_ns += read_clocks(p);
     close_clocks(p);
     const struct family *f = p->family;
     size_t needed = f->threads.count * p->rings.count;
@@ -250,7 +261,6 @@ static void take_record(struct perf *p, const struct perf_event_header *header)
     } else if (header->type == PERF_RECORD_COMM && (header->misc & PERF_RECORD_MISC_COMM_EXEC)) {
         family_executed(p->family, (pid_t)name->pid, name->name);
     } else if (header->type == PERF_RECORD_LOST) {
-        p->overflowed = true;
         family_forget_mappings(p->family);
     }
 }
@@ -306,9 +316,9 @@ bool perf_sees_kernel(const struct perf *p)
     return p->sees_kernel;
 }
 
-bool perf_take_overflow(struct perf *p)
+int64_t perf_take_counted_ns(struct perf *p)
 {
-    bool overflowed = p->overflowed;
-    p->overflowed = false;
-    return overflowed;
+    int64_t shown_ns = read_clocks(p), counted_ns = p->counted_ns + shown_ns;
+    p->counted_ns = -shown_ns;
+    return counted_ns;
 }

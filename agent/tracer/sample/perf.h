@@ -26,7 +26,7 @@ void perf_drain(struct perf *p);
 
 /* False if this user may sample only the time spent outside the kernel. */
 bool perf_sees_kernel(const struct perf *p);
-/* Whether a ring has overflowed since the last call. */
-bool perf_take_overflow(struct perf *p);
+/* The processor time that the clocks have counted since the last call, sampled or not. */
+int64_t perf_take_counted_ns(struct perf *p);
 
 #endif

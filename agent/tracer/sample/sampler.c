@@ -128,8 +128,10 @@ static void add_remarks(const struct sampler *s, struct tally *tally)
     if (s->missed_kernel)
         tally_remark(tally, "time in the kernel is left out: sampling it needs root, CAP_PERFMON "
                             "or kernel.perf_event_paranoid=1");
-    if (s->missed_samples)
-        tally_remark(tally, "some samples were lost, because the agent fell behind");
+    else if (s->unsampled_ns > 50 * NS_PER_MS && s->unsampled_ns > s->sampled_ns / 10)
+        tally_remark(
+            tally, "over a tenth of the processor time is in no sample: threads that run for less "
+                   "than the distance between samples are missed; raise the budget (--sample=5%%)");
     if (s->missed_threads)
         tally_remark(tally, "some threads were not sampled, because a debugger held them");
     if (s->options.engine == ENGINE_STEP)
@@ -147,13 +149,15 @@ static void sampler_harvest(struct engine *e, pid_t only, struct tally *tally)
 {
     struct sampler *s = (struct sampler *)e;
     pthread_mutex_lock(&s->lock);
-    worker_drain(s);
+    worker_settle(s);
     if (s->samples)
         samples_harvest(s->samples, only, tally);
     if (s->samples && tally)
         add_remarks(s, tally);
-    if (!only)
-        s->missed_kernel = s->missed_samples = s->missed_threads = false;
+    if (!only) {
+        s->missed_kernel = s->missed_threads = false;
+        s->sampled_ns = s->unsampled_ns = 0;
+    }
     pthread_mutex_unlock(&s->lock);
 }
 

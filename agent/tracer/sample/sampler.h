@@ -22,7 +22,7 @@ enum { WAKE_EVENT = 4 }; /* next to FAMILY_EVENT and PERF_EVENT */
 struct clock_pace {
     int64_t sample_cost_ns; /* ours for each sample, as last measured */
     int64_t spent_ns, samples, enough_samples;
-    int64_t lifetime_ns, renew_at_ns, affordable_at_ns;
+    int64_t renew_at_ns, affordable_at_ns;
 };
 
 struct tick_pace {
@@ -58,7 +58,10 @@ struct sampler {
     struct perf *perf; /* or NULL */
     struct halts halts;
     struct capture capture;
-    bool missed_kernel, missed_samples, missed_threads; /* since the last harvest */
+
+    /* Since the last harvest. */
+    bool missed_kernel, missed_threads;
+    int64_t sampled_ns, unsampled_ns;
 
     unsigned short random[3];
     struct clock_pace clocks;
@@ -72,7 +75,8 @@ void *worker_run(void *sampler);
 void worker_start_sampling(struct sampler *s);
 void worker_stop_sampling(struct sampler *s);
 void worker_scan(struct sampler *s);
-void worker_drain(void *sampler);
+/* Takes in all that the kernel's clocks have seen so far. */
+void worker_settle(struct sampler *s);
 void sampler_record(struct sampler *s, const struct sampled_thread *t, const struct stack *stack,
                     const struct sample_cost *cost);
 

@@ -21,8 +21,8 @@
 #define MIN_PERIOD_NS 200000
 #define MIN_LOAD 0.25        /* an idle target is still looked at, as if it were this busy */
 #define SAMPLES_PER_CLOCK 48 /* a clock that is replaced loses half a period */
-#define FIRST_LIFETIME_NS (2 * NS_PER_SECOND)
-#define MAX_LIFETIME_NS (60 * NS_PER_SECOND)
+#define CLOCK_LIFETIME_NS (60 * NS_PER_SECOND)
+#define MAX_SCAN_DISTANCE_NS (60 * NS_PER_SECOND)
 #define MIN_HALT_POLL_NS 20000
 #define MAX_HALT_POLL_NS (2 * NS_PER_MS)
 #define TRANSFER_PATIENCE_NS (2 * NS_PER_SECOND)
@@ -74,28 +74,36 @@ static void on_clock_sample(void *context, struct sampled_thread *t, int64_t cpu
 {
     struct sampler *s = context;
     s->clocks.samples++;
-    s->missed_kernel |= !perf_sees_kernel(s->perf);
+    s->unsampled_ns -= cpu_ns;
+    s->sampled_ns += cpu_ns;
     sampler_record(s, t, &t->stack,
                    &(struct sample_cost){ .cpu_ns = cpu_ns, .samples = !s->options.wall });
 }
 
-void worker_drain(void *sampler)
+static void drain(void *sampler)
 {
     struct sampler *s = sampler;
-    if (s->perf) {
+    if (s->perf)
         perf_drain(s->perf);
-        s->missed_samples |= perf_take_overflow(s->perf);
-    }
+}
+
+void worker_settle(struct sampler *s)
+{
+    if (!s->perf)
+        return;
+    s->unsampled_ns += perf_take_counted_ns(s->perf);
+    s->missed_kernel |= !perf_sees_kernel(s->perf);
+    perf_drain(s->perf);
 }
 
 void worker_scan(struct sampler *s)
 {
-    family_scan(&s->family, worker_drain, s);
+    family_scan(&s->family, drain, s);
 }
 
 static void close_clocks(struct sampler *s)
 {
-    worker_drain(s);
+    worker_settle(s);
     perf_free(s->perf);
     s->perf = NULL;
     s->family.hears_of_mappings = false;
@@ -113,7 +121,7 @@ static void set_clocks(struct sampler *s)
         close_clocks(s);
     pace->spent_ns = pace->samples = 0;
     pace->enough_samples = s->perf ? SAMPLES_PER_CLOCK * (int64_t)perf_clock_count(s->perf) : 0;
-    pace->renew_at_ns = clock_ns(CLOCK_MONOTONIC) + pace->lifetime_ns;
+    pace->renew_at_ns = clock_ns(CLOCK_MONOTONIC) + CLOCK_LIFETIME_NS;
 }
 
 /* The clocks that new threads have inherited cannot be given another period, only replaced. That is
@@ -124,7 +132,6 @@ static void renew_clocks(struct sampler *s)
     worker_scan(s);
     if (pace->samples >= SAMPLES_PER_CLOCK)
         pace->sample_cost_ns = (pace->sample_cost_ns + 3 * pace->spent_ns / pace->samples) / 4;
-    pace->lifetime_ns = smaller(3 * pace->lifetime_ns, MAX_LIFETIME_NS);
     set_clocks(s);
     if (!s->perf)
         tick_prepare(s);
@@ -135,15 +142,16 @@ static void renew_clocks(struct sampler *s)
 
 static bool renewal_is_due(const struct clock_pace *pace, int64_t now_ns)
 {
-    return now_ns >=
-           (pace->samples >= pace->enough_samples ? pace->affordable_at_ns : pace->renew_at_ns);
+    bool too_dear = pace->samples >= SAMPLES_PER_CLOCK &&
+                    pace->spent_ns > 3 * pace->samples * pace->sample_cost_ns / 2;
+    return now_ns >= (too_dear || pace->samples >= pace->enough_samples ? pace->affordable_at_ns
+                                                                        : pace->renew_at_ns);
 }
 
 void worker_start_sampling(struct sampler *s)
 {
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-    s->clocks = (struct clock_pace){ .sample_cost_ns = FIRST_SAMPLE_COST_NS,
-                                     .lifetime_ns = FIRST_LIFETIME_NS };
+    s->clocks = (struct clock_pace){ .sample_cost_ns = FIRST_SAMPLE_COST_NS };
     s->ticks = (struct tick_pace){ FIRST_TICK_COST_NS, 1, .last_ns = now_ns, .next_ns = now_ns };
     if (s->options.engine == ENGINE_STEP)
         s->ticks.cost_ns += STEP_COST_NS * estimate_window_steps(&s->options);
@@ -197,14 +205,14 @@ static void scan(struct sampler *s, int64_t now_ns)
     worker_scan(s);
     int64_t wait_ns = affordable_ns(s, (double)take_spent_ns(s) / load(s), SCANS_SHARE);
     int64_t least_ns = needs_ticks(s) ? 10 * NS_PER_MS : 2 * NS_PER_SECOND;
-    s->scan_at_ns = now_ns + larger(least_ns, smaller(wait_ns, MAX_LIFETIME_NS));
+    s->scan_at_ns = now_ns + larger(least_ns, smaller(wait_ns, MAX_SCAN_DISTANCE_NS));
 }
 
 static void do_chores(struct sampler *s, bool process_ended)
 {
     *(needs_ticks(s) ? &s->ticks.spent_ns : &s->clocks.spent_ns) += take_spent_ns(s);
     if (s->perf) {
-        worker_drain(s);
+        drain(s);
         s->clocks.spent_ns += take_spent_ns(s);
     }
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
