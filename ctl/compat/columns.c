@@ -1,6 +1,5 @@
 #include "ctl/compat/columns.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "ctl/terminal.h"
@@ -33,7 +32,8 @@ static struct short_text classic_share(int64_t count, int64_t total)
 {
     struct short_text t;
     double percent = total ? (double)count * 100 / (double)total : 0;
-    snprintf(t.text, sizeof t.text, " (%5.*f%%)", fabs(percent) < 100 ? 2 : 1, percent);
+    snprintf(t.text, sizeof t.text, " (%5.*f%%)", percent > -9.995 && percent < 99.995 ? 2 : 1,
+             percent);
     return t;
 }
 
