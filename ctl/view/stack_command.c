@@ -88,11 +88,7 @@ static int run(struct invocation *call, struct error *err)
     heading_say(stdout, STYLE_DIM,
                 "The innermost frame is first. A cost is all that was counted since its frame was "
                 "entered.");
-    const cJSON *thread;
-    cJSON_ArrayForEach(thread, stacks)
-    {
-        print_thread(thread);
-    }
+    print_threads(stacks);
     cJSON_Delete(stacks);
     return 0;
 }
