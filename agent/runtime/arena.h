@@ -61,6 +61,7 @@ struct arena_header {
     _Atomic uint32_t owner; /* robust futex: the kernel marks it when the agent dies */
     _Atomic uint32_t ready; /* futex: the configuration is complete */
     _Atomic uint32_t heartbeat;
+    _Atomic uint32_t mode; /* the runtime may set MODE_LEAVE too, which is final */
     struct arena_config config;
     _Atomic uint32_t halt; /* futex: a debugger holds all threads, except step_tid */
     _Atomic uint32_t step_tid, debugging;
@@ -70,8 +71,7 @@ struct arena_header {
         _Atomic bool armed;
     } breakpoints[ARENA_MAX_BREAKPOINTS];
 
-    /* Written by both. MODE_LEAVE is final. */
-    _Atomic uint32_t mode;
+    /* Written by both. */
     _Atomic uint32_t doorbell; /* futex: the agent sleeps here */
     _Atomic uint64_t asking[RUNTIME_MAX_THREADS / 64];
 
@@ -83,6 +83,8 @@ struct arena_header {
     _Atomic bool paths_cut, stacks_switched, exiting;
     _Atomic uint32_t insn_count, edge_count, meter_count, function_count, area_count;
 };
+
+_Static_assert(offsetof(struct arena_header, halt) <= PAGE_BYTES, "adoption maps one page");
 
 /* An address that keeps its meaning: the agent's number for the object, above the linked address.
  */

@@ -360,11 +360,11 @@ void frames_land(struct thread *t, bool loaded_sp)
 
     /* Out of a root into its unknown caller, or onto another stack. */
     bool from_root = area->top->sp == ROOT_SP && !loaded_sp;
+    if (area->top->sp != ROOT_SP)
+        process.header->stacks_switched = true;
     for (kept = area->top; kept < bottom(t) && (!from_root || kept->slot);)
         kept = outer(kept);
     pop_to(t, kept);
-    if (!from_root)
-        process.header->stacks_switched = true;
     if (t->root_wanted == ROOT_PRESENT)
         t->root_wanted =
             from_root && t->partial_root && kept == bottom(t) ? ROOT_UNWOUND : ROOT_HERE;

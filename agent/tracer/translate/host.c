@@ -44,6 +44,14 @@ void host_close(struct host *host)
     maps_free(&host->maps);
 }
 
+bool host_has_changed(const struct host *host)
+{
+    if (proc_status_number(proc_live_thread(host->pid), "VmSize", 10, 0) == 0)
+        return true;
+    char byte; /* an address space that has been replaced reads as empty; a live one fails at 0 */
+    return host->memory_fd >= 0 && pread(host->memory_fd, &byte, 1, 0) == 0;
+}
+
 uint32_t host_read_word(const struct host *host, uint64_t address)
 {
     uint32_t word = 0;

@@ -21,6 +21,7 @@
 #include "common/clock.h"
 #include "common/process.h"
 
+#define FEWEST_MAPPINGS 6 /* with fewer, an exec is still under way */
 #define STOP_PATIENCE_NS (250 * NS_PER_MS)
 enum { FLAGS_AT_ENTRY = 0x202, FLAGS_WITH_TRAPS = 0x40100, USER_CODE_SEGMENT = 0x33 };
 
@@ -357,6 +358,8 @@ static int perform(struct host *host, struct tracee *stopped, struct error *err)
     int rc;
     if (host->memory_fd < 0)
         rc = proc_explain_refusal(host->pid, EPERM, err);
+    else if (!in.cave && host->maps.list.count < FEWEST_MAPPINGS)
+        rc = explain(&in, -EAGAIN, err);
     else if (!in.cave)
         rc = error_set(err, ENOSPC,
                        "process %d has no executable padding to start from; use --sample",

@@ -19,6 +19,8 @@ struct host {
 /* Reads the mappings and looks for the runtime. Changes nothing. Close it after a failure too. */
 int host_open(struct host *host, pid_t pid, const struct image *image, struct error *err);
 void host_close(struct host *host);
+/* Whether the program that was opened has gone, by exit or exec. */
+bool host_has_changed(const struct host *host);
 
 /* Reads or writes a field of the runtime's struct control. */
 #define HOST_CONTROL(host, field) \

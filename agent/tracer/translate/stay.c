@@ -289,9 +289,7 @@ static void serve(struct stay *stay)
         serve_requests(stay);
         if (header->mode == MODE_LEAVE)
             stay_see_out(stay);
-        /* Reading an address space that has been replaced gives nothing. */
-        if (stay->exec_unseen &&
-            !memory_read(stay->host.memory_fd, stay->host.runtime, &(char){ 0 }, 1))
+        if (stay->exec_unseen && host_has_changed(&stay->host))
             stay->dead = true;
         if (header->closed || stay->dead || tr->closing)
             return;

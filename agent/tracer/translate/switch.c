@@ -72,6 +72,8 @@ static int bring_in(struct translator *tr, pid_t pid, struct error *err)
         stay_start(stay);
         rc = stay_await_start(stay, err);
     }
+    if (rc < 0 && stay && host_has_changed(&stay->host))
+        rc = -EAGAIN;
     stay_release(stay);
     return rc;
 }
