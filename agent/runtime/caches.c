@@ -142,3 +142,29 @@ void simulate_dynamic(struct thread *t, const struct block *block)
         count(t->area, whole->meter + 6 + m->write, EVENT_DR + m->write);
     }
 }
+
+static uint64_t value_of(const struct thread *t, uint8_t source)
+{
+    if (source == REG_NONE)
+        return 0;
+    return source >= FIRST_SAVED ? t->area->saved[source - FIRST_SAVED]
+                                 : t->registers.general[source];
+}
+
+/* The block has gone on past every branch among them, so none has jumped. */
+void simulate_cut_short(struct thread *t, const struct block *block, unsigned completed)
+{
+    for (unsigned i = 0; i < block->probe_count && block->probes[i].insn < completed; i++) {
+        const struct probe *probe = &block->probes[i];
+        if (probe->kind <= PROBE_WRITE) {
+            uint64_t address = probe->address + value_of(t, probe->base) +
+                               value_of(t, probe->index) * probe->scale;
+            address = probe->address32 ? (uint32_t)address : address;
+            simulate_access(t->area, address + (probe->fs ? t->area->fs_base : 0), probe);
+        } else if (probe->kind <= PROBE_LOCKED &&
+                   branch_mispredicts(&t->area->branches, probe->address,
+                                      probe->kind == PROBE_BRANCH_INVERTED)) {
+            count(t->area, probe->meter, EVENT_BCM);
+        }
+    }
+}

@@ -214,7 +214,8 @@ static enum insn_kind kind_of(const ZydisDecodedInstruction *d)
 static void describe_flags(const ZydisDecodedInstruction *d, struct insn *insn)
 {
     const ZydisAccessedFlags *flags = d->cpu_flags;
-    if (!flags)
+    /* The kernel gives back the flags that it was entered with, and shows them to a handler. */
+    if (!flags || insn->kind == INSN_SYSCALL || insn->kind == INSN_TRAP)
         return;
     insn->flags_read = flags->tested & ARITHMETIC_FLAGS;
     /* A count of zero leaves the flags as they were. So may "undefined", on some processors. */

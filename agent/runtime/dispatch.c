@@ -69,9 +69,16 @@ static void end_emitting(struct thread *t)
 static struct region *lock_code(struct thread *t, uint64_t app_pc)
 {
     struct region *region = regions_lock_at(t, app_pc);
-    if (!region && process.header->mode != MODE_LEAVE)
+    if (region || process.header->mode == MODE_LEAVE)
+        return region;
+    if (debug_has_breakpoint(app_pc,
+                             true)) { /* where gdb has a call of its own return: the stack */
+        debug_report(t, DEBUG_BREAKPOINT, 0);
+    } else {
         signals_raise_fetch_fault(t, app_pc, t->area->region.mapped);
-    return region;
+        debug_report(t, DEBUG_FAULT, SIGSEGV);
+    }
+    return NULL;
 }
 
 /* The block where the thread stands, or NULL if a safe point must come first. */
@@ -202,6 +209,7 @@ static void recover_from_fault(struct thread *t)
             registers->general[r] = area->spill[r];
     registers->app_pc = block->app_pc + point->app_offset;
     blocks_count(t, block, 0, point->completed, 1);
+    simulate_cut_short(t, block, point->completed);
     if (point->repeats)
         blocks_count(t, block, point->completed, 1, -(int64_t)registers->general[RCX]);
 

@@ -63,5 +63,7 @@ void simulate_open(struct thread *t);
 void simulate_access(struct thread_area *area, uint64_t address, const struct probe *probe);
 /* The instruction of a block of one, which is about to run with t's registers. */
 void simulate_dynamic(struct thread *t, const struct block *block);
+/* The first `completed` instructions of a block that a fault has kept from reaching any edge. */
+void simulate_cut_short(struct thread *t, const struct block *block, unsigned completed);
 
 #endif
