@@ -17,6 +17,7 @@ struct page {
     const struct annotator *annotator;
     const struct view *view;
     const struct listing *listing;
+    size_t longest_name;
     double whole; /* the self cost of the section */
 };
 
@@ -78,14 +79,16 @@ static void add_calls(struct page *p, uint32_t row)
         const struct profile_call *call = table_key(&p->listing->calls, r.first);
         const struct profile_inclusive *value = table_value(&p->listing->calls, r.first);
         double calls = (double)value->calls / (double)MAX(p->view->per_calls, 1);
+        char *name = name_brief(view_name(p->view, call->callee), p->longest_name);
         add_costs(p, value->cost, STYLE_CYAN);
         grid_skip(&p->grid, 1);
         if (value->calls)
             grid_text(&p->grid, "  => %s call%s of %s", format_amount(calls).text,
-                      calls == 1 ? "" : "s", view_name(p->view, call->callee));
+                      calls == 1 ? "" : "s", name);
         else
-            grid_text(&p->grid, "  => %s", view_name(p->view, call->callee));
+            grid_text(&p->grid, "  => %s", name);
         grid_style(&p->grid, STYLE_CYAN);
+        free(name);
     }
 }
 
@@ -235,6 +238,7 @@ void section_print(FILE *out, const struct annotator *an, struct section *s)
     struct page p = { .annotator = an,
                       .view = v,
                       .listing = s->listing,
+                      .longest_name = terminal_width(out) / 3,
                       .whole = (double)metric_count(view_leader(v), self) };
     add_columns(&p, s->disassembly);
     if (s->disassembly) {

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "schema/analysis/names.h"
+
 enum {
     GAP = 2,
     COMFORTABLE_NAME = 28,
@@ -185,13 +187,21 @@ static void fit(struct grid *g, int width)
     shorten_texts(g, width, SHORTEST_TEXT, SHORTEST_TEXT);
 }
 
+static char *fit_name(const char *name, int width)
+{
+    char *brief = name_brief(name, terminal_columns(name) > width ? (size_t)width : SIZE_MAX);
+    char *fitted = terminal_fit(brief, width);
+    free(brief);
+    return fitted;
+}
+
 /* Blanks are owed until more text comes, so that no line ends with them. */
 static void print_cell(FILE *out, const struct grid_column *c, const char *text, enum style style,
                        int *owed)
 {
     if (c->hidden)
         return;
-    char *fitted = (is_code(c) ? terminal_clip : terminal_fit)(text, c->width);
+    char *fitted = is_code(c) ? terminal_clip(text, c->width) : fit_name(text, c->width);
     int used = terminal_columns(fitted), spare = c->width - used;
     /* One very long name must not push the next column of every row far to the right. */
     if (c->flags & COLUMN_TEXT)

@@ -97,7 +97,7 @@ void ranking_free(struct ranking *r)
     vector_free(&r->rows);
 }
 
-static void add_columns(struct grid *g, const struct view *v, const char *title)
+static void add_columns(struct grid *g, const struct view *v, const char *title, bool grouped)
 {
     const char *event = view_leader(v)->name;
     grid_column(g, COLUMN_EXACT, "Self %s", event);
@@ -116,7 +116,7 @@ static void add_columns(struct grid *g, const struct view *v, const char *title)
     }
     grid_column(g, COLUMN_OPTIONAL, "Functions");
     grid_column(g, COLUMN_TEXT, "%s", title);
-    grid_column(g, COLUMN_TEXT | COLUMN_OPTIONAL, "%s", view_object_title(v));
+    grid_column(g, COLUMN_TEXT | COLUMN_OPTIONAL, "%s", grouped ? "Path" : view_object_title(v));
 }
 
 static void add_leading_cost(struct grid *g, const struct view *v, const int64_t *cost, bool self)
@@ -151,8 +151,10 @@ static void add_row(struct grid *g, const struct view *v, const struct ranking *
     }
     if (r->grouping) {
         grid_count(g, r->grouping->groups.items[row->number].members);
-        grid_text(g, "%s", row->name);
-        grid_skip(g, 1);
+        bool is_object = r->grouping->kind == GROUP_OBJECT;
+        grid_text(g, "%s", is_object ? name_base(row->name) : row->name);
+        grid_text(g, "%s", is_object ? row->name : "");
+        grid_style(g, STYLE_DIM);
     } else {
         grid_skip(g, 1);
         grid_text(g, "%s", row->name);
@@ -162,7 +164,7 @@ static void add_row(struct grid *g, const struct view *v, const struct ranking *
 
 void ranking_fill(struct grid *g, const struct view *v, const struct ranking *r, const char *title)
 {
-    add_columns(g, v, title);
+    add_columns(g, v, title, r->grouping);
     for (size_t i = 0; i < r->rows.count; i++)
         add_row(g, v, r, &r->rows.items[i]);
 }

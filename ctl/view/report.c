@@ -61,9 +61,10 @@ static void print_group_caveat(FILE *out, const struct view *v, enum group_kind 
         heading_say(
             out, STYLE_YELLOW,
             "This profile sums each process's threads; record with --separate-threads=yes.");
-    if (kind < GROUP_THREAD && !v->analysis->has_paths && v->analysis->arc_count)
+    bool all_paths = v->analysis->has_paths && !(p->meta.flags & PROFILE_PATHS_CUT);
+    if (kind < GROUP_THREAD && !all_paths && v->analysis->arc_count)
         heading_say(out, STYLE_DIM,
-                    "Without call paths, a group's inclusive cost is an upper bound.");
+                    "Without every call path, a group's inclusive cost is an upper bound.");
 }
 
 static void print_by_inclusive(FILE *out, const struct view *v, struct ranking_rule rule)

@@ -53,7 +53,7 @@ sentences caveats_of_counts(const struct profile *p)
         if (meta->flags & caveats[i].flag)
             vector_push(&warnings, xstrdup(caveats[i].text));
     for (size_t i = 0; i < meta->remarks.count; i++)
-        vector_push(&warnings, xstrdup(meta->remarks.items[i]));
+        vector_push(&warnings, xasprintf("Note: %s", meta->remarks.items[i]));
     return warnings;
 }
 

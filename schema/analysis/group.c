@@ -144,6 +144,7 @@ static void group_parts(struct grouping *g, const struct analysis *a, bool by_th
 struct grouping *grouping_new(const struct analysis *a, enum group_kind kind)
 {
     struct grouping *g = xcalloc(1, sizeof *g);
+    g->kind = kind;
     if (kind == GROUP_THREAD || kind == GROUP_PROCESS) {
         group_parts(g, a, kind == GROUP_THREAD);
         return g;

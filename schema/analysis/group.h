@@ -15,6 +15,7 @@ struct group {
 };
 
 struct grouping {
+    enum group_kind kind;
     VECTOR(struct group) groups; /* in no particular order */
     uint32_t *of_function;       /* each present function's group; NULL for threads and processes */
 };

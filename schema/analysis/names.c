@@ -7,7 +7,7 @@
 
 #include "common/buffer.h"
 
-enum { RUST_HASH_DIGITS = 16, CRATE_HASH_LEAST = 8 };
+enum { RUST_HASH_DIGITS = 16, CRATE_HASH_LEAST = 8, LONGEST_KEPT_ARGUMENTS = 6 };
 static const char hex_digits[] = "0123456789abcdef", anonymous[] = "(anonymous namespace)";
 
 static bool starts_with(const char *text, const char *start)
@@ -65,6 +65,48 @@ char *name_class(const char *name)
         return xasprintf("%.*s", (int)(method + 1 - name), name);
     return xasprintf("%.*s", parts.own > parts.scope ? (int)(parts.own - 2 - parts.scope) : 0,
                      parts.scope);
+}
+
+/* The bracket that closes the one at `open`, or NULL. */
+static const char *find_closing(const char *open, char closing)
+{
+    int depth = 0;
+    for (const char *at = open; *at; at++)
+        if (!(depth += (*at == *open) - (*at == closing && at[-1] != '-')))
+            return at;
+    return NULL;
+}
+
+/* Only brackets that follow a name hold arguments: those of Rust's <T as Trait> do not. */
+static char *elide_arguments(const char *name, char opening, char closing)
+{
+    struct buffer brief = { 0 };
+    bool balanced = true;
+    for (const char *at = name; *at; at++) {
+        buffer_append(&brief, at, 1);
+        if (*at != opening || at == name || !balanced || strchr(" .:<", at[-1]) ||
+            (at - name >= 8 && is_operator(at - 8)))
+            continue;
+        const char *end = find_closing(at, closing);
+        balanced = end != NULL;
+        if (end && end - at > LONGEST_KEPT_ARGUMENTS) {
+            buffer_printf(&brief, "...");
+            at = end - 1;
+        }
+    }
+    return brief.data;
+}
+
+char *name_brief(const char *name, size_t length)
+{
+    if (strlen(name) <= length)
+        return xstrdup(name);
+    char *untemplated = elide_arguments(name, '<', '>');
+    if (strlen(untemplated) <= length)
+        return untemplated;
+    char *bare = elide_arguments(untemplated, '(', ')');
+    free(untemplated);
+    return bare;
 }
 
 /* The length of ".isra.0" or its like at the start of text, or 0. */

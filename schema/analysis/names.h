@@ -13,6 +13,9 @@ struct name_parts {
 struct name_parts name_split(const char *name);
 /* The class or namespace in a demangled name, or "". The caller frees it. */
 char *name_class(const char *name);
+/* The name with "..." for its template arguments, and if it is still longer than `length` for its
+ * parameters too. A name that is short enough stays whole. The caller frees it. */
+char *name_brief(const char *name, size_t length);
 /* The name without what changes from build to build: .isra.0, [clone .cold], Rust's hashes, symbol
  * versions. The caller frees it. */
 char *name_stable(const char *name);

@@ -72,6 +72,7 @@ static void any_name_can_be_taken_apart_and_fitted(UNUSED void **state)
                     parts.end <= end);
         free(name_class(name));
         free(name_stable(name));
+        free(name_brief(name, 0));
         int columns = 3 + (int)random_below(&seed, 40);
         char *fitted = terminal_fit(name, columns);
         assert_in_range(terminal_columns(fitted), 0, columns);
@@ -84,6 +85,12 @@ static void long_names_lose_their_middles(UNUSED void **state)
 {
     assert_text(terminal_fit("abcdefghij", 10), "abcdefghij");
     assert_text(terminal_fit("abcdefghijk", 9), "abc...ijk");
+    assert_text(name_brief("std::map<int, std::less<int> >::find(char const*)", 40),
+                "std::map<...>::find(char const*)");
+    assert_text(name_brief("a::operator<(std::set<unsigned long>)", 9),
+                "a::operator<(std::set<...>)");
+    assert_text(name_brief("<Lexer as Iterator>::next(int, int)", 9),
+                "<Lexer as Iterator>::next(...)");
     assert_text(terminal_clip("abcdefghijk", 9), "abcdef...");
     assert_text(terminal_fit("a\033[2Jb", 80), "a\\x1b[2Jb");
     assert_int_equal(terminal_columns("\xe6\x97\xa5\xc3\xa9"), 3);
