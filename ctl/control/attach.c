@@ -6,6 +6,9 @@
 
 #include "ctl/control/target.h"
 
+#define ENDING_TRIES 300
+#define ENDING_PAUSE_US 10000
+
 /* Whom Ctrl-C is for: the agent that we started, else the target. */
 static struct {
     const char *name;
@@ -97,6 +100,12 @@ int target_on(const char *name, const struct options *o, bool wait, cJSON **reco
     if (wait)
         end_early_on_interrupt(name);
     int rc = switch_on(name, o, wait, record, body, err);
+    /* An agent that was just ending makes way for a new one. */
+    for (int tries = 0; rc == -ESHUTDOWN && tries < ENDING_TRIES && usleep(ENDING_PAUSE_US) == 0;
+         tries++)
+        rc = switch_on(name, o, wait, record, body, err);
+    if (rc == -EPIPE && !wait)
+        rc = switch_on(name, o, wait, record, body, err);
     if (rc != -ESRCH)
         return rc;
 

@@ -110,9 +110,11 @@ static int64_t ns_of(struct timeval time)
     return time.tv_sec * NS_PER_SECOND + time.tv_usec * 1000;
 }
 
-static int print_outcome(const cJSON *receipt, const struct buffer *body, bool quiet, bool json,
+static int print_outcome(const cJSON *record, const struct buffer *body, bool quiet, bool json,
                          struct error *err)
 {
+    const cJSON *receipt = json_get(record, "dump");
+    int64_t dumps = json_get_int(record, "dumps", 0);
     struct profile *p;
     if (!receipt)
         return 0;
@@ -123,6 +125,10 @@ static int print_outcome(const cJSON *receipt, const struct buffer *body, bool q
         profile_free(p);
         fputc('\n', stderr);
         receipt_print(stderr, receipt);
+        if (dumps > 1)
+            fprintf(stderr,
+                    "That is the last of %s dumps; each holds the counts since the one before.\n",
+                    format_count(dumps).text);
     }
     return receipt_check(receipt, err);
 }
@@ -141,7 +147,7 @@ static int collect(struct agent *agent, const struct ending *ending, const struc
     progress_end();
     agent_release(agent, rc == 0);
     if (rc == 0)
-        rc = print_outcome(json_get(result, "dump"), &body, o->quiet, json, err);
+        rc = print_outcome(result, &body, o->quiet, json, err);
     cJSON_Delete(result);
     buffer_free(&body);
     return rc;

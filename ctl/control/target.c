@@ -2,7 +2,9 @@
 #include "ctl/control/target.h"
 
 #include <limits.h>
+#include <poll.h>
 #include <string.h>
+#include <sys/pidfd.h>
 #include <unistd.h>
 
 #include "common/clock.h"
@@ -80,6 +82,16 @@ static bool find_claimed(const char *name, char number[PID_TEXT_SIZE])
     return true;
 }
 
+/* So that the next command does not find an agent that has already said its last. */
+static void await_exit(pid_t agent)
+{
+    struct pollfd ended = { .fd = pidfd_open(agent, 0), .events = POLLIN };
+    if (ended.fd < 0)
+        return;
+    poll(&ended, 1, CLAIMED_PATIENCE_NS / NS_PER_MS);
+    close(ended.fd);
+}
+
 int target_call(const char *name, const char *verb, cJSON *params, cJSON **result,
                 struct buffer *body, struct error *err)
 {
@@ -91,6 +103,8 @@ int target_call(const char *name, const char *verb, cJSON *params, cJSON **resul
     if (rc == -ESRCH && find_claimed(name, number))
         rc = call_by_name(daemon, name = number, method, params, result, body, err);
     client_close(daemon);
+    if (rc == 0 && result && json_get_bool(*result, "exiting", false))
+        await_exit((pid_t)json_get_int(*result, "agent_pid", 0));
     cJSON_Delete(params);
     free(method);
     return rc == -ESRCH ? target_refuse_unattached(name, err) : rc;

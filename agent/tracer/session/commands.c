@@ -57,6 +57,8 @@ static void reply_with_outcome(struct session *s, struct request *request, const
         return;
     }
     cJSON *record = session_record(s);
+    if (s->phase == SESSION_OVER && !session_is_awaited(s))
+        cJSON_AddTrueToObject(record, "exiting");
     if (dump->receipt)
         json_set(record, "dump", cJSON_Duplicate(dump->receipt, true));
     bool wants_body = json_get_bool(request->params, "profile", false) && dump->body.size;
@@ -300,7 +302,7 @@ static void dispatch(struct session *s, const struct method *m, struct request *
                        "this agent does not know '%s'; detach, and attach again to get a newer one",
                        request->method);
     else if (m->needs_engine && s->phase != SESSION_SERVING)
-        rc = error_set(&err, EPIPE, "the agent of process %d is ending%s%s", s->pid,
+        rc = error_set(&err, ESHUTDOWN, "the agent of process %d is ending%s%s", s->pid,
                        *s->notice ? ": " : "", s->notice);
     else
         rc = m->handle(s, request, &err);

@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "agent/tracer/session/session.h"
-#include "common/units.h"
+#include "common/clock.h"
 
 #define ORPHAN_LIMIT_NS (60 * NS_PER_SECOND)
 #define DESCENDANTS_GRACE_NS NS_PER_SECOND
@@ -11,7 +11,8 @@
 #define SURVEY_SOON_MS 50
 #define SURVEY_MS 1000
 #define SURVEY_REST_FACTOR 2000 /* surveys take at most one part in so many of the time */
-#define SURVEY_MAX_MS 30000
+#define SURVEY_HURRIED_FACTOR 50
+#define SURVEY_MAX_MS 10000
 
 static void arm(uv_timer_t *timer, uv_timer_cb callback, int64_t after_ns, bool repeat)
 {
@@ -91,28 +92,38 @@ static void on_cap_reached(uv_timer_t *timer)
     switch_off(s, why);
 }
 
+/* A survey may read all of /proc, so the pause after it grows with what it cost. Sampling has a
+ * budget to keep, and hurries for nothing. */
+static uint64_t survey_pause_ms(const struct session *s, bool hurry)
+{
+    hurry &= s->status.state != ENGINE_SAMPLING || !s->survey_cost_ns;
+    int64_t ms =
+        s->survey_cost_ns * (hurry ? SURVEY_HURRIED_FACTOR : SURVEY_REST_FACTOR) / NS_PER_MS;
+    return MIN(MAX(ms, hurry ? SURVEY_SOON_MS : SURVEY_MS), SURVEY_MAX_MS);
+}
+
 static void on_survey_due(uv_timer_t *timer)
 {
     struct session *s = timer->data;
-    int64_t began_ns = stopwatch_now();
+    int64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     stopwatch_survey(&s->stopwatch);
     session_follow_exec(s);
     session_refresh(s);
     uplink_update(&s->link);
+    s->survey_cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
     if (session_counting(s) && is_orphaned(s))
         switch_off(s, "switched off after a minute without a daemon");
-    if (session_counting(s)) {
-        int64_t rest_ms = (stopwatch_now() - began_ns) * SURVEY_REST_FACTOR / NS_PER_MS;
-        uv_timer_start(timer, on_survey_due, MIN(MAX(rest_ms, SURVEY_MS), SURVEY_MAX_MS), 0);
-    }
+    if (session_counting(s))
+        uv_timer_start(timer, on_survey_due, survey_pause_ms(s, false), 0);
 }
 
 void deadlines_survey_soon(struct session *s)
 {
     uv_timer_t *timer = &s->survey_timer;
+    uint64_t ms = survey_pause_ms(s, true);
     if (s->phase <= SESSION_SERVING &&
-        (!uv_is_active((uv_handle_t *)timer) || uv_timer_get_due_in(timer) > SURVEY_SOON_MS))
-        uv_timer_start(timer, on_survey_due, SURVEY_SOON_MS, 0);
+        (!uv_is_active((uv_handle_t *)timer) || uv_timer_get_due_in(timer) > ms))
+        uv_timer_start(timer, on_survey_due, ms, 0);
 }
 
 void deadlines_follow_state(struct session *s)

@@ -59,12 +59,16 @@ void session_set_notice(struct session *s, const char *text)
     uplink_update(&s->link);
 }
 
-/* The starter may yet ask how it went, and the link has answers to send before it closes. */
+bool session_is_awaited(const struct session *s)
+{
+    return s->starter && (!s->tied || s->failure.code);
+}
+
+/* The link has answers to send before it closes. */
 static void on_leave_check(uv_prepare_t *check)
 {
     struct session *s = check->data;
-    bool awaited = s->starter && (!s->tied || s->failure.code);
-    if (!awaited && !s->link.connection)
+    if (!session_is_awaited(s) && !s->link.connection)
         uv_stop(s->loop);
 }
 

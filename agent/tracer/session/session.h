@@ -49,6 +49,7 @@ struct session {
     struct stopwatch stopwatch;
     bool reaped_by_starter, reaped; /* only a program's parent learns its last times */
     int64_t on_ns;                  /* how long it was on before stopwatch.started_ns */
+    int64_t survey_cost_ns;
     unsigned dumps;
     struct files *files;
 
@@ -75,6 +76,8 @@ void session_start(struct session *s, enum session_origin origin);
 void session_follow_exec(struct session *s);
 /* The time of --for is up. */
 void session_close_window(struct session *s);
+/* Whether the agent stays, once the session is over, to tell its starter how it went. */
+bool session_is_awaited(const struct session *s);
 /* Refreshes, and finishes if the target has ended. */
 void session_notice_change(void *session);
 /* Ends a session that has counted nothing worth keeping. */

@@ -4,9 +4,12 @@
 #include <unistd.h>
 
 #include "agent/tracer/session/stopwatch.h"
+#include "common/units.h"
 #include "schema/protocol/paths.h"
 
 #define RETRY_MS 100
+#define SLOW_RETRY_MS 1000
+#define EAGER_NS (60 * NS_PER_SECOND)
 
 static void on_retry(uv_timer_t *timer)
 {
@@ -68,7 +71,8 @@ void uplink_connect(struct uplink *l, enum launch_policy policy)
     if (fd < 0 && fd != -EAGAIN && policy == LAUNCH_IF_NEEDED)
         fd = launch_connect(policy, &ignored);
     if (fd < 0) {
-        uv_timer_start(&l->retry, on_retry, RETRY_MS, 0);
+        bool recent = stopwatch_now() - l->lost_ns < EAGER_NS;
+        uv_timer_start(&l->retry, on_retry, recent ? RETRY_MS : SLOW_RETRY_MS, 0);
         return;
     }
     l->connection = connection_open(l->retry.loop, fd, &handlers, l);
