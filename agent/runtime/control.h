@@ -19,6 +19,12 @@ enum {
     BLOCK_BYTES = 144 * 1024,
 };
 
+#define SIGNAL_BIT(signal) (1ull << ((signal)-1))
+/* Those that an instruction can raise. */
+#define FAULT_SIGNALS                                                                     \
+    (SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGFPE) | SIGNAL_BIT(SIGILL) | \
+     SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGSYS))
+
 enum reg {
     RAX,
     RCX,

@@ -22,9 +22,6 @@ enum {
     TRAP_PERF_EVENT = 6,
 };
 #define USER_SEGMENTS (0x33 | 0x2bull << 48)
-#define FAULTS                                                                            \
-    (SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGFPE) | SIGNAL_BIT(SIGILL) | \
-     SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGSYS))
 
 struct signal_frame {
     uint64_t restorer;
@@ -117,7 +114,7 @@ static void pass_to_native(int signal, siginfo_t *info, ucontext_t *context)
 static bool is_fault(const siginfo_t *info)
 {
     int signal = info->si_signo, cause = info->si_code;
-    return SIGNAL_BIT(signal) & FAULTS && signal != SIGSYS && cause > 0 &&
+    return SIGNAL_BIT(signal) & FAULT_SIGNALS && signal != SIGSYS && cause > 0 &&
            !(signal == SIGBUS && cause == BUS_MCEERR_AO) &&
            !(signal == SIGTRAP && cause == TRAP_PERF_EVENT);
 }
@@ -158,7 +155,7 @@ void signals_catch(int signal, siginfo_t *info, ucontext_t *context)
     if (!t->masked)
         t->app_mask = *mask_of(context);
     t->masked = true;
-    *mask_of(context) |= ~FAULTS; /* a fault that is blocked kills */
+    *mask_of(context) |= ~FAULT_SIGNALS; /* a fault that is blocked kills */
 }
 
 void signals_block(struct thread *t)

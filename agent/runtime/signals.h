@@ -11,7 +11,6 @@
 
 #include "agent/runtime/thread.h"
 
-#define SIGNAL_BIT(signal) (1ull << ((signal)-1))
 #define SS_AUTODISARM (1u << 31)
 
 /* The kernel's ucontext ends with a mask of one word, where the C library's goes on. */

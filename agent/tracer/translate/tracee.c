@@ -97,11 +97,28 @@ void tracee_nudge(struct tracee *t)
     ptrace(PTRACE_INTERRUPT, t->tid, NULL, NULL);
 }
 
+/* The stop can come between a fault and its signal, which must be delivered where it arose. */
+static bool has_pending_fault(const struct tracee *t)
+{
+    siginfo_t pending[8];
+    struct __ptrace_peeksiginfo_args range = { .nr = COUNT_OF(pending) };
+    for (long i = ptrace(PTRACE_PEEKSIGINFO, t->tid, &range, pending); i-- > 0;) {
+        uint64_t bit = SIGNAL_BIT(pending[i].si_signo);
+        if (pending[i].si_code > 0 && bit & FAULT_SIGNALS & ~t->signal_mask)
+            return true;
+    }
+    return false;
+}
+
 static void notice(struct tracee *t, int status)
 {
     int event = status >> 16;
     if (WIFSTOPPED(status) && event == PTRACE_EVENT_STOP) {
         tracee_take(t, t->tid);
+        if (t->state == TRACEE_STOPPED && has_pending_fault(t)) {
+            t->state = TRACEE_RUNNING;
+            ptrace(PTRACE_CONT, t->tid, NULL, NULL);
+        }
     } else if (WIFSTOPPED(status) && event == 0) {
         resume_and_interrupt(t, WSTOPSIG(status)); /* a signal of the program's came first */
     } else {
@@ -112,7 +129,7 @@ static void notice(struct tracee *t, int status)
 
 bool tracee_await(struct tracee *threads, size_t count, int64_t deadline_ns)
 {
-    const uint64_t child_signal = 1ULL << (SIGCHLD - 1);
+    const uint64_t child_signal = SIGNAL_BIT(SIGCHLD);
     for (;;) {
         bool waiting = false;
         for (struct tracee *t = threads; t < threads + count; t++) {
@@ -278,8 +295,10 @@ int memory_open(pid_t tid)
     X(rax, RAX)                                                                                 \
     X(rcx, RCX)                                                                                 \
     X(rdx, RDX)                                                                                 \
-    X(rbx, RBX) X(rsp, RSP) X(rbp, RBP) X(rsi, RSI) X(rdi, RDI) X(r8, R8) X(r9, R9) X(r10, R10) \
-        X(r11, R11) X(r12, R12) X(r13, R13) X(r14, R14) X(r15, R15)
+    X(rbx, RBX)                                                                                 \
+    X(rsp, RSP)                                                                                 \
+    X(rbp, RBP) X(rsi, RSI) X(rdi, RDI) X(r8, R8) X(r9, R9) X(r10, R10) X(r11, R11) X(r12, R12) \
+        X(r13, R13) X(r14, R14) X(r15, R15)
 
 void registers_from_kernel(struct registers *registers, const struct user_regs_struct *regs)
 {
