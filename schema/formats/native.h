@@ -41,7 +41,8 @@ enum native_column {
     COLUMN_PATH_COUNT,
     COLUMN_INCLUSIVE_FUNCTION,
     COLUMN_INCLUSIVE_COUNT,
-    COLUMN_COSTS, /* COST_COLUMNS for each event */
+    COLUMN_AS_PATHS, /* 1 for a row whose value is just what the paths add up to */
+    COLUMN_COSTS,    /* COST_COLUMNS for each event */
 };
 
 enum { COST_SELF, COST_PER_CALL, COST_REMAINDER, COST_COLUMNS };
@@ -67,5 +68,17 @@ static inline struct profile_position function_entry(const struct profile *p, ui
     const struct profile_function *f = &p->functions.items[function];
     return (struct profile_position){ f->address, function, f->file, f->line, 0 };
 }
+
+/* The paths added up by caller and callee, and by function. */
+struct path_sums {
+    struct table calls, functions;
+};
+
+struct path_sums path_sums_new(const struct table *paths);
+/* These return NULL if no path has it. */
+struct profile_inclusive *path_sums_of_call(struct path_sums *sums,
+                                            const struct profile_call *call);
+struct profile_inclusive *path_sums_of_function(struct path_sums *sums, uint64_t function);
+void path_sums_free(struct path_sums *sums);
 
 #endif

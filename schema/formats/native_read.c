@@ -4,6 +4,7 @@
 #include <string.h>
 #include <zstd.h>
 
+#include "schema/analysis/cost.h"
 #include "schema/formats/formats.h"
 #include "schema/formats/native.h"
 
@@ -14,6 +15,7 @@ struct column {
 struct reader {
     struct profile *p;
     struct column columns[NATIVE_MAX_COLUMNS];
+    struct path_sums sums; /* of the current part, less the rows read so far */
     size_t memory_left;
     const char *fault;
 };
@@ -230,9 +232,8 @@ static int64_t get_site(struct reader *r, struct sites *s, struct profile_positi
     return *(const int64_t *)table_value(s->self, s->row);
 }
 
-static void get_inclusive_cost(struct reader *r, struct table *t, const void *key, uint64_t calls)
+static void get_inclusive_cost(struct reader *r, struct profile_inclusive *value, uint64_t calls)
 {
-    struct profile_inclusive *value = table_value(t, table_append(t, key));
     value->calls = (int64_t)calls;
     for (uint32_t e = 0; e < r->p->event_count; e++) {
         uint64_t cost = get(r, cost_column(e, COST_PER_CALL));
@@ -242,13 +243,28 @@ static void get_inclusive_cost(struct reader *r, struct table *t, const void *ke
     }
 }
 
+/* Reads the value of a call or a function. sum is what is left of the paths' sum for it, or NULL.
+ */
+static void get_value(struct reader *r, struct profile_inclusive *value,
+                      struct profile_inclusive *sum, unsigned count_column, int64_t runs)
+{
+    uint32_t words = 1 + r->p->event_count;
+    if (sum && get(r, COLUMN_AS_PATHS))
+        memcpy(value, sum, words * sizeof(int64_t));
+    else
+        get_inclusive_cost(r, value, get_likely(r, count_column, runs));
+    if (sum)
+        cost_subtract((int64_t *)sum, (const int64_t *)value, words);
+}
+
 static void get_calls(struct reader *r, struct table *calls, struct sites sites)
 {
     for (uint32_t n = get_count(r, calls->row_size); n && !r->fault; n--) {
         struct profile_call call;
         int64_t runs = get_site(r, &sites, &call.site);
         call.callee = below(r, get(r, COLUMN_CALLEE), r->p->functions.count);
-        get_inclusive_cost(r, calls, &call, get_likely(r, COLUMN_CALL_COUNT, runs));
+        get_value(r, table_value(calls, table_append(calls, &call)),
+                  path_sums_of_call(&r->sums, &call), COLUMN_CALL_COUNT, runs);
     }
 }
 
@@ -267,14 +283,23 @@ static void get_jumps(struct reader *r, struct table *jumps, struct sites sites)
 
 static void get_paths(struct reader *r, struct table *paths)
 {
-    for (uint32_t row = 0, count = get_count(r, paths->row_size); row < count && !r->fault; row++) {
+    for (uint32_t row = 0, count = get_count(r, 3 * (size_t)paths->row_size);
+         row < count && !r->fault; row++) {
         uint32_t back = below(r, get(r, COLUMN_PATH_PARENT), row + 1);
         struct profile_path path = {
             .parent = back ? row - back : PROFILE_NO_PARENT,
             .function = below(r, get(r, COLUMN_PATH_FUNCTION), r->p->functions.count),
         };
         int64_t runs = back ? *(const int64_t *)table_value(paths, path.parent) : 0;
-        get_inclusive_cost(r, paths, &path, get_likely(r, COLUMN_PATH_COUNT, runs));
+        get_inclusive_cost(r, table_value(paths, table_append(paths, &path)),
+                           get_likely(r, COLUMN_PATH_COUNT, runs));
+    }
+    for (uint32_t row = paths->count; row-- > 0;) { /* each was stored without its children */
+        const struct profile_path *path = table_key(paths, row);
+        const struct profile_inclusive *value = table_value(paths, row);
+        if (path->parent != PROFILE_NO_PARENT)
+            cost_add(((struct profile_inclusive *)table_value(paths, path->parent))->cost,
+                     value->cost, r->p->event_count);
     }
 }
 
@@ -284,7 +309,8 @@ static void get_inclusive(struct reader *r, struct table *inclusive)
     for (uint32_t n = get_count(r, inclusive->row_size); n && !r->fault; n--) {
         function =
             below(r, get_change(r, COLUMN_INCLUSIVE_FUNCTION, function), r->p->functions.count);
-        get_inclusive_cost(r, inclusive, &function, get(r, COLUMN_INCLUSIVE_COUNT));
+        get_value(r, table_value(inclusive, table_append(inclusive, &function)),
+                  path_sums_of_function(&r->sums, function), COLUMN_INCLUSIVE_COUNT, 0);
     }
 }
 
@@ -300,10 +326,12 @@ static void get_part(struct reader *r)
     struct sites sites = { .self = &part->self };
     part->command = get_own_text(r);
     get_self(r, &part->self);
+    get_paths(r, &part->paths);
+    r->sums = path_sums_new(&part->paths);
     get_calls(r, &part->calls, sites);
     get_jumps(r, &part->jumps, sites);
-    get_paths(r, &part->paths);
     get_inclusive(r, &part->inclusive);
+    path_sums_free(&r->sums);
 }
 
 static void find_columns(struct reader *r, struct column *all, unsigned count)

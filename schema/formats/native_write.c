@@ -4,6 +4,7 @@
 #include <string.h>
 #include <zstd.h>
 
+#include "schema/analysis/cost.h"
 #include "schema/formats/formats.h"
 #include "schema/formats/native.h"
 #include "schema/formats/order.h"
@@ -11,6 +12,7 @@
 struct writer {
     const struct profile *p;
     struct buffer columns[NATIVE_MAX_COLUMNS];
+    struct path_sums sums; /* of the current part, less the rows written so far */
 };
 
 /* Finds, among a part's self costs, the places that calls and jumps are made from. */
@@ -186,6 +188,19 @@ static void put_inclusive_cost(struct writer *w, const struct profile_inclusive 
     }
 }
 
+/* Returns whether the value is what is left of the paths' sum, which may be NULL. */
+static bool put_as_paths(struct writer *w, const struct profile_inclusive *value,
+                         struct profile_inclusive *sum)
+{
+    if (!sum)
+        return false;
+    uint32_t words = 1 + w->p->event_count;
+    bool same = memcmp(value, sum, words * sizeof(int64_t)) == 0;
+    put(w, COLUMN_AS_PATHS, same);
+    cost_subtract((int64_t *)sum, (const int64_t *)value, words);
+    return same;
+}
+
 static void put_calls(struct writer *w, const struct table *calls, struct sites sites)
 {
     uint32_t *order = rows_in_order(w->p, calls);
@@ -195,6 +210,8 @@ static void put_calls(struct writer *w, const struct table *calls, struct sites 
         const struct profile_inclusive *value = table_value(calls, order[i]);
         int64_t runs = put_site(w, &sites, &call->site);
         put(w, COLUMN_CALLEE, call->callee);
+        if (put_as_paths(w, value, path_sums_of_call(&w->sums, call)))
+            continue;
         put(w, COLUMN_CALL_COUNT, swap_likely(value->calls, runs));
         put_inclusive_cost(w, value);
     }
@@ -215,6 +232,23 @@ static void put_jumps(struct writer *w, const struct table *jumps, struct sites 
         put(w, COLUMN_JUMP_TAKEN, swap_likely(counts->taken, runs));
     }
     free(order);
+}
+
+/* A copy of the paths with each one's own cost, which is smaller and varies less from call to call.
+ */
+static struct table without_children(const struct table *paths, uint32_t event_count)
+{
+    struct table own;
+    table_init(&own, paths->key_size, paths->row_size - paths->key_size);
+    for (uint32_t row = 0; row < paths->count; row++) {
+        const struct profile_path *path = table_key(paths, row);
+        const struct profile_inclusive *value = table_value(paths, row);
+        memcpy(table_key(&own, table_append(&own, path)), path, paths->row_size);
+        if (path->parent != PROFILE_NO_PARENT)
+            cost_subtract(((struct profile_inclusive *)table_value(&own, path->parent))->cost,
+                          value->cost, event_count);
+    }
+    return own;
 }
 
 static void put_paths(struct writer *w, const struct table *paths)
@@ -240,9 +274,11 @@ static void put_inclusive(struct writer *w, const struct table *inclusive)
         uint64_t function = *(const uint64_t *)table_key(inclusive, row);
         const struct profile_inclusive *value = table_value(inclusive, row);
         put_change(w, COLUMN_INCLUSIVE_FUNCTION, function, last);
+        last = function;
+        if (put_as_paths(w, value, path_sums_of_function(&w->sums, function)))
+            continue;
         put(w, COLUMN_INCLUSIVE_COUNT, value->calls);
         put_inclusive_cost(w, value);
-        last = function;
     }
 }
 
@@ -250,14 +286,18 @@ static void put_part(struct writer *w, const struct profile_part *part)
 {
     uint32_t *order = rows_in_order(w->p, &part->self);
     struct sites sites = { .self = &part->self, .order = order };
+    struct table paths = without_children(&part->paths, w->p->event_count);
+    w->sums = path_sums_new(&part->paths);
     put(w, COLUMN_HEAD, (uint32_t)part->pid);
     put(w, COLUMN_HEAD, (uint32_t)part->tid);
     put_text(w, COLUMN_HEAD, part->command);
     put_self(w, &part->self, order);
+    put_paths(w, &paths);
     put_calls(w, &part->calls, sites);
     put_jumps(w, &part->jumps, sites);
-    put_paths(w, &part->paths);
     put_inclusive(w, &part->inclusive);
+    path_sums_free(&w->sums);
+    table_free(&paths);
     free(order);
 }
 
@@ -288,7 +328,7 @@ static void put_frame(struct writer *w, struct buffer *out)
     }
 
     ZSTD_CCtx *zstd = ZSTD_createCCtx();
-    ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, total < SMALL_PROFILE ? 16 : 3);
+    ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, total < SMALL_PROFILE ? 7 : 3);
     ZSTD_CCtx_setParameter(zstd, ZSTD_c_checksumFlag, 1);
     ZSTD_CCtx_setPledgedSrcSize(zstd, sizes.size + total);
     compress(zstd, &sizes, ZSTD_e_continue, out);

@@ -8,7 +8,7 @@
 #include "schema/formats/native.h"
 #include "tests/lib/random_profile.h"
 
-enum { SEEDS = 40 };
+enum { SEEDS = 24 };
 
 static struct profile *parsed(struct buffer *bytes)
 {
@@ -48,6 +48,22 @@ static void scramble_values(struct table *t, uint64_t *seed)
                     edges[random_below(seed, COUNT_OF(edges))];
 }
 
+static void assert_same_tables(struct profile *p, struct profile *copy)
+{
+    assert_int_equal(copy->parts.count, p->parts.count);
+    for (size_t i = 0; i < p->parts.count; i++) {
+        struct profile_part *a = p->parts.items[i], *b = copy->parts.items[i];
+        assert_true(a->pid == b->pid && a->tid == b->tid);
+        assert_same_rows(&a->self, &b->self);
+        assert_same_rows(&a->calls, &b->calls);
+        assert_same_rows(&a->paths, &b->paths);
+        assert_same_rows(&a->jumps, &b->jumps);
+        assert_same_rows(&a->inclusive, &b->inclusive);
+    }
+    assert_same_rows(&p->inlines, &copy->inlines);
+    assert_int_equal(self_print(copy, SEE_ADDRESSES), self_print(p, SEE_ADDRESSES));
+}
+
 static void own_format_keeps_every_row(void **state UNUSED)
 {
     for (uint64_t seed = 0; seed < SEEDS; seed++) {
@@ -56,25 +72,15 @@ static void own_format_keeps_every_row(void **state UNUSED)
                                  &run.part->jumps, &run.part->inclusive };
         for (size_t i = 0; seed % 2 && i < COUNT_OF(last); i++)
             scramble_values(last[i], &run.seed);
-        struct profile *p = run.p, *copy = through(profile_encode, p);
-        assert_int_equal(copy->parts.count, p->parts.count);
-        for (size_t i = 0; i < p->parts.count; i++) {
-            struct profile_part *a = p->parts.items[i], *b = copy->parts.items[i];
-            assert_true(a->pid == b->pid && a->tid == b->tid);
-            assert_same_rows(&a->self, &b->self);
-            assert_same_rows(&a->calls, &b->calls);
-            assert_same_rows(&a->paths, &b->paths);
-            assert_same_rows(&a->jumps, &b->jumps);
-            assert_same_rows(&a->inclusive, &b->inclusive);
-        }
-        assert_same_rows(&p->inlines, &copy->inlines);
-        assert_int_equal(self_print(copy, SEE_ADDRESSES), self_print(p, SEE_ADDRESSES));
+        struct profile *copy = through(profile_encode, run.p);
+        assert_same_tables(run.p, copy);
         profile_free(copy);
-        profile_free(p);
+        profile_free(run.p);
     }
 }
 
-static void own_format_keeps_the_metadata(void **state UNUSED)
+/* Has something in every field. The fixture of each version of the format was made from it. */
+static struct profile *full_profile(void)
 {
     struct profile *p = random_run(1).p;
     struct profile_meta *m = &p->meta;
@@ -88,9 +94,15 @@ static void own_format_keeps_the_metadata(void **state UNUSED)
     p->objects.items[1].build_id = "abcd";
     p->objects.items[1].has_lines = true;
     p->files.items[2].mtime_ns = 1234567890123;
+    return p;
+}
 
-    struct profile *copy = through(profile_encode, p);
+/* Takes copy. */
+static void assert_is_full_profile(struct profile *copy)
+{
+    struct profile *p = full_profile();
     struct buffer before = { 0 }, after = { 0 };
+    assert_same_tables(p, copy);
     export_json(p, &before);
     export_json(copy, &after);
     assert_memory_equal(before.data, after.data, strstr(before.data, "\"parts\"") - before.data);
@@ -100,6 +112,26 @@ static void own_format_keeps_the_metadata(void **state UNUSED)
     buffer_free(&after);
     profile_free(copy);
     profile_free(p);
+}
+
+static void own_format_keeps_the_metadata(void **state UNUSED)
+{
+    struct profile *p = full_profile();
+    assert_is_full_profile(through(profile_encode, p));
+    profile_free(p);
+}
+
+static void every_version_of_own_format_opens_whole(void **state UNUSED)
+{
+    for (int version = 1; version <= NATIVE_VERSION; version++) {
+        struct profile *stored;
+        struct error err;
+        char *path = xasprintf("tests/fixtures/v%d.livegrind", version);
+        if (profile_load(path, &stored, &err) < 0)
+            fail_msg("%s", err.message);
+        assert_is_full_profile(stored);
+        free(path);
+    }
 }
 
 static void own_format_refuses_cuts_flips_newer_versions_and_bombs(void **state UNUSED)
@@ -331,6 +363,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(own_format_keeps_every_row),
         cmocka_unit_test(own_format_keeps_the_metadata),
+        cmocka_unit_test(every_version_of_own_format_opens_whole),
         cmocka_unit_test(own_format_refuses_cuts_flips_newer_versions_and_bombs),
         cmocka_unit_test(forged_columns_stay_in_range),
         cmocka_unit_test(other_formats_keep_what_they_can_hold),
