@@ -129,6 +129,24 @@ is_named_with_lines() {
     assert_json 'any(.functions[]; .name | startswith("main."))'
 }
 
+@test "a reader that hangs is replaced" {
+    [[ ${SOAK-} ]] || skip "waits out a timeout; part of make soak"
+    build spin
+    start ./spin
+    livegrind attach "$pid" -q --sample=20%
+    sleep 0.2
+    read -r reader _ <<<"$(cat "/proc/$(status_of "$pid" agent_pid)"/task/*/children)"
+    send_signal STOP "$reader"
+    livegrind dump "$pid"
+    is_gone "$reader"
+    run -0 livegrind report last --json
+    assert_json '.totals.CpuTime > 0'
+    sleep 0.2
+    livegrind dump "$pid"
+    run -0 livegrind report last --json
+    assert_json 'any(.functions[]; .name == "__libc_start_main")'
+}
+
 @test "root's agent parses in a confined child, whose death costs nothing for long" {
     needs_root
     build spin

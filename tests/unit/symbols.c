@@ -275,6 +275,7 @@ static void a_reader_that_dies_costs_only_names(UNUSED void **state)
     symbols_free(symbols);
     symbols = symbols_new_with_reader("/bin/false");
     assert_string_equal(name_of(aliased), "[generated]");
+    assert_non_null(strstr(profile->meta.remarks.items[0], "could not read"));
 }
 
 static void no_other_thread_can_wait_for_the_reader(UNUSED void **state)

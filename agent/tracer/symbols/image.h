@@ -52,6 +52,7 @@ struct symbols {
 
     pthread_mutex_t lock;          /* taken last */
     VECTOR(struct image *) images; /* by number; 0 is unknown code */
+    char *unreadable;              /* the first ELF file that had to count as generated code */
 
     pthread_mutex_t opening;
     char *debug_directory; /* or NULL */

@@ -5,10 +5,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -33,14 +35,23 @@ int locate_in_root(int root_fd, const char *path, int flags)
     return fd;
 }
 
-/* Opening a device or a FIFO could block or act, so the type is checked first. */
+static bool is_kernel_file(int handle)
+{
+    struct statfs system;
+    return fstatfs(handle, &system) < 0 || system.f_type == PROC_SUPER_MAGIC ||
+           system.f_type == SYSFS_MAGIC || system.f_type == DEBUGFS_MAGIC ||
+           system.f_type == TRACEFS_MAGIC;
+}
+
+/* Opening a device or a FIFO could block or act, and /proc/kcore is an ELF file, so what a path
+ * leads to is checked first. */
 int locate_regular(int root_fd, const char *path, int flags)
 {
     int handle = locate_in_root(root_fd, path, flags), fd = -1;
     if (handle < 0)
         return -1;
     struct stat status;
-    if (fstat(handle, &status) == 0 && S_ISREG(status.st_mode)) {
+    if (fstat(handle, &status) == 0 && S_ISREG(status.st_mode) && !is_kernel_file(handle)) {
         char again[64];
         snprintf(again, sizeof again, "/proc/self/fd/%d", handle);
         fd = open(again, O_RDONLY | O_CLOEXEC | O_NONBLOCK);

@@ -242,6 +242,13 @@ static void resolve_strays(struct namer *n, struct named_object *o)
     }
 }
 
+static void remark_on(struct namer *n, const char *path, const char *trouble)
+{
+    char *remark = xasprintf("%s: %s", path, trouble);
+    profile_remark(n->profile, remark);
+    free(remark);
+}
+
 static void add_object(struct namer *n, struct named_object *o)
 {
     const struct image *image = o->image;
@@ -251,18 +258,26 @@ static void add_object(struct namer *n, struct named_object *o)
     n->one_to_one &= o->number == known;
     n->profile->objects.items[o->number].has_symbols |= image->has_symbols;
     n->profile->objects.items[o->number].has_lines |= image->has_lines;
-    if (image->trouble) {
-        char *remark = xasprintf("%s: %s", image->object.path, image->trouble);
-        profile_remark(n->profile, remark);
-        free(remark);
-    }
+    if (image->trouble)
+        remark_on(n, image->object.path, image->trouble);
+}
+
+static void remark_on_unreadable(struct namer *n)
+{
+    pthread_mutex_lock(&n->symbols->lock);
+    if (n->symbols->program_fd < 0)
+        remark_on(n, "livegrind-symbols",
+                  "it is missing, so functions have no names; install livegrind again");
+    else if (n->symbols->unreadable)
+        remark_on(n, n->symbols->unreadable,
+                  "livegrind-symbols could not read it as x86-64 ELF, so its code is shown as "
+                  "[generated]");
+    pthread_mutex_unlock(&n->symbols->lock);
 }
 
 void namer_resolve(struct namer *n)
 {
-    if (n->symbols->program_fd < 0)
-        profile_remark(n->profile, "functions have no names because livegrind-symbols is missing; "
-                                   "install livegrind again");
+    remark_on_unreadable(n);
     for (size_t i = 0; i < n->objects.count; i++) {
         struct named_object *o = n->objects.items[i];
         if (o)

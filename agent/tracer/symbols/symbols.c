@@ -134,6 +134,7 @@ void symbols_free(struct symbols *s)
     table_free(&s->inlines);
     table_free(&s->rules);
     free(s->debug_directory);
+    free(s->unreadable);
     free(s);
 }
 
@@ -163,12 +164,16 @@ static void keep_hexadecimal(char text[WIRE_BUILD_ID_SIZE])
     text[strspn(text, "0123456789abcdef")] = '\0';
 }
 
-bool symbols_identify(struct symbols *s, int fd, struct wire_identity *identity)
+static bool starts_like_elf(int fd)
 {
     char magic[SELFMAG];
+    return pread(fd, magic, SELFMAG, 0) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
+}
+
+bool symbols_identify(struct symbols *s, int fd, struct wire_identity *identity)
+{
     struct reader_question q = { ASK_IDENTITY, .fd = fd, .timeout_ms = OPEN_TIMEOUT_MS };
-    if (pread(fd, magic, SELFMAG, 0) != SELFMAG || memcmp(magic, ELFMAG, SELFMAG) != 0 ||
-        !ask_about_file(s, &q, identity, sizeof *identity))
+    if (!starts_like_elf(fd) || !ask_about_file(s, &q, identity, sizeof *identity))
         return false;
     keep_hexadecimal(identity->build_id);
     keep_hexadecimal(identity->shared_id);
@@ -267,6 +272,14 @@ static char *path_when_opened(const char *listed)
     return path;
 }
 
+static void note_unreadable(struct symbols *s, const char *path)
+{
+    pthread_mutex_lock(&s->lock);
+    if (!s->unreadable)
+        s->unreadable = xstrdup(path);
+    pthread_mutex_unlock(&s->lock);
+}
+
 static struct image *open_elf(struct symbols *s, pid_t tid, const struct mapping *mapping)
 {
     struct reader_object files = { .fds = { -1, -1, -1 }, .image.keep_mangled = s->keep_mangled };
@@ -275,6 +288,8 @@ static struct image *open_elf(struct symbols *s, pid_t tid, const struct mapping
     if (fd < 0)
         fd = locate_in_memory(tid, mapping, &files.image.copied_from);
     if (fd < 0 || !symbols_identify(s, fd, &identity)) {
+        if (starts_like_elf(fd))
+            note_unreadable(s, mapping->path);
         close_files(&fd, 1);
         return NULL;
     }
@@ -300,7 +315,7 @@ bool image_was_overwritten(const struct image *image)
 /* An inode that we hold open is not reused, but it can be written to. */
 static struct image *find_elf(struct symbols *s, pid_t tid, const struct mapping *mapping)
 {
-    if (!mapping->inode && strcmp(mapping->path, "[vdso]") != 0)
+    if (mapping->inode ? mapping->shared : strcmp(mapping->path, "[vdso]") != 0)
         return NULL;
     struct image_source source = { mapping->device, mapping->inode, 0 };
     uint32_t row = table_find(&s->by_source, &source);
