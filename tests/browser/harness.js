@@ -15,7 +15,9 @@ export const grouped = (number) => number.toLocaleString("en-US");
 export const percent = (part, whole) => `${((100 * part) / whole).toFixed(2)}%`;
 
 export function launch() {
-  const executablePath = process.env.CHROMIUM ?? run("sh", "-c", "command -v chromium").trim();
+  const executablePath =
+    process.env.CHROMIUM ??
+    run("sh", "-c", "command -v chromium-headless-shell || command -v chromium").trim();
   return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
 }
 
@@ -37,7 +39,7 @@ export class Tab {
   static async open(browser, url) {
     const tab = new Tab();
     tab.url = url;
-    tab.page = await browser.newPage({ viewport: { width: 1500, height: 900 } });
+    tab.page = await browser.newPage({ viewport: { width: 1280, height: 800 } });
     tab.page.on("pageerror", (error) => tab.problems.push(error.stack));
     tab.page.on(
       "console",
