@@ -105,7 +105,7 @@ static void record_part(struct recorder *r, const struct study *study, int pid, 
     for (size_t i = 0; i < COUNT_OF(groupings); i++)
         record_variant(r, "groups", "by", groupings[i]);
 
-    r->limit = "1200";
+    r->limit = "600";
     bool *detailed = choose_detailed(study, *r->part ? DETAILED_IN_PART : DETAILED_FUNCTIONS);
     for (uint32_t id = 0; id < study->analysis->function_count; id++) {
         snprintf(r->function, sizeof r->function, "%u", id);

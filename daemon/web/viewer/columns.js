@@ -34,7 +34,15 @@ export function widthFor(largest, label = "") {
 
 /** A figure over a bar. @param {string} text @param {number} share @param {string} [title] */
 export function bar(text, share, title) {
-  return html("span", { class: "bar", style: `--share: ${Math.min(share || 0, 1)}`, title }, text);
+  return html(
+    "span",
+    {
+      class: "bar",
+      style: `background-size: ${Math.max(0, Math.min(share || 0, 1)) * 100}%`,
+      title,
+    },
+    text,
+  );
 }
 
 /**

@@ -64,6 +64,22 @@ export function whileShown(element, type, listener) {
   addEventListener(type, relay);
 }
 
+/** Tells whether what something depends on has changed since it was last asked. */
+export class Inputs {
+  /** @type {unknown[]} */ #last = [];
+
+  /** With no inputs, the answer is always yes. @param {unknown[]} inputs */
+  changed(...inputs) {
+    const same = inputs.length > 0 && inputs.every((input, index) => input === this.#last[index]);
+    this.#last = inputs;
+    return !same;
+  }
+
+  forget() {
+    this.#last = [];
+  }
+}
+
 /** Hands out turns, so that a slow answer cannot overwrite a later one. */
 export class Turns {
   #count = 0;

@@ -3,7 +3,7 @@
 
 import { html } from "viewer/dom.js";
 import { Flame } from "viewer/flame.js";
-import { elide, plural, shortName } from "viewer/format.js";
+import { elide, plural, shortName, tint } from "viewer/format.js";
 import { go } from "viewer/route.js";
 import { Menu, Search, Slot, Switch, message, note } from "viewer/widgets.js";
 
@@ -25,12 +25,12 @@ const DIRECTIONS = [
 function toFrame(view, { parent, function: id, calls, cost }) {
   const describe = () => `${view.describe(cost)}${calls ? `, ${plural(calls, "call")}` : ""}`;
   const frame = { parent, size: view.size(cost), describe };
-  if (id < 0) return { ...frame, name: "all", style: "--saturation: 0%" };
+  if (id < 0) return { ...frame, name: "all", style: "background: var(--unchanged)" };
   const fn = view.profile.fn(id);
   return {
     ...frame,
     name: fn.name,
-    style: `--hue: ${view.profile.hueOf(fn) + ((id * 37) % 21) - 10}; --shade: ${((id * 13) % 7) / 3}`,
+    style: tint(view.profile.hueOf(fn) + ((id * 37) % 21) - 10, ((id * 13) % 7) / 3),
     route: { page: "", q: "", zoom: "", ...view.profile.routeTo(fn) },
   };
 }

@@ -107,6 +107,11 @@ export function nthHue(rank) {
   return hues[rank % hues.length];
 }
 
+/** The style of an area of that hue, in either theme. @param {number} hue @param {number} shade  0 to 2 */
+export function tint(hue, shade) {
+  return `background: light-dark(hsl(${hue} 66% ${85 - shade * 4}%), hsl(${hue} 40% ${27 + shade * 4}%))`;
+}
+
 /** A test for what was typed into a search box: every word occurs, in any case.
  * @param {string | undefined} query @returns {(text: string) => boolean} */
 export function matcher(query) {

@@ -12,7 +12,7 @@ import {
   swatch,
   widthFor,
 } from "viewer/columns.js";
-import { Turns, fill, html } from "viewer/dom.js";
+import { Inputs, Turns, fill, html } from "viewer/dom.js";
 import { baseName, count, matcher, plural, shortName } from "viewer/format.js";
 import { graphPane } from "viewer/graph.js";
 import { adjust, go, link } from "viewer/route.js";
@@ -121,6 +121,7 @@ export class FunctionsPage {
   });
   #grouping = new Menu("Group by", (group) => go({ group, in: "" }));
   #turns = new Turns();
+  #listInputs = new Inputs();
   #count = html("p", { class: "legend" });
   #title = html("header", { class: "subject" });
   #panes = [new TabbedPane("upper", UPPER_TABS), new TabbedPane("lower", LOWER_TABS)];
@@ -152,7 +153,23 @@ export class FunctionsPage {
     const groups = grouping.value ? await view.profile.groups(grouping.value) : [];
     if (!latest()) return;
     this.#search.set(view.route.q);
-    this.#showList(view, this.#showGroups(view, grouping, groups));
+    const { profile, metric, units, whole, route } = view;
+    if (
+      this.#listInputs.changed(
+        profile,
+        metric,
+        units,
+        whole,
+        grouping,
+        route.in,
+        route.q,
+        route.sort,
+      )
+    ) {
+      this.#showList(view, this.#showGroups(view, grouping, groups));
+    } else {
+      this.#list.highlight((fn) => fn === view.selected);
+    }
     fill(this.#title, ...(view.selected ? describe(view, view.selected) : []));
     await Promise.all(panes);
   }

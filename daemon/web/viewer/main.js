@@ -6,6 +6,7 @@ import { ComparePage } from "viewer/compare.js";
 import { Turns, fill, html } from "viewer/dom.js";
 import { FilesPage } from "viewer/files.js";
 import { FlamePage } from "viewer/flame-page.js";
+import { elide } from "viewer/format.js";
 import { FunctionsPage } from "viewer/functions.js";
 import { HistoryPage } from "viewer/history.js";
 import { LivePage } from "viewer/live.js";
@@ -147,6 +148,7 @@ class Viewer {
     if (!latest()) return undefined;
     this.#toolbar.element.hidden = false;
     this.#toolbar.show(view);
+    document.title = `${elide(view.profile.name, 60)} – livegrind`;
     this.#mount(page.element);
     return page.show(view);
   }

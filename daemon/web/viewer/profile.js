@@ -70,6 +70,7 @@ export class Profile {
   constructor(summary, part) {
     this.summary = summary;
     this.part = part;
+    this.name = summary.meta.command || summary.meta.service || summary.profile;
     for (const fn of summary.functions.toSorted((a, b) => a.id - b.id)) {
       this.#byId.set(fn.id, fn);
       if (!this.#byName.get(fn.name)?.push(fn)) this.#byName.set(fn.name, [fn]);

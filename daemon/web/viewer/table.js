@@ -6,7 +6,7 @@ import { fill, html, whenSized } from "viewer/dom.js";
 /** @import { Child } from "viewer/dom.js" */
 
 const ROW_HEIGHT = 22;
-const SPARE_ROWS = 6;
+const SPARE_ROWS = 3;
 let tableCount = 0;
 
 /**
@@ -58,7 +58,10 @@ export class Table {
   /** @type {Contents<Row>} */ #contents = { columns: [], rows: [] };
   /** @type {Row[]} */ #rows = [];
   #cursor = -1;
-  #placed = false;
+  /** Where the rows are scrolled to, and how much of them shows. Kept, since asking forces a layout. */
+  #top = 0;
+  #height = 0;
+  /** @type {Map<number, Element>} */ #drawn = new Map();
   #sort = "";
   /** @type {string | undefined} */ #ownSort;
   #id = `table-${++tableCount}`;
@@ -73,9 +76,18 @@ export class Table {
       this.#head,
       this.#body,
     );
-    this.element.addEventListener("scroll", () => this.#drawRows());
+    this.element.addEventListener("scroll", () => {
+      this.#top = this.element.scrollTop;
+      this.#drawRows();
+    });
     this.element.addEventListener("keydown", (event) => this.#key(event));
-    whenSized(this.element, () => (this.#placed ? this.#drawRows() : this.#reveal(true)));
+    whenSized(this.element, () => {
+      const scrolled = this.element.scrollTop > 0;
+      this.#top = this.element.scrollTop;
+      this.#height = this.element.clientHeight - this.#head.offsetHeight;
+      if (scrolled) this.#drawRows();
+      else this.#reveal(true);
+    });
   }
 
   /** @param {Contents<Row>} contents */
@@ -94,11 +106,21 @@ export class Table {
     this.element.setAttribute("aria-rowcount", String(rows.length + 1));
     this.#body.style.height = `${rows.length * ROW_HEIGHT}px`;
     this.#drawHead();
-    const reordered = this.#placed && this.#sort !== earlierSort;
-    if (reordered) this.element.scrollTop = 0;
+    this.#drawn.clear();
+    fill(this.#body, !rows.length && html("p", { class: "empty" }, contents.empty));
+    const reordered = this.#height > 0 && this.#sort !== earlierSort;
+    if (reordered || this.#top > rows.length * ROW_HEIGHT) this.element.scrollTop = this.#top = 0;
     if (current && !reordered && this.#rows[this.#cursor] !== earlierRow) this.#reveal(true);
     else this.#drawRows();
     return this;
+  }
+
+  /** Highlights another row, and leaves the rest as it is. @param {(row: Row) => boolean} current */
+  highlight(current) {
+    const index = this.#rows.findIndex(current);
+    if (index === this.#cursor) return;
+    this.#cursor = index;
+    this.#reveal(true);
   }
 
   /** @param {number} index */
@@ -146,25 +168,32 @@ export class Table {
 
   /** @param {boolean} centred */
   #reveal(centred) {
-    const { scrollTop, clientHeight } = this.element;
-    const room = clientHeight - this.#head.offsetHeight - ROW_HEIGHT;
+    const room = this.#height - ROW_HEIGHT;
     const top = Math.max(this.#cursor, 0) * ROW_HEIGHT;
-    this.#placed = clientHeight > 0;
-    if (this.#placed && (top < scrollTop || top > scrollTop + room)) {
-      const edge = top < scrollTop ? top : top - room;
+    if (this.#height > 0 && (top < this.#top || top > this.#top + room)) {
+      const edge = top < this.#top ? top : top - room;
       this.element.scrollTop = centred ? top - room / 2 : edge;
+      this.#top = this.element.scrollTop;
     }
     this.#drawRows();
   }
 
   #drawRows() {
-    const { scrollTop, clientHeight } = this.element;
-    const first = Math.max(0, Math.floor(scrollTop / ROW_HEIGHT) - SPARE_ROWS);
-    const end = Math.ceil((scrollTop + clientHeight) / ROW_HEIGHT) + SPARE_ROWS;
-    const rows = this.#rows.slice(first, end).map((row, index) => this.#row(row, first + index));
-    const empty = !this.#rows.length && html("p", { class: "empty" }, this.#contents.empty);
+    if (this.#height <= 0) return;
+    const first = Math.max(0, Math.floor(this.#top / ROW_HEIGHT) - SPARE_ROWS);
+    const end = Math.ceil((this.#top + this.#height) / ROW_HEIGHT) + SPARE_ROWS;
+    for (const [index, element] of this.#drawn) {
+      if (index >= first && index < end) continue;
+      element.remove();
+      this.#drawn.delete(index);
+    }
+    for (let index = Math.min(end, this.#rows.length) - 1; index >= first; index--) {
+      const element = this.#drawn.get(index) ?? this.#row(this.#rows[index], index);
+      if (!element.parentNode) this.#body.insertBefore(element, this.#drawn.get(index + 1) ?? null);
+      element.ariaSelected = index === this.#cursor ? "true" : null;
+      this.#drawn.set(index, element);
+    }
     this.#body.style.paddingTop = `${Math.min(first, this.#rows.length) * ROW_HEIGHT}px`;
-    fill(this.#body, ...rows, empty);
     this.element.setAttribute("aria-activedescendant", `${this.#id}-${this.#cursor}`);
   }
 
@@ -185,7 +214,6 @@ export class Table {
         class: `row ${rowClass?.(row) ?? ""}`,
         role: "row",
         "aria-rowindex": index + 2,
-        "aria-selected": index === this.#cursor,
         onclick,
       },
       ...columns.map(({ key, numeric, cell }) =>
@@ -201,7 +229,7 @@ export class Table {
   /** @param {KeyboardEvent} event */
   #key(event) {
     if (event.target !== this.element || event.altKey || event.ctrlKey || event.metaKey) return;
-    const page = Math.floor(this.element.clientHeight / ROW_HEIGHT) - 3;
+    const page = Math.floor(this.#height / ROW_HEIGHT) - 1;
     /** @type {Record<string, number | undefined>} */
     const steps = {
       ArrowDown: 1,

@@ -1,6 +1,6 @@
 // toolbar.js - the strip above the pages of one profile: what it is, and how its costs are shown.
 
-import { fill, html } from "viewer/dom.js";
+import { Inputs, fill, html } from "viewer/dom.js";
 import { brief, duration, elide, moment, percent } from "viewer/format.js";
 import { measure } from "viewer/profile.js";
 import { go } from "viewer/route.js";
@@ -64,6 +64,7 @@ function facts({ profile: { summary }, metric }) {
 }
 
 export class Toolbar {
+  #inputs = new Inputs();
   #about = html("p", { class: "about" });
   #event = new Menu("Event", (event) => go({ event, zoom: "" }));
   #part = new Menu("Threads", (part) => go({ part, zoom: "" }));
@@ -93,9 +94,9 @@ export class Toolbar {
 
   /** @param {View} view */
   show(view) {
-    const { meta, metrics, notes, hints, parts, profile } = view.profile.summary;
-    const name = meta.command || meta.service || profile;
-    document.title = `${elide(name, 60)} – livegrind`;
+    if (!this.#inputs.changed(view.profile, view.metric, view.units)) return;
+    const { metrics, notes, hints, parts } = view.profile.summary;
+    const { name } = view.profile;
     fill(
       this.#about,
       html("b", {}, elide(name, 70)),

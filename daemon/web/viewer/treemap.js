@@ -2,15 +2,16 @@
 // in proportion to inclusive cost. What is left bare in a box is its self cost.
 
 import { fill, html, whenSized } from "viewer/dom.js";
-import { fitName } from "viewer/format.js";
-import { lastingLink } from "viewer/route.js";
+import { fitName, tint } from "viewer/format.js";
+import { go } from "viewer/route.js";
 import { message, note } from "viewer/widgets.js";
 
 /** @import { CallTree } from "viewer/flame-page.js" */
 /** @import { Cost, Fn, View } from "viewer/profile.js" */
 /** @typedef {d3.layout.treemap.Node & {fn?: Fn, cost: Cost, size: number, children?: Box[]}} Box */
 
-const MOST_BOXES = 1200;
+const MOST_BOXES = 600;
+const SMALLEST_SIDE = 5;
 const LABEL_HEIGHT = 17;
 
 /** @param {View} view @param {CallTree} tree @returns {Box} */
@@ -38,16 +39,20 @@ function hasLabel({ dx = 0, dy = 0 }) {
 /** @param {View} view @param {Box} box */
 function drawBox(view, box) {
   const { fn, cost, x, y, dx = 0, dy = 0, depth = 0, children } = box;
-  if (!fn || dx < 3 || dy < 3) return null;
+  if (!fn || dx < SMALLEST_SIDE || dy < SMALLEST_SIDE) return null;
   const labelled = children?.length ? hasLabel(box) : dx > 30 && dy > LABEL_HEIGHT;
-  const colour = `--hue: ${view.profile.hueOf(fn) + ((fn.id * 37) % 41) - 20}; --shade: ${depth % 3}`;
+  const open = () => go(view.profile.routeTo(fn));
+  const colour = tint(view.profile.hueOf(fn) + ((fn.id * 37) % 29) - 14, depth % 3);
   return html(
-    "a",
+    "div",
     {
-      ...lastingLink(view.profile.routeTo(fn)),
+      role: "link",
+      tabindex: labelled && 0,
       title: `${fn.name}\n${view.describe(cost)}`,
-      tabindex: labelled ? 0 : -1,
       style: `left: ${x}px; top: ${y}px; width: ${dx}px; height: ${dy}px; ${colour}`,
+      onclick: open,
+      /** @param {KeyboardEvent} event */
+      onkeydown: ({ key }) => key === "Enter" && open(),
     },
     labelled && html("span", {}, fitName(fn.name, dx)),
     labelled && dx > 130 && html("small", {}, view.text(cost)),

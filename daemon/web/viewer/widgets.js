@@ -1,6 +1,6 @@
 // widgets.js - small controls, and the slot that shows whatever takes time to arrive.
 
-import { Turns, fill, html } from "viewer/dom.js";
+import { Inputs, Turns, fill, html } from "viewer/dom.js";
 import { adjust } from "viewer/route.js";
 
 /** @import { Child } from "viewer/dom.js" */
@@ -25,7 +25,7 @@ export function note(text) {
 /** A place for one answer at a time. It is never left blank: a failure shows its message. */
 export class Slot {
   #turns = new Turns();
-  /** @type {unknown[]} */ #shown = [];
+  #inputs = new Inputs();
 
   /** @param {string} [label] */
   constructor(label) {
@@ -37,9 +37,8 @@ export class Slot {
    * @param {() => Promise<Child[]> | Child[]} make
    */
   async show(inputs, make) {
-    if (inputs.length && inputs.every((input, index) => input === this.#shown[index])) return;
+    if (!this.#inputs.changed(...inputs)) return;
     const latest = this.#turns.take();
-    this.#shown = inputs;
     this.element.ariaBusy = "true";
     /** @type {Child[]} */
     let children;
@@ -47,7 +46,7 @@ export class Slot {
       children = await make();
     } catch (error) {
       children = [failure(error)];
-      if (latest()) this.#shown = [];
+      if (latest()) this.#inputs.forget();
     }
     if (!latest()) return;
     const focused = this.element.matches(":focus-within");
