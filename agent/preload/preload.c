@@ -40,6 +40,7 @@ static void compose(const struct options *o, const char *mistake)
     struct buffer *frame = &registration.frame;
     char name[NAME_SIZE] = "";
     prctl(PR_GET_NAME, name);
+    buffer_free(frame);
 
     buffer_printf(frame, "%*s", FRAME_HEADER_SIZE, "");
     buffer_printf(frame, "{\"jsonrpc\":\"2.0\",\"method\":\"process.register\",\"params\":{");
@@ -96,8 +97,10 @@ static void start(void)
     compose(&o, understood ? "" : err.message);
     if (announce()) {
         pthread_atfork(NULL, NULL, announce_child);
-        if (understood)
-            preload_start(&o);
+        if (understood && preload_start(&o, &err) < 0) {
+            compose(&o, err.message);
+            announce();
+        }
     }
     options_free(&o);
 }

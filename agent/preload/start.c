@@ -163,30 +163,45 @@ static bool dismiss_old_agent(void)
     return false;
 }
 
-static void announce_arena(int arena_fd, void *program)
-{
-    int ready = spawn_agent(program, arena_fd);
-    if (ready >= 0)
-        close(ready);
-}
-
-static void start_and_wait(const char *program)
-{
-    struct pollfd ready = { .fd = spawn_agent(program, -1), .events = POLLIN };
-    if (ready.fd < 0)
-        return;
-    poll(&ready, 1, AGENT_PATIENCE_MS);
-    close(ready.fd);
-}
-
-void preload_start(const struct options *o)
-{
+struct starting {
     char program[PATH_MAX];
+    int ready_fd; /* from spawn_agent() */
+};
+
+static void announce_arena(int arena_fd, void *context)
+{
+    struct starting *s = context;
+    s->ready_fd = spawn_agent(s->program, arena_fd);
+}
+
+/* Returns 0, or what the agent said of its failure. */
+static int await_agent(int ready_fd, int timeout_ms, struct error *err)
+{
+    char complaint[sizeof err->message];
+    struct pollfd ready = { .fd = ready_fd, .events = POLLIN };
+    if (ready_fd < 0)
+        return 0;
+    ssize_t size =
+        poll(&ready, 1, timeout_ms) > 0 ? read(ready_fd, complaint, sizeof complaint) : 0;
+    close(ready_fd);
+    return size > 0 ? error_set(err, EIO, "%.*s", (int)size, complaint) : 0;
+}
+
+int preload_start(const struct options *o, struct error *err)
+{
+    struct starting s = { .ready_fd = -1 };
     bool translates = o->engine == ENGINE_TRANSLATE && !(o->sample_budget > 0);
-    if (translates && o->standby && is_ptrace_refused()) {
-        if (find_agent(program) && dismiss_old_agent())
-            runtime_selfstart(announce_arena, program);
-    } else if (options_start_at_once(o) && !has_agent_already() && find_agent(program)) {
-        start_and_wait(program);
-    }
+    bool by_itself = translates && o->standby && is_ptrace_refused();
+    if (!by_itself && (!options_start_at_once(o) || has_agent_already()))
+        return 0;
+    if (!find_agent(s.program))
+        return error_set(err, ENOENT, "livegrind-agent is not in ../bin from liblivegrind.so");
+    if (!by_itself)
+        return await_agent(spawn_agent(s.program, -1), AGENT_PATIENCE_MS, err);
+
+    int rc = dismiss_old_agent() ? runtime_selfstart(announce_arena, &s) : -EBUSY;
+    if (rc < 0)
+        error_format(err, -rc, "ptrace is refused, and the runtime did not start: %s",
+                     strerror(-rc));
+    return await_agent(s.ready_fd, rc < 0 ? 0 : AGENT_PATIENCE_MS, err) ?: rc;
 }

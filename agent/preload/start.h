@@ -6,7 +6,7 @@
 
 /* Starts one if the options ask for work at once, unless this process or an ancestor has one.
  * Where ptrace is refused it always starts one, and returns translated. */
-void preload_start(const struct options *o);
+int preload_start(const struct options *o, struct error *err);
 /* How many seccomp filters this process has; -1 if that cannot be read. Async-signal-safe. */
 long preload_seccomp_filters(void);
 

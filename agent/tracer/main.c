@@ -36,7 +36,7 @@ static bool serve_starter(struct session *s)
     return true;
 }
 
-/* A preloaded process has nobody to tell of a mistake, and just runs on. */
+/* A preloaded process waits until its agent has taken hold, or has said why it cannot. */
 static void serve_preloaded(struct session *s, const char *pid, const char *arena_fd)
 {
     struct error err;
@@ -48,6 +48,8 @@ static void serve_preloaded(struct session *s, const char *pid, const char *aren
         session_abandon(s, &err);
     else
         session_start(s, arena_fd ? ORIGIN_ADOPT : ORIGIN_ATTACH);
+    if (s->failure.code)
+        dprintf(AGENT_GO_FD, "%s", s->failure.message);
     close(AGENT_GO_FD);
 }
 

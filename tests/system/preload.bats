@@ -81,6 +81,11 @@ footprint() {
     run -0 livegrind status "$clerk_name"
     assert_output --partial "LIVEGRIND_OPTS: unknown option '--servise'"
     [[ ! -s puppet.log ]]
+
+    preload "--service small --dump-every 1h --max-memory 1M"
+    start_clerk "${preload[@]}"
+    explained() { [[ $(status_of small reason) == *--max-memory* ]]; }
+    wait_until explained
 }
 
 @test "where seccomp kills for ptrace, a process waits in standby and is counted by name" {

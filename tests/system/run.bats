@@ -75,3 +75,17 @@ load ../lib/clerk
     total=$(callgrind_annotate cg.x | awk '/PROGRAM TOTALS/ { gsub(",", ""); print $1 }')
     assert_equal "$total" "$(livegrind report out --json | jq .totals.Ir)"
 }
+
+@test "in Valgrind's place, a look at the live costs loses none when another process ends" {
+    mkfifo release
+    start_puppet "$BUILD/compat/valgrind" -q --tool=callgrind --trace-children=yes \
+        sh -c '(read -r _ <release) & exec "$0"' "$HELPERS/clerk"
+    work 7
+    livegrind monitor "$puppet" status internal
+    echo >release
+    child_has_dumped() { [[ $(find . -name 'callgrind.out.*' -size +0) ]]; }
+    wait_until child_has_dumped
+    tell quit
+    finish "$puppet"
+    assert_equal "$(calls_of unit_of_work "callgrind.out.$puppet")" 7
+}

@@ -306,6 +306,8 @@ static void dispatch(struct session *s, const struct method *m, struct request *
                        *s->notice ? ": " : "", s->notice);
     else
         rc = m->handle(s, request, &err);
+    if (rc == -ESRCH)
+        err.code = ECHILD; /* through the daemon, ESRCH means that there is no agent */
     if (rc < 0)
         request_fail(request, &err);
 }

@@ -155,7 +155,7 @@ void deadlines_end_schedule(struct session *s)
 static void on_descendants_overdue(uv_timer_t *timer)
 {
     struct session *s = timer->data;
-    tally_remark(&s->tally, "some descendants outlived the program, and ran on uncounted");
+    tally_remark(&s->tally, "Some descendants outlived the program, and ran on uncounted.");
     session_finish(s, "Program termination");
 }
 

@@ -70,6 +70,31 @@ static void move_baseline(struct session *s)
     stopwatch_reset(&s->stopwatch);
 }
 
+/* A look at the live costs leaves those of every process in the tally. This takes out all that are
+ * not of process `only`, so that they outlast its dump or zero. */
+static struct tally set_others_aside(struct tally *t, pid_t only)
+{
+    struct tally others = *t;
+    size_t kept = 0;
+    memset(&others.parts, 0, sizeof others.parts);
+    for (size_t i = 0; i < t->parts.count; i++)
+        if (only && t->parts.items[i]->pid != only)
+            vector_push(&others.parts, t->parts.items[i]);
+        else
+            t->parts.items[kept++] = t->parts.items[i];
+    t->parts.count = kept;
+    return others;
+}
+
+static void put_others_back(struct tally *t, struct tally *others)
+{
+    if (others->parts.count)
+        tally_set_columns(t, NULL, 0, others->events);
+    for (size_t i = 0; i < others->parts.count; i++)
+        vector_push(&t->parts, others->parts.items[i]);
+    vector_free(&others->parts);
+}
+
 struct profile *session_peek(struct session *s, pid_t only)
 {
     harvest(s, only);
@@ -83,8 +108,10 @@ void session_zero(struct session *s, pid_t only)
 {
     if (s->engine)
         s->engine->ops->harvest(s->engine, only, NULL);
+    struct tally others = set_others_aside(&s->tally, only);
     stopwatch_read(&s->stopwatch);
     move_baseline(s);
+    put_others_back(&s->tally, &others);
 }
 
 static cJSON *receipt_for(const struct session *s, const struct profile *p)
@@ -163,10 +190,9 @@ static int write_everywhere(struct session *s, const struct dump_order *order,
     return 0;
 }
 
-int session_dump(struct session *s, const struct dump_order *order, struct dump *out,
-                 struct error *err)
+static int dump_tally(struct session *s, const struct dump_order *order, struct dump *out,
+                      struct error *err)
 {
-    harvest(s, order->only);
     struct stopwatch_reading times = stopwatch_read(&s->stopwatch);
     if (order->unless_empty && is_empty(&s->tally)) {
         stopwatch_reset(&s->stopwatch);
@@ -193,6 +219,16 @@ int session_dump(struct session *s, const struct dump_order *order, struct dump 
     s->dumps++;
     move_baseline(s);
     return 0;
+}
+
+int session_dump(struct session *s, const struct dump_order *order, struct dump *out,
+                 struct error *err)
+{
+    harvest(s, order->only);
+    struct tally others = set_others_aside(&s->tally, order->only);
+    int rc = dump_tally(s, order, out, err);
+    put_others_back(&s->tally, &others);
+    return rc;
 }
 
 bool session_deliver(struct session *s, const struct dump *dump, connection_callback *done,

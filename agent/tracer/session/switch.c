@@ -113,7 +113,7 @@ int session_off(struct session *s, const char *why, struct error *err)
     fault_point("off-done");
     if (rc == 0 && why) {
         session_set_notice(s, why);
-        tally_remark(&s->tally, "%s", why);
+        tally_remark(&s->tally, "Counting was %s.", why);
     }
     session_refresh(s);
     return rc;
