@@ -57,11 +57,11 @@ static void *checker(void *argument)
     for (;; laps[index]++) {
         volatile double half = 0;
         long whole = 0;
-        for (long i = 1; i <= 20000; i++, half += 0.5)
+        for (long i = 1; i <= 4000; i++, half += 0.5)
             whole += i;
-        CHECK(whole == 200010000 && half == 10000);
+        CHECK(whole == 8002000 && half == 2000);
         checker_state[index] = thread_state();
-        usleep(1000);
+        usleep(2000);
     }
     return NULL;
 }

@@ -20,7 +20,7 @@ start_nginx() {
 
 start_node() {
     port=$(free_port)
-    start_server node --perf-basic-prof --no-turbo-inlining "$SERVICES/server.js" "$port"
+    start_server node --perf-basic-prof --no-turbo-inlining "$SERVICES/server.cjs" "$port"
 }
 
 start_java() {
