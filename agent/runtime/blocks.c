@@ -11,6 +11,7 @@ static struct {
     struct map blocks, functions;
     struct map pages;    /* unstable blocks, by the page that they start in */
     struct map partials; /* edges made by blocks_count() */
+    struct map jumps;    /* site -> a map from target to edge */
     struct map sites;
     struct block **by_cache_pc;
     _Atomic uint32_t block_count;
@@ -292,6 +293,18 @@ int64_t block_cost(const struct block *block, unsigned first, unsigned count, en
     for (unsigned i = first; i < first + count; i++)
         cost += traits_cost(block_traits(block)[i], event);
     return cost;
+}
+
+uint32_t blocks_jump_edge(uint32_t site, arena_place target)
+{
+    void **targets = map_at(&made.jumps, site);
+    if (!*targets)
+        *targets = memset(heap_alloc(sizeof(struct map)), 0, sizeof(struct map));
+    void **entry = map_at(*targets, target);
+    const struct arena_edge *like = (struct arena_edge *)in_arena(process.layout.edges) + site;
+    if (!*entry)
+        *entry = (void *)(uintptr_t)record_edge(like->first, like->count, EDGE_JUMP, target);
+    return (uintptr_t)*entry;
 }
 
 void blocks_count(struct thread *t, const struct block *block, unsigned first, unsigned count,

@@ -71,8 +71,9 @@ enum exit_kind {
     EXIT_DYNAMIC,
     EXIT_GOTO,
     EXIT_CALL,
-    EXIT_SWITCH,  /* an indirect jump after rsp has been loaded */
-    EXIT_SIBLING, /* an indirect jump out of a PLT stub or the resolver */
+    EXIT_SWITCH,      /* an indirect jump after rsp has been loaded */
+    EXIT_SIBLING,     /* an indirect jump out of a PLT stub or the resolver */
+    EXIT_LISTED_JUMP, /* any other indirect jump, where jumps are collected; not yet counted */
     EXIT_SLOW_RETURN,
     EXIT_SYSCALL,
     EXIT_CLIENT_REQUEST,
@@ -137,6 +138,8 @@ uint32_t record_site(arena_place place);
 /* These take the lock. Counts instructions [first, first + count) of a block outside any edge. */
 void blocks_count(struct thread *t, const struct block *block, unsigned first, unsigned count,
                   int64_t times);
+/* The edge that is like `site`, but for the jumps to one target. Under the lock; needs space. */
+uint32_t blocks_jump_edge(uint32_t site, arena_place target);
 
 static inline const struct arena_traits *block_traits(const struct block *block)
 {

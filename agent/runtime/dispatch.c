@@ -194,6 +194,18 @@ static void complete_jump(struct thread *t, enum exit_kind kind)
         frames_tail_call(t, function, t->area->site);
 }
 
+static void count_listed_jump(struct thread *t)
+{
+    uint64_t app_pc = t->registers.app_pc;
+    uint32_t edge = t->area->site;
+    struct region *region = regions_lock_at(t, app_pc);
+    if (region && !is_call_target(region, app_pc) && !space_is_low())
+        edge = blocks_jump_edge(edge, region_place(region, app_pc));
+    if (region)
+        lock_release(&process.lock);
+    ++*(int64_t *)in_area(t->area, edge_counter(edge));
+}
+
 static void recover_from_fault(struct thread *t)
 {
     struct registers *registers = &t->registers;
@@ -295,8 +307,8 @@ static void handle_exit(struct thread *t, struct exit *exit)
 {
     struct registers *registers = &t->registers;
     enum exit_kind kind = exit ? exit->kind : t->area->exit;
-    bool computed =
-        !exit || kind == EXIT_SWITCH || kind == EXIT_SIBLING || kind == EXIT_SLOW_RETURN;
+    bool computed = !exit || kind == EXIT_SWITCH || kind == EXIT_SIBLING ||
+                    kind == EXIT_LISTED_JUMP || kind == EXIT_SLOW_RETURN;
     registers->app_pc = computed ? t->area->target : exit->target;
     switch (kind) {
     case EXIT_FAULT:
@@ -312,6 +324,10 @@ static void handle_exit(struct thread *t, struct exit *exit)
         break;
     case EXIT_SWITCH:
         frames_land(t, true);
+        complete_jump(t, kind);
+        break;
+    case EXIT_LISTED_JUMP:
+        count_listed_jump(t);
         complete_jump(t, kind);
         break;
     case EXIT_JUMP_MISS:

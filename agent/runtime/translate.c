@@ -416,6 +416,13 @@ static void emit_indirect_jump(struct exit *exit)
         region_extent(block->region, draft.charged[exit->completed - 1]);
     bool from_stub = own && (own->kind == CODE_PLT || own->kind == CODE_RESOLVER);
     uint32_t edge = exit_edge(exit, 0);
+    if (process.config.collect_jumps && block->variant == VARIANT_COUNT && !from_stub &&
+        !draft.loads_sp) {
+        count_insns(exit);
+        x86_store32_value(a, gs(AREA(site)), edge);
+        leave_for_target(exit, EXIT_LISTED_JUMP);
+        return;
+    }
     emit_spill(a, RAX);
     count_edge(exit, edge, RAX);
     x86_store32_value(a, gs(AREA(site)), edge);

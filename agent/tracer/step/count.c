@@ -62,8 +62,8 @@ static void count_jump(struct stepper *s, struct stepped_thread *t)
     bool conditional = insn->model.branch == MODEL_BRANCH_CONDITIONAL;
     bool taken = !conditional || instruction_jumped(insn, &t->regs);
     struct location to = count_locate(t, taken ? t->regs.rip : insn->target);
-    if (taken && !graph_jump(&t->graph, &t->at, &to, t->regs.rsp,
-                             insn->model.branch == MODEL_BRANCH_INDIRECT))
+    bool indirect = insn->model.branch == MODEL_BRANCH_INDIRECT;
+    if (taken && !graph_jump(&t->graph, &t->at, &to, t->regs.rsp, indirect) && !conditional)
         return;
     bool in_stub = t->graph.frames.items[t->graph.frames.count - 1].kind == FRAME_SKIPPED;
     if (!s->options.collect_jumps || !t->graph.collecting || in_stub)

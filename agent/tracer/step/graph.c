@@ -325,17 +325,18 @@ static void count_loop_to_entry(struct graph *g, const struct location *from,
 bool graph_jump(struct graph *g, const struct location *from, const struct location *to,
                 uint64_t sp, bool indirect)
 {
+    size_t depth = g->frames.count;
     if (indirect)
         unwind(g, sp, 0);
     bool from_stub = lies_in(from, EXTENT_PLT), to_stub = lies_in(to, EXTENT_PLT);
     if (from_stub == to_stub && !is_entry(to)) {
         if (indirect && to->extent != from->extent)
             land(g, to, sp);
-        return true;
+        return g->frames.count == depth;
     }
     if (to->extent && to->extent == function_of(from).extent) {
         count_loop_to_entry(g, from, to);
-        return false;
+        return true;
     }
     struct location site = *from;
     if (lies_in(from, EXTENT_RESOLVER) && top(g)->kind == FRAME_CALL &&

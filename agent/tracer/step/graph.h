@@ -64,7 +64,7 @@ void graph_charge(struct graph *g, const struct location *at, const int64_t cost
 void graph_call(struct graph *g, const struct location *from, const struct location *to,
                 uint64_t sp, uint64_t return_pc);
 void graph_return(struct graph *g, const struct location *to, uint64_t sp);
-/* Returns whether it was a mere jump, and not a call in disguise. */
+/* Returns whether it was a mere jump, which neither opened nor closed a frame. */
 bool graph_jump(struct graph *g, const struct location *from, const struct location *to,
                 uint64_t sp, bool indirect);
 void graph_enter_handler(struct graph *g, const struct location *handler, uint64_t sp);
