@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "agent/tracer/gdb/server.h"
 #include "agent/tracer/session/files.h"
 #include "common/fault.h"
 #include "common/process.h"
@@ -318,6 +319,7 @@ void session_start(struct session *s, enum session_origin origin)
     }
     fault_point("session-started");
     s->phase = SESSION_SERVING;
+    s->gdb = gdb_server_start(s);
     deadlines_start(s);
     session_notice_change(s);
 }

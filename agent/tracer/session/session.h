@@ -44,6 +44,7 @@ struct session {
     struct engine_status status;
     char notice[1024]; /* why the session itself last switched off, or what last went wrong */
     struct asks asks;
+    struct gdb_server *gdb;
 
     struct tally tally; /* harvested, and not yet written */
     struct stopwatch stopwatch;

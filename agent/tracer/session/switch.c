@@ -2,6 +2,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "agent/tracer/gdb/server.h"
 #include "agent/tracer/session/session.h"
 #include "common/fault.h"
 #include "schema/protocol/agent.h"
@@ -96,6 +97,7 @@ void session_let_go(struct session *s)
     if (!s->engine)
         return;
     asks_shut(&s->asks, true);
+    gdb_server_let_go(s->gdb);
     if (s->status.state != ENGINE_OFF)
         s->engine->ops->off(s->engine, &failure); /* destroy() leaves it native either way */
     s->engine->ops->harvest(s->engine, 0, &s->tally);
