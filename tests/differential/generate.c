@@ -35,12 +35,14 @@ static unsigned snippet(void)
     do
         chosen = &snippets[pick(snippet_count)];
     while (chosen->needs & ~available);
+    puts("# {"); /* a program still works without any of these pieces, so it can be cut down */
     unsigned count = emit(chosen->text);
     /* Callgrind gives undefined flags other values than the processor does. */
     if (for_callgrind())
         count += emit("cmp %r, %r");
     if (pick(4) == 0) /* or most mistakes would be overwritten before the end */
         count += emit("add [rip+checksum], %r");
+    puts("# }");
     return count;
 }
 

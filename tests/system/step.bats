@@ -1,0 +1,86 @@
+#!/usr/bin/env bats
+# The step engine follows threads, signals, forks and execs, and the program does not notice.
+
+load ../lib/test
+
+build_family() {
+    gcc -nostdlib -static -I"$ROOT" -o family "$ROOT/tests/differential/family.S"
+}
+
+@test "it follows a signal handler, a thread, a fork and an exec, and leaves SIGTRAP alone" {
+    build_family
+    ./family
+    livegrind run -q -o profile --engine=step -- ./family
+    run -0 livegrind report --json profile
+    assert_json '.functions[] | select(.name == "work") | .calls == 4 and .self.Ir == 808 and .inclusive.Ir == 808'
+}
+
+@test "--toggle-collect and --collect-systime work as they do under the translator" {
+    build_family
+    for engine in step translate; do
+        livegrind run -q -o profile "--engine=$engine" --toggle-collect=work -- ./family
+        run -0 livegrind report --json profile
+        assert_json '.totals.Ir == 808'
+        livegrind run -q -o profile "--engine=$engine" --collect-systime=usec -- ./family
+        run -0 livegrind report --json profile
+        # One futex call is enough, since only the thread's end wakes it. The execve does not return.
+        assert_json '.totals.sysCount == 12 and .totals.sysTime > 0'
+    done
+}
+
+@test "a program that is about to ignore SIGTRAP goes native, and the profile says why" {
+    # shellcheck disable=SC2016 # the inner shell expands it
+    spawn target sh -c 'until [ -e go ]; do :; done; trap "" TRAP; kill -TRAP $$; echo ok; sleep 30'
+    wait_until has_execed "$pid" /bin/sh
+    livegrind attach "$pid" --engine=step
+    touch go
+    wait_until grep -q ok target.log
+    is_untraced "$pid"
+    run -0 livegrind status "$pid" --json
+    assert_json '.[0] | .state == "off" and (.reason | contains("SIGTRAP"))'
+    run -1 livegrind on "$pid"
+    assert_output --partial 'ignores SIGTRAP'
+}
+
+switch_often() {
+    livegrind attach "$1" --engine=step || return
+    for _ in $(seq "$(rounds 5 50)"); do
+        sleep 0.02
+        { livegrind off "$1" && livegrind on "$1"; } || return
+    done
+    livegrind detach "$1"
+}
+
+# The step engine restarts a wait from its beginning, so `blocking` cannot bear repeated switching.
+@test "programs pass when they are attached and switched on and off" {
+    local quick='flags faults sigwait transfers churn mainexit spawn stopcont'
+    for name in $(rounds "$quick" "$(cd "$TARGETS/bin" && echo *)"); do
+        [[ $name != @(blocking|hotjs|vectors_zmm) ]] || continue
+        spawn "$name" "$TARGETS/bin/$name" "$(rounds 0.3 2)"
+        wait_until grep -qsF "bin/$name" "/proc/$pid"/task/*/maps
+        switch_often "$pid" || is_gone "$pid"
+        finish "$pid" || fail "$name failed"
+        assert_equal "$(tail -n 1 "$name.log")" ok
+    done
+    run -0 livegrind history --json
+    assert_json 'map(select(.totals.Ir > 0)) | length >= 5'
+}
+
+@test "an attached program's calls are counted under main, and off leaves it untraced" {
+    gcc -g -O0 -D_GNU_SOURCE -pthread -o debuggee "$ROOT/tests/gdb/debuggee.c"
+    spawn debuggee ./debuggee
+    wait_until grep -q ready debuggee.log
+    livegrind attach "$pid" --engine=step --dump-after=end
+    wait_until has_dumps 3
+    livegrind off "$pid"
+    is_untraced "$pid"
+    run -0 livegrind report --json last
+    assert_json '[.functions[] | select(.name == "work" or .name == "square") | .calls] | sort == [1, 10]'
+    assert_json '(.functions[] | select(.name == "main") | .inclusive.Ir) == .totals.Ir'
+    touch stop
+    finish "$pid"
+}
+
+has_dumps() {
+    (($(livegrind history --json | jq length) >= $1))
+}
