@@ -144,10 +144,9 @@ static int info(struct peer *peer, const cJSON *params, cJSON *result, struct er
 static int agent_hello(struct peer *peer, const cJSON *params, cJSON *result, struct error *err)
 {
     if (peer->target)
-        target_update(peer->target, params);
-    else
-        peer->target =
-            targets_add_agent(peer->local->targets, &peer->caller, peer->connection, params, err);
+        return target_update(peer->target, params, err) ?: info(peer, params, result, err);
+    peer->target =
+        targets_add_agent(peer->local->targets, &peer->caller, peer->connection, params, err);
     return peer->target ? info(peer, params, result, err) : -err->code;
 }
 
@@ -156,8 +155,7 @@ static int agent_update(struct peer *peer, const cJSON *params, cJSON *result, s
     (void)result;
     if (!peer->target)
         return error_set(err, EPROTO, "agent.hello must come first");
-    target_update(peer->target, params);
-    return 0;
+    return target_update(peer->target, params, err);
 }
 
 static int register_process(struct peer *peer, const cJSON *params, cJSON *result,

@@ -12,7 +12,8 @@
 #include "schema/protocol/frame.h"
 
 #define MAX_PER_USER 4096
-#define MAX_PRELOADED_RECORD 65536
+#define MAX_RECORD_MEMBERS 256
+#define MAX_RECORD_BYTES (512 << 10)
 #define AWAIT_AGENTS_MS 3000
 
 static char *file_of(const struct target *t)
@@ -121,23 +122,45 @@ static struct target *add_target(struct targets *all, enum target_kind kind,
     json_add_int(t->record, "pid", caller->pid);
     json_add_string(t->record, "service", "");
     json_add_string(t->record, "state", "off");
-    target_update(t, record);
-    return t;
+    if (target_update(t, record, err) == 0)
+        return t;
+    remove_target(t);
+    return NULL;
 }
 
-void target_update(struct target *t, const cJSON *changes)
+/* Returns a copy of the record with the changes made, or NULL if that is too large. */
+static cJSON *changed_record(const cJSON *record, const cJSON *changes)
 {
-    enum { MAX_MEMBERS = 256 };
+    if (cJSON_GetArraySize(record) + cJSON_GetArraySize(changes) > MAX_RECORD_MEMBERS)
+        return NULL;
+    cJSON *copy = cJSON_Duplicate(record, true);
     for (const cJSON *item = cJSON_IsObject(changes) ? changes->child : NULL; item;
          item = item->next)
-        if (cJSON_GetArraySize(t->record) < MAX_MEMBERS || json_get(t->record, item->string))
-            json_set(t->record, item->string, cJSON_Duplicate(item, true));
+        json_set(copy, item->string, cJSON_Duplicate(item, true));
+    char *text = cJSON_PrintUnformatted(copy);
+    bool fits = strlen(text) <= MAX_RECORD_BYTES;
+    free(text);
+    if (!fits)
+        cJSON_Delete(copy);
+    return fits ? copy : NULL;
+}
+
+int target_update(struct target *t, const cJSON *changes, struct error *err)
+{
+    cJSON *record = changed_record(t->record, changes);
+    if (!record)
+        return error_set(err, EMSGSIZE,
+                         "a target's record may have at most %d members and %d bytes",
+                         MAX_RECORD_MEMBERS, MAX_RECORD_BYTES);
+    cJSON_Delete(t->record);
+    t->record = record;
     if (t->kind == TARGET_PRELOADED)
         json_set(t->record, "pid", json_new_int(t->holder));
     json_set(t->record, "agent_pid", json_new_int(t->kind == TARGET_AGENT ? t->holder : 0));
     json_set(t->record, "uid", json_new_int(t->uid));
     if (!*json_get_string(t->record, "cgroup", "") || json_get(changes, "pid"))
         process_add_cgroup(t->record, (pid_t)json_get_int(t->record, "pid", 0));
+    return 0;
 }
 
 struct target *targets_add_agent(struct targets *all, const struct caller *caller,
@@ -166,11 +189,6 @@ void target_remove_agent(struct target *t)
 int targets_add_process(struct targets *all, const struct caller *caller, const cJSON *record,
                         struct error *err)
 {
-    char *text = cJSON_PrintUnformatted(record);
-    size_t size = text ? strlen(text) : 0;
-    free(text);
-    if (size > MAX_PRELOADED_RECORD)
-        return error_set(err, EMSGSIZE, "a record may be at most %d bytes", MAX_PRELOADED_RECORD);
     struct target *t = add_target(all, TARGET_PRELOADED, caller, record, err);
     if (t)
         save(t);

@@ -23,7 +23,7 @@ size_t targets_count(const struct targets *all);
 struct target *targets_add_agent(struct targets *all, const struct caller *caller,
                                  struct connection *connection, const cJSON *record,
                                  struct error *err);
-void target_update(struct target *t, const cJSON *changes);
+int target_update(struct target *t, const cJSON *changes, struct error *err);
 /* Call when the agent's connection has closed. Frees t. */
 void target_remove_agent(struct target *t);
 int targets_add_process(struct targets *all, const struct caller *caller, const cJSON *record,

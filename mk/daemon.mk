@@ -25,3 +25,7 @@ $(BUILD)/obj/daemon/store/clickhouse.o generated: $(BUILD)/gen/migrations/clickh
 $(UNIT)/store: $(DAEMON)
 UNIT_LIBS += $(DAEMON_LIBS)
 test-programs check-clickhouse: $(UNIT)/store
+
+$(BUILD)/tests/bench/hosts: $(BUILD)/obj/tests/bench/hosts.o $(DAEMON) $(CORE)
+	$(LINK) $(DAEMON_LIBS) $(CORE_LIBS)
+bench bench-fleet: $(BUILD)/tests/bench/hosts

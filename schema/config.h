@@ -1,4 +1,4 @@
-/* config.h - livegrind.conf, which the daemon and `livegrind watch` both read. docs/service.md
+/* config.h - livegrind.conf, which the daemon and `livegrind watch` both read. docs/daemon.md
  * describes every key. */
 #ifndef SCHEMA_CONFIG_H
 #define SCHEMA_CONFIG_H

@@ -9,7 +9,6 @@
 #include "daemon/archive/trend.h"
 #include "schema/formats/formats.h"
 
-#define MAX_DECODED_BYTES ((size_t)2 << 30)
 #define MAX_SELECTED 100000
 #define MAX_LISTED 10000
 #define DEFAULT_LISTED 1000
@@ -50,7 +49,7 @@ int archive_query(struct archive_call *call, struct store_query *query, struct e
 
 int archive_decode(const void *bytes, size_t size, struct profile **out, struct error *err)
 {
-    return profile_decode_within(bytes ?: "", size, MAX_DECODED_BYTES, out, err);
+    return profile_decode_within(bytes, size, MAX_DECODED_BYTES, out, err);
 }
 
 struct summing {

@@ -9,6 +9,8 @@
 #include "daemon/store/store.h"
 #include "schema/config.h"
 
+#define MAX_DECODED_BYTES ((size_t)2 << 30)
+
 struct archive {
     struct store *store;
     const char *spool;
@@ -50,7 +52,7 @@ const struct archive_method *archive_method(const char *name);
 /* Starts a query for what the caller may see and the call's `filter` matches, once the spool has
  * been taken in. The caller frees query->filter, also after a failure. */
 int archive_query(struct archive_call *call, struct store_query *query, struct error *err);
-/* Decodes a body that anyone may have sent. */
+/* Decodes a stored body. */
 int archive_decode(const void *bytes, size_t size, struct profile **out, struct error *err);
 /* Sums the bodies of these rows into a profile of one part. The caller owns *out. */
 int archive_sum(struct archive *a, const cJSON *rows, struct profile **out, struct error *err);

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -18,6 +19,9 @@
 #include "schema/protocol/spool.h"
 
 #define MAX_DECODING 8
+/* A few bytes must not be able to claim gigabytes. */
+#define FREELY_DECODED_BYTES ((size_t)256 << 20)
+#define MAX_EXPANSION 2000
 
 /* The entries that wait for the next commit. The first thread to find none under way makes it. */
 struct batch {
@@ -111,7 +115,8 @@ static int prepare(struct archive *a, const struct buffer *body, int64_t owner,
 {
     struct profile *p = NULL;
     uv_sem_wait(&a->intake->decoding);
-    int rc = archive_decode(body->data, body->size, &p, err);
+    size_t allowed = MIN(MAX_DECODED_BYTES, FREELY_DECODED_BYTES + MAX_EXPANSION * body->size);
+    int rc = profile_decode_within(body->data ?: "", body->size, allowed, &p, err);
     if (rc == 0 && complete(a->config, p, owner != OWNER_REMOTE)) {
         profile_encode(p, completed);
         body = completed;

@@ -271,7 +271,7 @@ int64_t keeper_turn(void *keeper)
     struct keeper *k = keeper;
     struct error err;
     struct store *store = k->archive->store;
-    int rc = store->prepare ? store->prepare(store, &err) : 0;
+    int rc = store->prepare(store, &err);
     log_outcome("setting up the store", rc < 0 ? &err : NULL, &k->last_setup);
     if (rc < 0)
         return NS_PER_SECOND;

@@ -19,6 +19,8 @@ static const char *const migrations[] = {
 #include "migrations/sqlite.inc"
 };
 
+static int set_up(struct store *store, struct error *err);
+
 static bool is_full(const struct sqlite_store *s, sqlite3 *db)
 {
     struct statvfs disk;
@@ -66,11 +68,14 @@ int sqlite_select(struct store *store, const char *sql, sqlite_visitor *visit, v
                   struct error *err)
 {
     struct sqlite_store *s = (struct sqlite_store *)store;
+    int rc = set_up(store, err);
+    if (rc < 0)
+        return rc;
     uv_mutex_lock(&s->readers_lock);
     sqlite3 *db = s->idle_readers.count ? s->idle_readers.items[--s->idle_readers.count] : NULL;
     uv_mutex_unlock(&s->readers_lock);
 
-    int rc = db ? 0 : connect_to(s, SQLITE_OPEN_READONLY, &db, err);
+    rc = db ? 0 : connect_to(s, SQLITE_OPEN_READONLY, &db, err);
     if (rc == 0)
         rc = visit_rows(s, db, sql, visit, context, err);
 
@@ -141,7 +146,7 @@ static int64_t run_on(struct change *c, const char *sql, const cJSON *row)
 
 static struct change begin(struct store *store, struct error *err)
 {
-    struct change c = { (struct sqlite_store *)store, 0, err };
+    struct change c = { (struct sqlite_store *)store, set_up(store, err), err };
     uv_mutex_lock(&c.store->write_lock);
     execute(&c, "BEGIN IMMEDIATE");
     return c;
@@ -264,28 +269,48 @@ static int tidy(struct store *store, struct error *err)
     sqlite3_stmt *statement = prepare(&c, "DELETE FROM removed WHERE removed_ns < ?");
     sqlite3_bind_int64(statement, 1, clock_ns(CLOCK_REALTIME) - REMEMBER_REMOVED_NS);
     run(&c, statement);
-    execute(&c, "PRAGMA incremental_vacuum");
+    execute(&c, "DELETE FROM functions WHERE NOT EXISTS (SELECT 1 FROM costs WHERE function = id);"
+                "PRAGMA incremental_vacuum");
     execute(&c, "COMMIT; PRAGMA wal_checkpoint; BEGIN"); /* the file shrinks at a checkpoint */
     return commit(&c);
 }
 
 /* The version is read inside the transaction, so two daemons on one file cannot both migrate it. */
-static int migrate(struct sqlite_store *s, struct error *err)
+static void migrate(struct change *c)
 {
-    struct change c = begin(&s->store, err);
-    int64_t version = run(&c, prepare(&c, "PRAGMA user_version"));
+    execute(c, "BEGIN IMMEDIATE");
+    int64_t version = run(c, prepare(c, "PRAGMA user_version"));
     if (version < 0 || version > (int64_t)COUNT_OF(migrations))
-        c.rc = error_set(err, ENOTSUP,
-                         "%s has layout %" PRId64 " and this release knows up to %zu; use the "
-                         "newer livegrind that wrote it",
-                         s->path, version, COUNT_OF(migrations));
-    for (; c.rc == 0 && version < (int64_t)COUNT_OF(migrations); version++) {
+        c->rc = error_set(c->err, ENOTSUP,
+                          "%s has layout %" PRId64 " and this release knows up to %zu; use the "
+                          "newer livegrind that wrote it",
+                          c->store->path, version, COUNT_OF(migrations));
+    for (; c->rc == 0 && version < (int64_t)COUNT_OF(migrations); version++) {
         char *sql =
             xasprintf("%s PRAGMA user_version = %" PRId64, migrations[version], version + 1);
-        execute(&c, sql);
+        execute(c, sql);
         free(sql);
     }
-    return commit(&c);
+}
+
+static int set_up(struct store *store, struct error *err)
+{
+    struct sqlite_store *s = (struct sqlite_store *)store;
+    if (s->ready)
+        return 0;
+    struct change c = { s, 0, err };
+    uv_mutex_lock(&s->write_lock);
+    if (!s->writer)
+        c.rc = connect_to(s, SQLITE_OPEN_READWRITE, &s->writer, err);
+    if (run(&c, prepare(&c, "PRAGMA page_count")) == 0)
+        execute(&c, "PRAGMA auto_vacuum = INCREMENTAL");
+    execute(&c, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;"
+                "PRAGMA journal_size_limit = 8388608");
+    migrate(&c);
+    int rc = commit(&c);
+    if (rc == 0)
+        s->ready = true;
+    return rc;
 }
 
 static void close_store(struct store *store)
@@ -312,7 +337,8 @@ int store_open_sqlite(const char *path, struct store **out, struct error *err)
     close(fd);
 
     struct sqlite_store *s = xcalloc(1, sizeof *s);
-    s->store = (struct store){ .put = put,
+    s->store = (struct store){ .prepare = set_up,
+                               .put = put,
                                .mark = mark,
                                .replace = replace,
                                .saw_hosts = saw_hosts,
@@ -323,14 +349,12 @@ int store_open_sqlite(const char *path, struct store **out, struct error *err)
     uv_mutex_init(&s->write_lock);
     uv_mutex_init(&s->readers_lock);
 
-    struct change c = { s, connect_to(s, SQLITE_OPEN_READWRITE, &s->writer, err), err };
-    if (c.rc == 0 && run(&c, prepare(&c, "PRAGMA page_count")) == 0)
-        execute(&c, "PRAGMA auto_vacuum = INCREMENTAL");
-    execute(&c, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;"
-                "PRAGMA journal_size_limit = 8388608");
-    int rc = c.rc < 0 ? c.rc : migrate(s, err);
-    if (rc < 0)
+    /* A full disk must not keep the daemon from starting, or nobody could switch a target off. */
+    int rc = set_up(&s->store, err);
+    if (rc < 0 && rc != -ENOSPC) {
         close_store(&s->store);
-    *out = rc < 0 ? NULL : &s->store;
-    return rc;
+        return rc;
+    }
+    *out = &s->store;
+    return 0;
 }

@@ -11,6 +11,7 @@
 struct sqlite_store {
     struct store store; /* first, so that one is the other */
     char *path;
+    _Atomic bool ready;
     uv_mutex_t write_lock;
     sqlite3 *writer;
     uv_mutex_t readers_lock;

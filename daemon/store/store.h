@@ -90,7 +90,7 @@ typedef int store_body_visitor(void *context, const char *id, const void *bytes,
 
 /* Below, `rows` is an array of rows that list() gave. */
 struct store {
-    /* Sets the store up now, and not at its first use. NULL if opening has done that. */
+    /* Creates or migrates its tables, if that has not been done. Any other operation does too. */
     int (*prepare)(struct store *s, struct error *err);
     /* An entry whose id is, or ever was, in the store changes nothing. */
     int (*put)(struct store *s, struct store_entry *const *entries, size_t count,
@@ -121,9 +121,9 @@ struct store {
     void (*close)(struct store *s);
 };
 
-/* Creates or migrates the database. */
+/* Prepares it at once, unless the disk is full. */
 int store_open_sqlite(const char *path, struct store **out, struct error *err);
-/* Does so at its first use, so that a hub can start before its database. */
+/* Leaves that for later, so that a hub can start before its database. */
 struct store *store_open_clickhouse(const char *url);
 
 /* Describes p, whose encoding is body. */

@@ -72,6 +72,12 @@ spool_one() {
         has_profiles 1
         rm home/filler
         has_profiles 2
+        livegrind shutdown
+        cat /dev/zero >home/filler 2>/dev/null || true
+        if livegrind history; then exit 1; fi
+        [[ $(livegrind shutdown) == *stopped* ]]
+        livegrind history || rm home/filler
+        has_profiles 2
         livegrind shutdown' bash "$id"
     assert_output --partial 'no space left on the disk'
 }
