@@ -216,3 +216,20 @@ refused() {
     wait_until rmdir "$hierarchy/$unit.service"
     assert_equal "$outcome" 0
 }
+
+@test "a target that becomes a daemon stays the same target" {
+    start_clerk
+    livegrind attach "$puppet"
+    work 1
+    child=$(ask daemon)
+    succeeded() { [[ $(status_of "$clerk_name" pid) == "$child" ]]; }
+    wait_until succeeded
+    work 2
+    livegrind off "$puppet"
+    work 100
+    livegrind on "$child"
+    work 4
+    livegrind detach "$child"
+    assert_equal "$(calls_of unit_of_work)" 7
+    has_no_agent
+}

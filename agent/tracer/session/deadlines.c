@@ -107,8 +107,9 @@ static void on_survey_due(uv_timer_t *timer)
     struct session *s = timer->data;
     int64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     stopwatch_survey(&s->stopwatch);
-    session_follow_exec(s);
+    root_follow_exec(s);
     session_refresh(s);
+    root_find_heir(s);
     uplink_update(&s->link);
     s->survey_cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
     if (session_counting(s) && is_orphaned(s))

@@ -48,10 +48,12 @@ static void describe(struct session *s, struct profile *p, const struct stopwatc
     meta->system_ns = times->system_ns;
 }
 
-static void harvest(struct session *s, pid_t only)
+void session_harvest(struct session *s, pid_t only)
 {
     if (s->engine)
         s->engine->ops->harvest(s->engine, only, &s->tally);
+    for (size_t i = 0; i < s->tally.parts.count; i++)
+        stopwatch_enrol(&s->stopwatch, s->tally.parts.items[i]->pid);
     if (!s->tally.event_count)
         tally_set_columns(&s->tally, NULL, 0, options_events(s->options));
 }
@@ -97,7 +99,7 @@ static void put_others_back(struct tally *t, struct tally *others)
 
 struct profile *session_peek(struct session *s, pid_t only)
 {
-    harvest(s, only);
+    session_harvest(s, only);
     struct stopwatch_reading times = stopwatch_read(&s->stopwatch);
     struct profile *p = tally_to_profile(&s->tally, s->symbols, false);
     describe(s, p, &times);
@@ -199,7 +201,7 @@ static int dump_tally(struct session *s, const struct dump_order *order, struct 
         return 0;
     }
 
-    session_follow_exec(s);
+    root_follow_exec(s);
     char id[PROFILE_ID_LENGTH + 1];
     struct profile *p = tally_to_profile(&s->tally, s->symbols, true);
     describe(s, p, &times);
@@ -224,7 +226,7 @@ static int dump_tally(struct session *s, const struct dump_order *order, struct 
 int session_dump(struct session *s, const struct dump_order *order, struct dump *out,
                  struct error *err)
 {
-    harvest(s, order->only);
+    session_harvest(s, order->only);
     struct tally others = set_others_aside(&s->tally, order->only);
     int rc = dump_tally(s, order, out, err);
     put_others_back(&s->tally, &others);

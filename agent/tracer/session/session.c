@@ -1,10 +1,6 @@
 /* session.c - how a session begins and ends. */
 #include "agent/tracer/session/session.h"
 
-#include <string.h>
-#include <sys/pidfd.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "agent/tracer/gdb/server.h"
@@ -12,7 +8,6 @@
 #include "common/fault.h"
 #include "common/process.h"
 #include "schema/protocol/agent.h"
-#include "schema/protocol/claim.h"
 
 #define DELIVERY_WAIT_MS 10000
 #define FULL_DISK_RETRY_MS 5000
@@ -51,6 +46,9 @@ cJSON *session_record(struct session *s)
     json_set(
         record, "pids",
         cJSON_CreateIntArray(s->stopwatch.family.pids.items, (int)s->stopwatch.family.pids.count));
+    struct process_stat successor;
+    if (s->former_pid && !process_stat(s->former_pid, &successor)) /* the user may know no other */
+        cJSON_AddItemToArray(json_get(record, "pids"), json_new_int(s->former_pid));
     return record;
 }
 
@@ -77,10 +75,7 @@ static void conclude(struct session *s)
 {
     s->phase = SESSION_OVER;
     uv_timer_stop(&s->ending_timer);
-    if (uv_is_active((uv_handle_t *)&s->claim_watch)) {
-        uv_poll_stop(&s->claim_watch);
-        close(s->claim_fd);
-    }
+    root_release(s);
     if (s->origin == ORIGIN_LAUNCH)
         close(AGENT_GO_FD); /* a program that still waits is not to run */
     commands_answer_waiting(s);
@@ -174,115 +169,17 @@ void session_close_window(struct session *s)
         on_window_stored(s, NULL, NULL, NULL);
 }
 
-static void on_root_ended(uv_poll_t *watch, int status, int events)
-{
-    struct session *s = watch->data;
-    (void)status, (void)events;
-    uv_poll_stop(watch);
-    s->root_ended = true;
-    session_notice_change(s);
-}
-
 void session_notice_change(void *session)
 {
     struct session *s = session;
     if (s->phase != SESSION_SERVING)
         return;
     session_refresh(s);
+    root_find_heir(s);
     bool ended = s->status.processes == 0 || (s->root_ended && s->status.state == ENGINE_OFF);
     /* The parent of a launched program is about to tell its times. */
     if (ended && !(s->reaped_by_starter && s->starter && !s->reaped))
         session_finish(s, "Program termination");
-}
-
-static void on_claim_touched(uv_poll_t *watch, int status, int events)
-{
-    struct session *s = watch->data;
-    (void)status, (void)events;
-    for (int fd; (fd = accept4(s->claim_fd, NULL, NULL, SOCK_CLOEXEC)) >= 0;)
-        close(fd);
-    uplink_connect(&s->link, LAUNCH_NEVER);
-}
-
-static void watch(struct session *s, uv_poll_t *poll, int fd, uv_poll_cb callback)
-{
-    uv_poll_init(s->loop, poll, fd);
-    poll->data = s;
-    uv_poll_start(poll, UV_READABLE, callback);
-}
-
-static int claim(struct session *s, struct error *err)
-{
-    s->pidfd = pidfd_open(s->pid, 0);
-    if (s->pidfd < 0) {
-        int cause = errno, rc = proc_check_target(s->pid, err);
-        return rc < 0 ? rc
-                      : error_set(err, cause,
-                                  "cannot watch process %d: %s; livegrind needs Linux 5.3 or later",
-                                  s->pid, strerror(cause));
-    }
-    watch(s, &s->root_watch, s->pidfd, on_root_ended);
-
-    if (s->claim_fd < 0)
-        s->claim_fd = claim_take(s->pid);
-    pid_t rival = s->claim_fd < 0 ? claim_holder(s->pid) : 0;
-    if (rival)
-        return error_set(err, EALREADY,
-                         "process %d is already served by livegrind-agent %d, of another user or "
-                         "LIVEGRIND_HOME; detach it there first",
-                         s->pid, rival);
-    if (s->claim_fd >= 0)
-        watch(s, &s->claim_watch, s->claim_fd, on_claim_touched);
-    return 0;
-}
-
-/* The variables that choose the locale, which changes what string and sorting routines cost. */
-static char *locale_of(pid_t pid)
-{
-    struct buffer environment = { 0 }, found = { 0 };
-    proc_read(pid, "environ", &environment);
-    for (size_t at = 0; at < environment.size; at += strlen(environment.data + at) + 1) {
-        const char *entry = environment.data + at;
-        if (strncmp(entry, "LANG=", 5) == 0 || strncmp(entry, "LC_", 3) == 0)
-            buffer_printf(&found, "%s%.100s", found.size ? " " : "", entry);
-    }
-    buffer_free(&environment);
-    return found.data ?: xstrdup("C");
-}
-
-static void identify(struct session *s)
-{
-    struct process_stat process = { 0 };
-    process_stat(s->pid, &process);
-    s->name = s->name ?: xstrdup(process.name);
-    s->command = s->command ?: proc_command(s->pid);
-    s->locale = locale_of(s->pid);
-    session_follow_exec(s);
-    s->directory = getcwd(NULL, 0) ?: xstrdup("/");
-    char *debug_dir = s->options->debug_dir ? realpath(s->options->debug_dir, NULL) : NULL;
-    struct error ignored;
-    if (debug_dir)
-        options_set(s->options, "debug-dir", debug_dir, &ignored);
-    free(debug_dir);
-    if (chdir("/") < 0) /* so as to keep no file system busy */
-        abort();
-}
-
-void session_follow_exec(struct session *s)
-{
-    char path[32];
-    struct stat program;
-    snprintf(path, sizeof path, "/proc/%d/exe", s->pid);
-    if (s->origin == ORIGIN_LAUNCH || s->root_ended || stat(path, &program) < 0 ||
-        program.st_ino == s->program_inode)
-        return;
-    struct process_stat process = { 0 };
-    process_stat(s->pid, &process);
-    free(s->name);
-    free(s->command);
-    s->name = xstrdup(process.name);
-    s->command = proc_command(s->pid);
-    s->program_inode = program.st_ino;
 }
 
 /* A launched program may ask for itself at once, so the daemon hears of it first. Any other
@@ -305,9 +202,9 @@ void session_start(struct session *s, enum session_origin origin)
 {
     struct error err;
     s->origin = origin;
-    identify(s);
+    root_identify(s);
     stopwatch_init(&s->stopwatch, s->pid);
-    int rc = claim(s, &err);
+    int rc = root_claim(s, &err);
     if (rc == 0)
         rc = files_open(s->options, s->directory, s->pid,
                         origin == ORIGIN_LAUNCH ? AGENT_LOG_FD : -1, &s->files, &err);
@@ -352,7 +249,7 @@ void session_init(struct session *s, uv_loop_t *loop)
     static const struct uplink_handlers uplink_handlers = { commands_from_daemon, record_for_link,
                                                             on_greeted };
 
-    *s = (struct session){ .loop = loop, .claim_fd = -1 };
+    *s = (struct session){ .loop = loop, .pidfd = -1, .claim_fd = -1 };
     s->options = xcalloc(1, sizeof *s->options);
     options_init(s->options);
     uplink_init(&s->link, loop, &uplink_handlers, s);

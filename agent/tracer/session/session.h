@@ -29,18 +29,19 @@ struct session {
     uv_loop_t *loop;
     enum session_phase phase;
     enum session_origin origin;
-    pid_t pid;
-    int arena_fd;                  /* in an adopted process */
+    pid_t pid, former_pid; /* the first process, and the one attached to if that has ended */
+    int arena_fd;          /* in an adopted process */
     char *name, *command, *locale; /* of the first process */
     ino_t program_inode;
     char *directory; /* where relative file names start */
     struct options *options;
     bool root_ended;
     int pidfd, claim_fd;
-    uv_poll_t root_watch, claim_watch;
+    uv_poll_t *root_watch, *claim_watch;
 
     struct symbols *symbols;
     struct engine *engine;
+    pid_t engine_pid;
     struct engine_status status;
     char notice[1024]; /* why the session itself last switched off, or what last went wrong */
     struct asks asks;
@@ -73,8 +74,7 @@ struct session {
 void session_init(struct session *s, uv_loop_t *loop);
 /* Takes hold of the target, once pid and options are set. After a failure the session is over. */
 void session_start(struct session *s, enum session_origin origin);
-/* Renames an attached target that has become another program. */
-void session_follow_exec(struct session *s);
+
 /* The time of --for is up. */
 void session_close_window(struct session *s);
 /* Whether the agent stays, once the session is over, to tell its starter how it went. */
@@ -89,6 +89,18 @@ void session_finish(struct session *s, const char *trigger);
 void session_set_notice(struct session *s, const char *text);
 /* What `status --json` prints of this target. */
 cJSON *session_record(struct session *s);
+
+/* root.c */
+/* Fills in the name, command, locale and directory, where they are not set. */
+void root_identify(struct session *s);
+/* Renames an attached target that has become another program. */
+void root_follow_exec(struct session *s);
+/* Watches for the end of s->pid, and keeps other agents from it. */
+int root_claim(struct session *s, struct error *err);
+void root_release(struct session *s);
+/* If an attached process has ended and its descendants are counted on, the eldest takes its place.
+ */
+void root_find_heir(struct session *s);
 
 /* switch.c */
 int session_take_hold(struct session *s, struct error *err);
@@ -131,6 +143,8 @@ int session_dump(struct session *s, const struct dump_order *order, struct dump 
                  struct error *err);
 /* The same for a dump that nobody awaits: a failure shows in the status. */
 void session_dump_unattended(struct session *s, const struct dump_order *order);
+/* Moves the counts of process `only`, or 0 for all, from the engine to the tally. */
+void session_harvest(struct session *s, pid_t only);
 void session_zero(struct session *s, pid_t only);
 /* The counts since the last dump or zero, without lines. The caller owns it. */
 struct profile *session_peek(struct session *s, pid_t only);

@@ -81,6 +81,16 @@ static bool is_member(const struct pid_list *list, pid_t pid)
     return false;
 }
 
+void stopwatch_enrol(struct stopwatch *w, pid_t pid)
+{
+    struct process_stat p;
+    if (is_member(&w->family, pid) || !process_stat(pid, &p))
+        return;
+    add_process(&w->last, pid, w->started_ns);
+    vector_push(&w->family.pids, pid);
+    w->surveyed_ns = stopwatch_now();
+}
+
 void stopwatch_survey(struct stopwatch *w)
 {
     struct pid_list found = { 0 };

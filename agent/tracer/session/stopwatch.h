@@ -42,6 +42,8 @@ void stopwatch_free(struct stopwatch *w);
 void stopwatch_run(struct stopwatch *w, bool running);
 /* Looks for the descendants, which may mean reading all of /proc. */
 void stopwatch_survey(struct stopwatch *w);
+/* Adds a live process that the survey cannot find, since it is an orphan. */
+void stopwatch_enrol(struct stopwatch *w, pid_t pid);
 /* The times since the last reset. */
 struct stopwatch_reading stopwatch_read(struct stopwatch *w);
 /* Gives the times of the root and the children it reaped, once it has itself been reaped and can no

@@ -32,6 +32,7 @@ static int create_engine(struct session *s, const struct options *options, struc
             s->symbols = s->symbols ?: symbols_new();
             symbols_configure(s->symbols, options);
             asks_shut(&s->asks, false);
+            s->engine_pid = s->pid;
             s->engine = maker->create(s->pid, s->symbols, &s->asks.listener);
             return 0;
         }
@@ -123,6 +124,8 @@ int session_off(struct session *s, const char *why, struct error *err)
 
 static int switch_on(struct session *s, const struct options *options, struct error *err)
 {
+    if (s->engine_pid != s->pid && s->status.state == ENGINE_OFF)
+        session_let_go(s); /* it would look for the descendants of a process that has ended */
     int rc = s->engine ? 0 : create_engine(s, options, err);
     if (rc == 0) {
         symbols_configure(s->symbols, options);
