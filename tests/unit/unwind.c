@@ -4,6 +4,7 @@
 #include <alloca.h>
 #include <execinfo.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/time.h>
 #include <time.h>
 #include <ucontext.h>
@@ -42,6 +43,7 @@ static __attribute__((noinline)) void walk_here(UNUSED int signal)
 static int compare_with_backtrace(void)
 {
     int interrupted = 0;
+    only_rip_and_rsp = false;
     assert_true(complete);
     for (size_t i = depth; i-- > 1;) {
         assert_int_equal(frames[i].pc, (uintptr_t)expected[--expected_depth]);
@@ -81,7 +83,6 @@ static void follows_every_kind_of_frame(UNUSED void **state)
         for (size_t i = 1; i + 1 < depth; i++)
             assert_true(frames[i].cfa > frames[i - 1].cfa);
     }
-    only_rip_and_rsp = false;
 }
 
 static void follows_a_handler_from_another_stack_to_any_instruction(UNUSED void **state)
@@ -94,8 +95,9 @@ static void follows_a_handler_from_another_stack_to_any_instruction(UNUSED void 
     for (int round = 0; round < 300; round++) {
         depth = 0;
         setitimer(ITIMER_REAL, &(struct itimerval){ .it_value.tv_usec = 50 }, NULL);
-        for (char text[32]; !*(volatile size_t *)&depth;) /* through stubs, libc and the vDSO */
-            strftime(text, sizeof text, "%H%M", &(struct tm){ .tm_min = (int)(time(NULL) % 60) });
+        /* Through stubs, libc and the vDSO, but not malloc, which the handler calls. */
+        for (char text[32]; !*(volatile size_t *)&depth;)
+            snprintf(text, sizeof text, "%ld", (long)time(NULL));
         assert_int_equal(compare_with_backtrace(), 1);
     }
     sigaltstack(&before, NULL);

@@ -14,7 +14,7 @@
 #define SCANS_SHARE 0.08
 #define RENEWALS_SHARE 0.04
 
-#define KERNEL_SAMPLE_COST_NS 10000 /* the interrupt and the copy, in a virtual machine */
+#define KERNEL_SAMPLE_COST_NS 10000 /* an interrupt and a copy; a slow hypervisor doubles it */
 #define FIRST_SAMPLE_COST_NS 10000
 #define FIRST_TICK_COST_NS 80000
 #define STEP_COST_NS 25000.0

@@ -293,42 +293,70 @@ static bool step_by_frame_pointer(struct unwinder *u, const struct registers *fr
     return true;
 }
 
-/* Whether the instruction before a return address calls the function that holds `inside`. An
- * indirect call might. */
-static bool follows_call_to(const struct unwinder *u, uint64_t address, uint64_t inside)
+enum likelihood { IMPOSSIBLE, POSSIBLE, CERTAIN };
+
+/* Whether the instruction before a return address calls the function that starts at `entry`, which
+ * is 0 if it is not known. */
+static enum likelihood calls_function(const struct unwinder *u, uint64_t address, uint64_t entry)
 {
     uint8_t code[7];
     if (pread(u->memory_fd, code, sizeof code, (off_t)(address - sizeof code)) != sizeof code)
-        return false;
-    if (code[2] == 0xe8) {
-        int32_t distance;
-        memcpy(&distance, &code[3], sizeof distance);
-        const struct object *object, *callee_object;
-        struct place place, callee;
-        if (unwinder_place(u, inside, &object, &place) &&
-            unwinder_place(u, address + (int64_t)distance, &callee_object, &callee)) {
-            const struct extent *extent = object_find_extent(callee_object, callee.address);
-            return !extent || extent->kind == EXTENT_PLT ||
-                   (object == callee_object &&
-                    extent->start == object_function_start(object, place.address));
-        }
+        return IMPOSSIBLE;
+    int32_t distance;
+    memcpy(&distance, &code[3], sizeof distance);
+    const struct object *object;
+    struct place callee;
+    if (code[2] == 0xe8 && unwinder_place(u, address + (int64_t)distance, &object, &callee)) {
+        return address + (int64_t)distance == entry ? CERTAIN : POSSIBLE; /* by a tail call */
     }
     for (size_t at = 0; at + 1 < sizeof code; at++)
         if (code[at] == 0xff && (code[at + 1] & 0x38) == 0x10)
-            return true;
-    return false;
+            return POSSIBLE;
+    return IMPOSSIBLE;
+}
+
+/* The run-time address of the function that holds pc, or 0. */
+static uint64_t entry_of(const struct unwinder *u, uint64_t pc)
+{
+    const struct object *object;
+    struct place place;
+    if (!unwinder_place(u, pc, &object, &place) || !object_find_extent(object, place.address))
+        return 0;
+    return pc - place.address + object_function_start(object, place.address);
+}
+
+/* What the "sub $N, %rsp" of a function's prologue sets aside, or 0. */
+static uint64_t locals_size(const struct unwinder *u, uint64_t entry, uint64_t pc)
+{
+    uint8_t code[48];
+    if (!entry || pread(u->memory_fd, code, sizeof code, (off_t)entry) != sizeof code)
+        return 0;
+    for (size_t at = 0; at + 7 <= sizeof code && entry + at < pc; at++) {
+        int32_t size = (int8_t)code[at + 3];
+        if (code[at + 1] == 0x81)
+            memcpy(&size, &code[at + 3], sizeof size);
+        if (code[at] == 0x48 && (code[at + 1] | 2) == 0x83 && code[at + 2] == 0xec)
+            return size > 0 ? size : 0;
+    }
+    return 0;
 }
 
 /* Of a waiting thread only rip and rsp are known, and rbp stays unknown until a frame has saved it.
- * If it is needed before that, the nearest frame record that fits is taken. */
+ * If it is needed before that, its frame record is searched for: above the function's locals, which
+ * are full of stale ones. */
 static void guess_frame_pointer(struct unwinder *u, struct registers *r)
 {
-    uint64_t rsp = r->value[DWARF_RSP], record[2];
-    for (uint64_t at = rsp; at < rsp + SEARCH_WORDS * sizeof at; at += sizeof at) {
-        if (read_frame_record(u, at, rsp, record) &&
-            follows_call_to(u, record[1], r->value[DWARF_RIP] - 1)) {
+    uint64_t pc = r->value[DWARF_RIP] - !r->exact_pc, entry = entry_of(u, pc), record[2];
+    uint64_t from = r->value[DWARF_RSP] + locals_size(u, entry, pc);
+    enum likelihood best = IMPOSSIBLE;
+    for (uint64_t at = from; at < from + SEARCH_WORDS * sizeof at && best != CERTAIN;
+         at += sizeof at) {
+        enum likelihood found = read_frame_record(u, at, from, record)
+                                    ? calls_function(u, record[1], entry)
+                                    : IMPOSSIBLE;
+        if (found > best) {
+            best = found;
             set_register(r, DWARF_RBP, at);
-            return;
         }
     }
 }
