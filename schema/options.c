@@ -135,6 +135,9 @@ static const char *contradiction_in(const struct options *o)
                "exactly with --sample=no";
     if (sampling && (o->rules.count || o->dump_every_blocks || !o->collect_atstart))
         return "sampling cannot act at a function's entry or count blocks; leave out --sample";
+    if (!o->call_paths && options_need_paths(o))
+        return "--fn-skip, --separate-callers and --separate-recs need call paths; leave out "
+               "--call-paths=no";
     if (o->every_ns && !o->for_ns)
         return "--every needs --for, which says how long to count each time";
     if (o->every_ns && o->every_ns <= o->for_ns)

@@ -97,6 +97,15 @@ bool options_start_at_once(const struct options *o);
 /* Whether one of `words` sets one of the named options, which end with NULL. */
 bool options_word_is(const char *word, const char *const *names);
 
+/* Whether any option is carried out afterwards, from the call paths. */
+static inline bool options_need_paths(const struct options *o)
+{
+    bool skips = false;
+    for (size_t i = 0; i < o->rules.count; i++)
+        skips |= o->rules.items[i].action == FUNCTION_SKIP;
+    return skips || o->files.separate_recs > 1 || o->files.separate_callers > 0;
+}
+
 /* The events that these options ask for. */
 static inline uint32_t options_events(const struct options *o)
 {

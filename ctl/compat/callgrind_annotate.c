@@ -250,7 +250,8 @@ static int print_report(struct report *r, struct error *err)
 {
     struct sheet *s = &r->a.sheet;
     uint32_t event_count = s->first->event_count;
-    bool stated = !cost_is_zero(s->header.summary, event_count);
+    bool stated = !cost_is_zero(s->header.summary, event_count) &&
+                  (s->header.summary[0] >= 0 || !s->header.has_totals);
     memcpy(r->totals, stated ? s->header.summary : s->totals, sizeof r->totals);
     r->a.style.totals = r->totals;
     r->a.style.short_rows = s->header.short_rows;

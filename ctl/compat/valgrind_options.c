@@ -235,7 +235,7 @@ int valgrind_call_parse(struct valgrind_call *call, struct error *err)
         options_set(o, "valgrind-log", call->log_file, err);
     if (call->verbosity < 1)
         options_set(o, "quiet", "yes", err);
-    if (o->files.separate_recs < 2 && o->files.separate_callers == 0) /* nothing else needs them */
+    if (!options_need_paths(o))
         options_set(o, "call-paths", "no", err);
     return options_finish(o, err);
 }

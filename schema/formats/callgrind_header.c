@@ -201,7 +201,7 @@ static int check_sum(struct callgrind_reader *r, const int64_t *stated)
 static int read_totals(struct callgrind_reader *r, char *value)
 {
     int64_t stated[PROFILE_MAX_EVENTS];
-    int rc = callgrind_read_costs(r, value, stated);
+    int rc = callgrind_read_costs(r, value, stated, false);
     r->header->has_totals = r->has_last_line = true;
     if (rc < 0 || r->dialect != DIALECT_CALLGRIND)
         return rc;
@@ -214,7 +214,7 @@ static int read_summary(struct callgrind_reader *r, char *value)
     int64_t stated[PROFILE_MAX_EVENTS];
     if (r->column_count == 0)
         return 0;
-    int rc = callgrind_read_costs(r, value, stated);
+    int rc = callgrind_read_costs(r, value, stated, true);
     if (rc < 0)
         return rc;
     cost_add(r->header->summary, stated, r->p->event_count);

@@ -39,13 +39,13 @@ static inline const char *read_unsigned(const char *text, uint64_t *out)
     return text > start ? text : NULL;
 }
 
-static inline const char *read_count(const char *text, int64_t *out)
+static inline const char *read_count(const char *text, int64_t *out, bool may_wrap)
 {
     uint64_t magnitude = 0;
     bool negative = *text == '-';
     text = *text == '.' ? text + 1 : read_unsigned(text + negative, &magnitude);
     *out = (int64_t)(negative ? -magnitude : magnitude);
-    return magnitude <= INT64_MAX ? text : NULL;
+    return magnitude <= INT64_MAX || may_wrap ? text : NULL;
 }
 
 static bool ends_word(const char *text)
@@ -62,7 +62,7 @@ static int bad_number(struct callgrind_reader *r, const char *word, const char *
                            length < 40 ? (int)length : 40, word, what);
 }
 
-int callgrind_read_costs(struct callgrind_reader *r, const char *text, int64_t *cost)
+int callgrind_read_costs(struct callgrind_reader *r, const char *text, int64_t *cost, bool may_wrap)
 {
     uint32_t column = 0;
     for (uint32_t e = 0; e < r->p->event_count; e++)
@@ -71,7 +71,7 @@ int callgrind_read_costs(struct callgrind_reader *r, const char *text, int64_t *
         if (column == r->column_count)
             return callgrind_fault(r, "there are more counts than the %u that 'events:' names",
                                    r->column_count);
-        const char *end = read_count(text, &cost[r->columns[column++]]);
+        const char *end = read_count(text, &cost[r->columns[column++]], may_wrap);
         if (!ends_word(end))
             return bad_number(r, text, "count");
         text = end;
@@ -199,7 +199,7 @@ static int read_cost_line(struct callgrind_reader *r, const char *text)
     if (rc == 0 && (r->function == NO_NUMBER || !r->part))
         rc = enter_function(r);
     if (rc == 0)
-        rc = callgrind_read_costs(r, text, cost);
+        rc = callgrind_read_costs(r, text, cost, r->awaited == AWAIT_CALL);
     if (rc < 0)
         return rc;
 
@@ -220,13 +220,13 @@ static int read_cost_line(struct callgrind_reader *r, const char *text)
 static int read_transfer(struct callgrind_reader *r, const char *word, enum awaited kind,
                          bool conditional)
 {
-    const char *text = read_count(word, &r->count);
+    const char *text = read_count(word, &r->count, false);
     r->executed = 0;
     if (text && conditional && *text == '/') {
-        text = read_count(text + 1, &r->executed);
+        text = read_count(text + 1, &r->executed, false);
     } else if (text && conditional) { /* as Valgrind's manual has it */
         r->executed = r->count;
-        text = read_count(skip_blanks(text), &r->count);
+        text = read_count(skip_blanks(text), &r->count, false);
     }
     if (!ends_word(text) || r->count < 0 || r->executed < 0)
         return bad_number(r, word, kind == AWAIT_CALL ? "number of calls" : "number of jumps");

@@ -63,8 +63,10 @@ struct callgrind_reader {
 #define callgrind_fault(r, ...) input_fault((r)->in, (r)->err, __VA_ARGS__)
 
 int callgrind_read_header_line(struct callgrind_reader *r, const char *key, char *value);
-/* Fills cost, by event, from the counts in text. */
-int callgrind_read_costs(struct callgrind_reader *r, const char *text, int64_t *cost);
+/* Fills cost, by event, from the counts in text. Callgrind works out summaries and the costs of
+ * calls as differences, which after a zeroing can wrap around below 0. */
+int callgrind_read_costs(struct callgrind_reader *r, const char *text, int64_t *cost,
+                         bool may_wrap);
 /* Refuses a part that lacks the last line that its writer always gives it. */
 int callgrind_check_closed(struct callgrind_reader *r);
 /* Gives the calls their callees, and the events their descriptions. */

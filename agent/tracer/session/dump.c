@@ -9,6 +9,7 @@
 #include "common/fault.h"
 #include "common/file.h"
 #include "schema/formats/formats.h"
+#include "schema/rules.h"
 
 #define CPUID_BRAND 0x80000002
 
@@ -102,6 +103,7 @@ struct profile *session_peek(struct session *s, pid_t only)
     session_harvest(s, only);
     struct stopwatch_reading times = stopwatch_read(&s->stopwatch);
     struct profile *p = tally_to_profile(&s->tally, s->symbols, false);
+    rules_skip_functions(s->options, p);
     describe(s, p, &times);
     return p;
 }
@@ -204,6 +206,7 @@ static int dump_tally(struct session *s, const struct dump_order *order, struct 
     root_follow_exec(s);
     char id[PROFILE_ID_LENGTH + 1];
     struct profile *p = tally_to_profile(&s->tally, s->symbols, true);
+    rules_skip_functions(s->options, p);
     describe(s, p, &times);
     profile_id_new(id);
     p->meta.id = profile_string(p, id);

@@ -7,6 +7,7 @@
 
 #include "agent/tracer/symbols/addresses.h"
 #include "common/hash.h"
+#include "schema/rules.h"
 
 enum {
     NAMES_TIMEOUT_MS = 10000,
@@ -65,19 +66,16 @@ const char *symbols_name(struct symbols *s, const struct object *object, size_t 
 static void match_rule(const struct image *image, const struct function_rule *rule,
                        uint8_t *actions)
 {
-    struct buffer pattern = { 0 }; /* only * and ? are special: think of operator[] */
-    buffer_append(&pattern, "", 0);
-    for (const char *at = rule->pattern; *at; at++)
-        buffer_printf(&pattern, strchr("[\\", *at) ? "\\%c" : "%c", *at);
+    char *glob = rule_glob(rule);
     for (size_t i = 0; i < image->object.extent_count; i++) {
         uint32_t owner = image->owners[i];
         const char *name = image->names[owner];
         char *unnamed = name[0] ? NULL : image_offset_name(image, image->extents[owner].start);
-        if (image->extents[i].kind != EXTENT_PLT && fnmatch(pattern.data, unnamed ?: name, 0) == 0)
+        if (image->extents[i].kind != EXTENT_PLT && fnmatch(glob, unnamed ?: name, 0) == 0)
             actions[i] |= rule->action;
         free(unnamed);
     }
-    buffer_free(&pattern);
+    free(glob);
 }
 
 void symbols_match(struct symbols *s, const struct object *object, const struct options *options,
