@@ -332,7 +332,7 @@ static uint64_t locals_size(const struct unwinder *u, uint64_t entry, uint64_t p
     if (!entry || pread(u->memory_fd, code, sizeof code, (off_t)entry) != sizeof code)
         return 0;
     for (size_t at = 0; at + 7 <= sizeof code && entry + at < pc; at++) {
-        int32_t size = (int8_t)code[at + 3];
+        int32_t size = code[at + 3] < 0x80 ? code[at + 3] : 0;
         if (code[at + 1] == 0x81)
             memcpy(&size, &code[at + 3], sizeof size);
         if (code[at] == 0x48 && (code[at + 1] | 2) == 0x83 && code[at + 2] == 0xec)
