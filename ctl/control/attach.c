@@ -109,7 +109,7 @@ int target_on(const char *name, const struct options *o, bool wait, cJSON **reco
     if (rc != -ESRCH)
         return rc;
 
-    pid_t pid;
+    pid_t pid = 0;
     struct options all;
     options_init(&all);
     rc = gather_options(name, o, &pid, &all, err);

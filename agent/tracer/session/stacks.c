@@ -159,7 +159,7 @@ static void print_frames(struct buffer *out, const cJSON *frames, int thread)
 int stacks_print_internal(struct monitor *call, struct error *err)
 {
     struct session *s = call->session;
-    cJSON *stacks;
+    cJSON *stacks = NULL;
     int rc = session_stacks(s, &stacks, err);
     if (rc < 0)
         return rc;
