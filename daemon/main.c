@@ -1,4 +1,5 @@
 /* main.c - livegrindd: keeps the profiles, passes commands to agents, and may be a fleet's hub. */
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
@@ -88,6 +89,10 @@ static void prepare_process(void)
         files.rlim_cur = files.rlim_max;
         setrlimit(RLIMIT_NOFILE, &files);
     }
+    /* Left to itself, malloc raises both after a large profile, and each thread then keeps that
+     * much. */
+    mallopt(M_TRIM_THRESHOLD, 512 << 10);
+    mallopt(M_MMAP_THRESHOLD, 4 << 20);
     umask(022);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN); /* a write past the limit then fails like any other */

@@ -1,5 +1,5 @@
 /* trend.c - gathers a trend's groups from the store's tables, and from the bodies of the profiles
- * in which the function is too minor to be listed. */
+ * whose first event is not the one wanted. */
 #include "daemon/archive/trend.h"
 
 #include <errno.h>
@@ -80,9 +80,9 @@ static int on_unlisted(void *context, const char *id, const char *group, struct 
     struct gathering *g = context;
     if (g->unlisted.count == MAX_BODIES)
         return error_set(err, E2BIG,
-                         "the history's tables lack this figure for %s, and over %d profiles would "
-                         "have to be opened; narrow the search with --since, --service or --host",
-                         g->request.function, MAX_BODIES);
+                         "for %s, over %d profiles would have to be opened; narrow the search with "
+                         "--since, --service or --host",
+                         g->request.event, MAX_BODIES);
     vector_push(&g->unlisted, (struct unlisted){ xstrdup(id), xstrdup(group) });
     return 0;
 }

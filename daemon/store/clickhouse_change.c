@@ -8,7 +8,9 @@
 #include <string.h>
 
 #include "common/clock.h"
+#include "common/varint.h"
 #include "daemon/store/clickhouse.h"
+#include "daemon/store/minor.h"
 
 #define IDS_AT_ONCE 10000
 #define PURGE_INTERVAL_NS (3600 * NS_PER_SECOND)
@@ -35,13 +37,9 @@ static void add_line(struct sql *sql, cJSON *object)
     cJSON_Delete(object);
 }
 
-/* In RowBinary a string follows its length, in groups of seven bits, the lowest first. */
 static void add_binary_string(struct buffer *out, const char *bytes, size_t size)
 {
-    size_t rest = size;
-    for (; rest >= 0x80; rest >>= 7)
-        buffer_append(out, &(uint8_t){ rest | 0x80 }, 1);
-    buffer_append(out, &(uint8_t){ rest }, 1);
+    varint_append(out, size);
     buffer_append(out, bytes, size);
 }
 
@@ -76,20 +74,23 @@ static void add_labels(cJSON *row)
 
 static void add_functions(cJSON *row, const struct store_entry *entry)
 {
-    cJSON *names = cJSON_AddArrayToObject(row, "cost_names");
-    cJSON *calls = cJSON_AddArrayToObject(row, "cost_calls");
-    cJSON *self = cJSON_AddArrayToObject(row, "cost_self");
-    cJSON *inclusive = cJSON_AddArrayToObject(row, "cost_inclusive");
-    cJSON *filter = cJSON_AddArrayToObject(row, "names");
+    static const char *const columns[2][4] = {
+        { "cost_names", "cost_calls", "cost_self", "cost_inclusive" },
+        { "minor_keys", "minor_calls", "minor_self", "minor_inclusive" },
+    };
+    cJSON *arrays[2][4];
+    for (int kind = 0; kind < 2; kind++)
+        for (int column = 0; column < 4; column++)
+            arrays[kind][column] = cJSON_AddArrayToObject(row, columns[kind][column]);
     for (size_t i = 0; i < entry->costs.count; i++) {
         const struct store_cost *cost = &entry->costs.items[i];
-        cJSON_AddItemToArray(names, cJSON_CreateString(cost->name));
-        cJSON_AddItemToArray(calls, json_new_int(cost->calls));
-        cJSON_AddItemToArray(self, json_new_int(cost->self));
-        cJSON_AddItemToArray(inclusive, json_new_int(cost->inclusive));
+        bool minor = i >= entry->listed;
+        cJSON_AddItemToArray(arrays[minor][0], minor ? json_new_int((int64_t)minor_key(cost->name))
+                                                     : cJSON_CreateString(cost->name));
+        cJSON_AddItemToArray(arrays[minor][1], json_new_int(cost->calls));
+        cJSON_AddItemToArray(arrays[minor][2], json_new_int(cost->self));
+        cJSON_AddItemToArray(arrays[minor][3], json_new_int(cost->inclusive));
     }
-    for (size_t i = 0; i < entry->names.size; i++)
-        cJSON_AddItemToArray(filter, json_new_int((uint8_t)entry->names.data[i]));
 }
 
 static void add_entry(struct sql *sql, const struct store_entry *entry)
@@ -135,8 +136,8 @@ static int mark(struct store *store, const cJSON *rows, const char *column, int6
     static const char others[] =
         "id, stored_ns, owner, host, service, build, labels, command, note, `trigger`, engine, "
         "sampled, start_ns, end_ns, wall_ns, user_ns, system_ns, event, total, totals, summed, "
-        "size, label_keys, label_values, cost_names, cost_calls, cost_self, cost_inclusive, names, "
-        "day, deleted";
+        "size, label_keys, label_values, cost_names, cost_calls, cost_self, cost_inclusive, "
+        "minor_keys, minor_calls, minor_self, minor_inclusive, day, deleted";
     int rc = clickhouse_prepare(store, err);
     for (const cJSON *row = rows->child; row && rc == 0;) {
         struct sql sql = { .dialect = SQL_CLICKHOUSE };

@@ -3,8 +3,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "common/varint.h"
 #include "daemon/store/clickhouse.h"
-#include "daemon/store/names.h"
+#include "daemon/store/minor.h"
 
 #define BODIES_AT_ONCE 200
 #define MAX_UNLISTED 100000 /* more than a trend will open */
@@ -41,30 +42,24 @@ static int list(struct store *store, const struct store_query *query, cJSON **ro
     return clickhouse_select(store, &sql, rows, err);
 }
 
-/* Moves `rest` past a RowBinary string, and returns it, or one without data if it is cut short. */
-static struct buffer take_binary_string(struct buffer *rest)
+/* Moves *at past a RowBinary string, and returns it, or one without data if it is cut short. */
+static struct buffer take_binary_string(const uint8_t **at, const uint8_t *end)
 {
-    uint64_t size = 0;
-    for (int shift = 0, more = 1; more; shift += 7, rest->data++, rest->size--) {
-        if (!rest->size || shift > 56)
-            return (struct buffer){ 0 };
-        size |= (uint64_t)(*rest->data & 0x7f) << shift;
-        more = *rest->data & 0x80;
-    }
-    if (size > rest->size)
+    uint64_t size;
+    if (!varint_take(at, end, &size) || size > (uint64_t)(end - *at))
         return (struct buffer){ 0 };
-    rest->data += size;
-    rest->size -= size;
-    return (struct buffer){ .data = rest->data - size, .size = size };
+    *at += size;
+    return (struct buffer){ .data = (char *)*at - size, .size = size };
 }
 
 /* Returns how many it visited, or -errno. */
-static int visit_bodies(struct buffer rest, store_body_visitor *visit, void *context,
+static int visit_bodies(struct buffer answer, store_body_visitor *visit, void *context,
                         struct error *err)
 {
     int count = 0, rc = 0;
-    for (; rest.size && rc == 0; count++) {
-        struct buffer id = take_binary_string(&rest), body = take_binary_string(&rest);
+    const uint8_t *at = (uint8_t *)answer.data, *end = at + answer.size;
+    for (; at < end && rc == 0; count++) {
+        struct buffer id = take_binary_string(&at, end), body = take_binary_string(&at, end);
         if (!id.data || !body.data)
             return error_set(err, EIO, "ClickHouse's answer broke off");
         char *text = xasprintf("%.*s", (int)id.size, id.data);
@@ -94,9 +89,9 @@ static int bodies(struct store *store, const cJSON *rows, store_body_visitor *vi
     return rc < 0 ? rc : 0;
 }
 
-/* Starts a SELECT with the columns `key`, the profile's group, and `place`, where its arrays list
- * the function, or 0. */
-static void begin_trend(struct sql *sql, const struct store_trend *t)
+/* Starts a SELECT with `key`, the profile's group. `place` is where the main or the minor arrays
+ * hold the function, or 0, and `its_calls`, `its_self` and `its_cost` are what they hold. */
+static void begin_trend(struct sql *sql, const struct store_trend *t, bool minor)
 {
     static const char *const groups[] = {
         [BY_HOST] = "host",
@@ -106,10 +101,15 @@ static void begin_trend(struct sql *sql, const struct store_trend *t)
         [BY_HOUR] = "intDiv(end_ns, 3600000000000)",
         [BY_DAY] = "day",
     };
-    sql_text(sql, "WITH indexOf(cost_names, ", t->function);
-    if (t->event)
-        sql_text(sql, ") * (event = ", t->event);
-    sql_add(sql, ") AS place SELECT ");
+    const char *kind = minor ? "minor" : "cost";
+    if (minor)
+        sql_add(sql, "WITH indexOf(minor_keys, toInt64(%" PRIu64 ")", minor_key(t->function));
+    else
+        sql_text(sql, "WITH indexOf(cost_names, ", t->function);
+    sql_add(sql,
+            ") AS place, %s_calls[place] AS its_calls, %s_self[place] AS its_self, "
+            "%s_inclusive[place] AS its_cost SELECT ",
+            kind, kind, kind);
     if (t->by == BY_LABEL) {
         sql_text(sql, "label_values[indexOf(label_keys, ", t->label);
         sql_add(sql, ")] AS key");
@@ -120,7 +120,7 @@ static void begin_trend(struct sql *sql, const struct store_trend *t)
 
 static void add_moments(struct sql *sql, const char *name, const char *divisor)
 {
-    char *x = xasprintf("(cost_inclusive[place] / %s)", divisor);
+    char *x = xasprintf("(its_cost / %s)", divisor);
     sql_add(sql,
             ", [toFloat64(countIf(%2$s > 0)), sumIf(%1$s, %2$s > 0), sumIf(%1$s * %1$s, %2$s > 0), "
             "minIf(%1$s, %2$s > 0), maxIf(%1$s, %2$s > 0)] AS %3$s",
@@ -139,18 +139,20 @@ static struct moments read_moments(const cJSON *array)
 }
 
 static int tally_listed(struct store *store, const struct store_query *query,
-                        const struct store_trend *t, struct error *err)
+                        const struct store_trend *t, bool minor, struct error *err)
 {
     struct sql sql = { .dialect = SQL_CLICKHOUSE };
     cJSON *rows;
-    begin_trend(&sql, t);
+    begin_trend(&sql, t, minor);
     sql_add(&sql, ", event, sampled, count() AS members, min(end_ns) AS first_ns, "
-                  "max(end_ns) AS last_ns, sum(cost_calls[place]) AS calls, "
-                  "sum(cost_self[place]) AS self, sum(cost_inclusive[place]) AS inclusive, "
+                  "max(end_ns) AS last_ns, sum(its_calls) AS calls, "
+                  "sum(its_self) AS self, sum(its_cost) AS inclusive, "
                   "sum(total) AS whole");
-    add_moments(&sql, "per_call", "cost_calls[place]");
+    add_moments(&sql, "per_call", "its_calls");
     add_moments(&sql, "share", "total");
     add_search(&sql, store, query);
+    if (t->event)
+        sql_text(&sql, " AND event = ", t->event);
     sql_add(&sql, " AND place > 0 GROUP BY key, event, sampled");
     int rc = clickhouse_select(store, &sql, &rows, err);
     for (const cJSON *row = rc == 0 ? rows->child : NULL; row; row = row->next) {
@@ -174,26 +176,16 @@ static int tally_listed(struct store *store, const struct store_query *query,
     return rc;
 }
 
-/* names_may_hold(), in SQL. */
-static void add_may_hold(struct sql *sql, const char *name)
-{
-    uint32_t probes[NAMES_PROBES];
-    names_probes(name, probes);
-    for (int i = 0; i < NAMES_PROBES; i++)
-        sql_add(sql, " AND bitAnd(names[%u %% greatest(length(names), 1) + 1], %u) > 0",
-                probes[i] / 8, 1u << probes[i] % 8);
-}
-
 static int name_unlisted(struct store *store, const struct store_query *query,
-                         const struct store_trend *t, struct error *err)
+                         const struct store_trend *t, bool minor, struct error *err)
 {
     struct sql sql = { .dialect = SQL_CLICKHOUSE };
     cJSON *rows;
-    begin_trend(&sql, t);
+    begin_trend(&sql, t, minor);
     sql_add(&sql, ", id");
     add_search(&sql, store, query);
-    add_may_hold(&sql, t->function);
-    sql_add(&sql, " AND place = 0 LIMIT %d", MAX_UNLISTED);
+    sql_text(&sql, " AND event != ", t->event);
+    sql_add(&sql, " AND place > 0 LIMIT %d", MAX_UNLISTED);
     int rc = clickhouse_select(store, &sql, &rows, err);
     for (const cJSON *row = rc == 0 ? rows->child : NULL; row && rc == 0; row = row->next)
         rc = t->on_unlisted(t->context, json_get_string(row, "id", ""),
@@ -205,8 +197,13 @@ static int name_unlisted(struct store *store, const struct store_query *query,
 static int trend(struct store *store, const struct store_query *query, const struct store_trend *t,
                  struct error *err)
 {
-    return clickhouse_prepare(store, err)
-               ?: tally_listed(store, query, t, err) ?: name_unlisted(store, query, t, err);
+    int rc = clickhouse_prepare(store, err);
+    for (int minor = false; minor <= true && rc == 0; minor++) {
+        rc = tally_listed(store, query, t, minor, err);
+        if (rc == 0 && t->event)
+            rc = name_unlisted(store, query, t, minor, err);
+    }
+    return rc;
 }
 
 static int hosts(struct store *store, int64_t since_ns, int64_t until_ns, cJSON **out,

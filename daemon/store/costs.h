@@ -5,8 +5,6 @@
 #include "daemon/store/store.h"
 #include "schema/analysis/analysis.h"
 
-typedef VECTOR(struct store_cost) cost_list;
-
 /* One cost for each stable name, or only for `wanted` if that is not NULL. A clone's calls and cost
  * are added to the function's, except where one calls the other. */
 cost_list costs_by_name(const struct analysis *a, uint32_t event, const char *wanted);

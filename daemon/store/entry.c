@@ -2,16 +2,15 @@
 #include <errno.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "common/clock.h"
 #include "daemon/store/costs.h"
-#include "daemon/store/names.h"
 #include "schema/analysis/names.h"
 #include "schema/protocol/spool.h"
 
 #define LISTED_BY_INCLUSIVE 64
 #define LISTED_BY_SELF 16
-#define MAX_LISTED_NAME 4096
 #define MAX_SHOWN_TEXT 4096 /* of a command or note in its row; the body has it whole */
 #define MAX_KEY_TEXT 65536
 
@@ -138,22 +137,15 @@ static int by_self(const void *left, const void *right)
 
 static void add_functions(struct store_entry *entry, const struct analysis *a)
 {
-    cost_list all = costs_by_name(a, 0, NULL);
-    names_init(&entry->names, all.count);
-    if (all.count > LISTED_BY_INCLUSIVE) {
-        qsort(all.items, all.count, sizeof *all.items, by_inclusive);
-        qsort(all.items + LISTED_BY_INCLUSIVE, all.count - LISTED_BY_INCLUSIVE, sizeof *all.items,
-              by_self);
-    }
-    for (size_t i = 0; i < all.count; i++) {
-        names_add(&entry->names, all.items[i].name);
-        if (i < LISTED_BY_INCLUSIVE + LISTED_BY_SELF &&
-            strlen(all.items[i].name) <= MAX_LISTED_NAME) {
-            vector_push(&entry->costs, all.items[i]);
-            all.items[i].name = NULL;
-        }
-    }
-    costs_free(&all);
+    entry->costs = costs_by_name(a, 0, NULL);
+    struct store_cost *costs = entry->costs.items;
+    size_t count = entry->costs.count;
+    entry->listed = MIN(count, LISTED_BY_INCLUSIVE + LISTED_BY_SELF);
+    if (count == entry->listed)
+        return;
+    qsort(costs, count, sizeof *costs, by_inclusive);
+    qsort(costs + LISTED_BY_INCLUSIVE, count - LISTED_BY_INCLUSIVE, sizeof *costs, by_self);
+    qsort(costs + entry->listed, count - entry->listed, sizeof *costs, by_inclusive);
 }
 
 static size_t key_text_size(const struct profile *p)
@@ -188,10 +180,7 @@ int store_entry_init(struct store_entry *entry, const struct profile *p, const s
 
 void store_entry_free(struct store_entry *entry)
 {
-    for (size_t i = 0; i < entry->costs.count; i++)
-        free(entry->costs.items[i].name);
-    vector_free(&entry->costs);
-    buffer_free(&entry->names);
+    costs_free(&entry->costs);
     cJSON_Delete(entry->row);
     entry->row = NULL;
 }

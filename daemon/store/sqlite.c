@@ -10,6 +10,7 @@
 
 #include "common/clock.h"
 #include "common/fault.h"
+#include "daemon/store/minor.h"
 
 #define BUSY_TIMEOUT_MS 10000
 #define MAX_IDLE_READERS 2
@@ -78,6 +79,8 @@ int sqlite_select(struct store *store, const char *sql, sqlite_visitor *visit, v
     rc = db ? 0 : connect_to(s, SQLITE_OPEN_READONLY, &db, err);
     if (rc == 0)
         rc = visit_rows(s, db, sql, visit, context, err);
+    if (rc == 0)
+        sqlite3_db_release_memory(db); /* the kernel caches the same pages */
 
     uv_mutex_lock(&s->readers_lock);
     bool keep = rc == 0 && s->idle_readers.count < MAX_IDLE_READERS;
@@ -177,10 +180,10 @@ static int64_t function_number(struct change *c, const char *name)
 
 static void insert_contents(struct change *c, const struct store_entry *entry, int64_t profile)
 {
-    struct buffer listed = { 0 };
+    struct buffer listed = { 0 }, minor = { 0 };
     buffer_printf(&listed, "[");
     sqlite3_stmt *statement = prepare(c, "INSERT INTO costs VALUES (?, ?, ?, ?, ?)");
-    for (size_t i = 0; i < entry->costs.count; i++) {
+    for (size_t i = 0; i < entry->listed; i++) {
         const struct store_cost *cost = &entry->costs.items[i];
         int64_t values[] = { function_number(c, cost->name), profile, cost->calls, cost->self,
                              cost->inclusive };
@@ -191,13 +194,19 @@ static void insert_contents(struct change *c, const struct store_entry *entry, i
     }
     buffer_printf(&listed, "]");
 
-    statement = prepare(c, "INSERT INTO bodies VALUES (?, ?, ?, ?)");
+    minor_pack(entry, &minor);
+    statement = prepare(c, "INSERT INTO minor_costs VALUES (?, ?)");
     sqlite3_bind_int64(statement, 1, profile);
-    sqlite3_bind_blob64(statement, 2, entry->names.data, entry->names.size, SQLITE_STATIC);
-    sqlite3_bind_text(statement, 3, listed.data, -1, SQLITE_STATIC);
-    sqlite3_bind_blob64(statement, 4, entry->body->data, entry->body->size, SQLITE_STATIC);
+    sqlite3_bind_blob64(statement, 2, minor.data ?: "", minor.size, SQLITE_STATIC);
+    run(c, statement);
+
+    statement = prepare(c, "INSERT INTO bodies VALUES (?, ?, ?)");
+    sqlite3_bind_int64(statement, 1, profile);
+    sqlite3_bind_text(statement, 2, listed.data, -1, SQLITE_STATIC);
+    sqlite3_bind_blob64(statement, 3, entry->body->data, entry->body->size, SQLITE_STATIC);
     run(c, statement);
     buffer_free(&listed);
+    buffer_free(&minor);
 }
 
 static void insert(struct change *c, const struct store_entry *entry)

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "daemon/store/names.h"
+#include "daemon/store/minor.h"
 #include "daemon/store/sql.h"
 #include "daemon/store/sqlite.h"
 
@@ -199,12 +199,13 @@ enum {
     AT_CALLS,
     AT_SELF,
     AT_INCLUSIVE,
-    AT_NAMES,
+    AT_MINOR,
     AT_ID
 };
 
 struct trend_search {
     const struct store_trend *trend;
+    uint64_t key;
     /* The labels of the previous row, which most rows repeat, as text and parsed. */
     char *labels_text;
     cJSON *labels;
@@ -228,15 +229,16 @@ static int visit_cost(void *context, sqlite3_stmt *row, struct error *err)
 {
     struct trend_search *search = context;
     const struct store_trend *t = search->trend;
-    if (sqlite3_column_type(row, AT_CALLS) == SQLITE_NULL) {
-        const void *names = sqlite3_column_blob(row, AT_NAMES);
-        if (!names_may_hold(names, sqlite3_column_bytes(row, AT_NAMES), t->function))
-            return 0;
-        return t->on_unlisted(t->context, text_at(row, AT_ID), group_of(search, row), err);
-    }
     struct store_cost cost = { NULL, sqlite3_column_int64(row, AT_CALLS),
                                sqlite3_column_int64(row, AT_SELF),
                                sqlite3_column_int64(row, AT_INCLUSIVE) };
+    if (sqlite3_column_type(row, AT_CALLS) == SQLITE_NULL) {
+        const void *packed = sqlite3_column_blob(row, AT_MINOR);
+        if (!minor_find(packed, sqlite3_column_bytes(row, AT_MINOR), search->key, &cost))
+            return 0;
+    }
+    if (t->event && strcmp(t->event, text_at(row, AT_EVENT)) != 0)
+        return t->on_unlisted(t->context, text_at(row, AT_ID), group_of(search, row), err);
     struct store_tally tally = store_tally_of(&cost, sqlite3_column_int64(row, AT_TOTAL),
                                               sqlite3_column_int64(row, AT_END));
     tally.group = group_of(search, row);
@@ -264,15 +266,14 @@ static int trend(struct store *store, const struct store_query *query, const str
              "(SELECT id FROM functions WHERE name = ",
              t->function);
     sql_add(&joined, ")");
-    if (t->event)
-        sql_text(&joined, " AND event = ", t->event);
-    sql_add(&sql,
-            "SELECT %s, event, sampled, p.end_ns, total, calls, self, inclusive, "
-            "iif(calls IS NULL, (SELECT names FROM bodies WHERE profile = p.stored_ns), NULL), "
-            "iif(calls IS NULL, p.id, NULL)",
-            groups[t->by]);
+    sql_add(
+        &sql,
+        "SELECT %s, event, sampled, p.end_ns, total, calls, self, inclusive, "
+        "iif(calls IS NULL, (SELECT costs FROM minor_costs WHERE profile = p.stored_ns), NULL), "
+        "%s",
+        groups[t->by], t->event ? "p.id" : "NULL");
     add_search(&sql, store, query, joined.text.data, false);
-    struct trend_search search = { t, NULL, NULL };
+    struct trend_search search = { .trend = t, .key = minor_key(t->function) };
     int rc = sqlite_select(store, sql.text.data, visit_cost, &search, err);
     free(search.labels_text);
     cJSON_Delete(search.labels);

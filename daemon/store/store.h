@@ -27,11 +27,13 @@ struct store_cost {
     int64_t calls, self, inclusive;
 };
 
+typedef VECTOR(struct store_cost) cost_list;
+
 /* A profile ready to be stored. It owns all but the body. */
 struct store_entry {
     cJSON *row;
-    VECTOR(struct store_cost) costs; /* of the main functions only */
-    struct buffer names;             /* a Bloom filter of all functions */
+    cost_list costs; /* of every function */
+    size_t listed;   /* the first so many are the main ones, which are stored by name */
     const struct buffer *body;
 };
 
@@ -73,9 +75,10 @@ struct store_trend {
     const char *event; /* NULL for the first of each profile */
     enum store_grouping by;
     const char *label;
-    /* For the profiles whose costs list the function. */
+    /* For the profiles that hold the function, and whose first event is the one wanted. */
     void (*on_tally)(void *context, const struct store_tally *tally);
-    /* For each of the others whose body may hold it. Returns 0, or -errno to stop. */
+    /* For each of the others that hold it: the figure can only be in its body. Returns 0, or -errno
+     * to stop. */
     int (*on_unlisted)(void *context, const char *id, const char *group, struct error *err);
     void *context;
 };

@@ -88,6 +88,8 @@ spool_one() {
     assert_json '[.groups[] | [.key, .per_call]] == [["1", 100], ["2", 150]]'
     run -0 livegrind report service=cache --json
     assert_json '.totals.Ir == 2500'
+    run -0 livegrind trend f7 --json # a minor one of f1 to f100, each of which costs its number
+    assert_json '.groups[0].inclusive == 7'
     livegrind shutdown
     sqlite3 home/livegrind.db 'PRAGMA user_version = 999'
     run -1 livegrind history

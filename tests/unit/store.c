@@ -25,12 +25,12 @@ static VECTOR(struct archive *) shards;
 static struct error err;
 static struct buffer received;
 
-/* main() calls `function` so often, at that cost. The heavier ones push it out of the tables. */
+/* main() calls `function` so often, at that cost. The heavier ones push it out of the main ones. */
 struct sketch {
     const char *service, *host, *version, *function, *id;
     int64_t end_ns, calls, per_call, owner;
     int heavier;
-    bool sampled;
+    bool sampled, with_reads; /* each call reads once */
 };
 
 static void add_callee(struct profile *p, const char *name, int64_t calls, int64_t cost)
@@ -40,9 +40,10 @@ static void add_callee(struct profile *p, const char *name, int64_t calls, int64
     struct profile_call call = { .site.function = profile_function(p, "main", 0, 0),
                                  .callee = callee };
     struct profile_inclusive *arc = table_at(&part->calls, &call);
-    *(int64_t *)table_at(&part->self, &(struct profile_position){ .function = callee }) = cost;
+    int64_t *self = table_at(&part->self, &(struct profile_position){ .function = callee });
     arc->calls = calls;
-    arc->cost[0] = cost;
+    for (uint32_t e = 0; e < p->event_count; e++)
+        self[e] = arc->cost[e] = e == 0 ? cost : calls;
 }
 
 static int call_as(struct caller caller, const char *method, const struct buffer *sent,
@@ -92,13 +93,13 @@ static int64_t total_of(const char *reference)
 {
     char *params = xasprintf("{'profile': '%s'}", reference);
     struct profile *p;
-    int64_t total;
+    int64_t totals[2];
     ask("profile.get", params);
     assert_int_equal(profile_decode(received.data, received.size, &p, &err), 0);
-    profile_totals(p, &total);
+    profile_totals(p, totals);
     profile_free(p);
     free(params);
-    return total;
+    return totals[0];
 }
 
 static void put(struct sketch s)
@@ -107,6 +108,8 @@ static void put(struct sketch s)
     profile_id_new(id);
     struct profile *p = profile_new();
     profile_add_event(p, "Ir", "");
+    if (s.with_reads)
+        profile_add_event(p, "Dr", "");
     p->meta.id = profile_string(p, s.id ?: id);
     p->meta.service = profile_string(p, s.service);
     p->meta.host = profile_string(p, s.host ?: "one");
@@ -226,7 +229,7 @@ static void trend_marks_the_release_that_changed(UNUSED void **state)
         { "trend", "b", "1", .calls = 10, .per_call = 110 },
         { "trend", "a", "2", "ns::work(int)", .calls = 500, .per_call = 1 },
         { "trend", "c", "2", "work.isra.0", .calls = 1000, .per_call = 105 },
-        { "trend", "a", "3", .calls = 4, .per_call = 150, .heavier = 100 },
+        { "trend", "a", "3", .calls = 4, .per_call = 150, .heavier = 100, .with_reads = true },
         { "trend", "d", "3", .calls = 4, .per_call = 150 },
         { "trend", "d", "4", "other", .calls = 1 },
         { "trend", "d", "5", .sampled = true },
@@ -252,6 +255,9 @@ static void trend_marks_the_release_that_changed(UNUSED void **state)
     ask("profile.trend", "{'function': 'work', 'by': 'host', 'event': 'Ir', "
                          "'filter': 'service=trend'}");
     assert_float_equal(json_get_double(group(0), "per_call", 0), 1500.0 / 14, 1e-4);
+    ask("profile.trend", "{'function': 'work', 'event': 'Dr', 'filter': 'service=trend'}");
+    assert_int_equal(json_get_int(group(0), "inclusive", 0), 4);
+    assert_null(group(1));
 }
 
 static void retention_sums_then_deletes(UNUSED void **state)

@@ -12,7 +12,9 @@ CREATE TABLE IF NOT EXISTS livegrind.profiles_local (
     pinned UInt8, forwarded UInt8, period Int64, summed Int64, size Int64,
     label_keys Array(String), label_values Array(String),
     cost_names Array(String), cost_calls Array(Int64), cost_self Array(Int64),
-    cost_inclusive Array(Int64), names Array(UInt8),
+    cost_inclusive Array(Int64),
+    minor_keys Array(Int64), minor_calls Array(Int64), minor_self Array(Int64),
+    minor_inclusive Array(Int64),
     day Int64, version Int64, deleted UInt8
 ) ENGINE = ReplacingMergeTree(version)
 PARTITION BY intDiv(day, 7) ORDER BY (service, day, id) SETTINGS index_granularity = 1024;

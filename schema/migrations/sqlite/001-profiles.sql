@@ -35,7 +35,6 @@ CREATE INDEX profiles_to_forward ON profiles (end_ns) WHERE forwarded = 0;
 
 CREATE TABLE bodies (
     profile INTEGER PRIMARY KEY,
-    names   BLOB NOT NULL,
     -- The functions that have a row in costs, as a JSON array, so that those can be removed
     -- without a second index on the largest table.
     listed  TEXT NOT NULL,
@@ -64,6 +63,11 @@ CREATE TABLE costs (
     PRIMARY KEY (function, profile)
 ) WITHOUT ROWID;
 
+CREATE TABLE minor_costs (
+    profile INTEGER PRIMARY KEY,
+    costs   BLOB NOT NULL
+);
+
 CREATE VIEW function_costs AS
 SELECT p.id, p.end_ns, p.host, p.service, p.build, p.labels, p.event, p.sampled,
        f.name AS function, c.calls, c.self, c.inclusive
@@ -89,6 +93,7 @@ CREATE TRIGGER profile_removed AFTER DELETE ON profiles BEGIN
         (SELECT j.value FROM bodies b, json_each(b.listed) j WHERE b.profile = old.stored_ns);
     DELETE FROM labels WHERE (key, value, end_ns, profile) IN
         (SELECT key, value, old.end_ns, old.stored_ns FROM json_each(old.labels));
+    DELETE FROM minor_costs WHERE profile = old.stored_ns;
     DELETE FROM bodies WHERE profile = old.stored_ns;
     INSERT OR REPLACE INTO removed VALUES (old.id, strftime('%s') * 1000000000);
 END;
