@@ -99,7 +99,7 @@ int launch_become(struct launch *l, const struct options *o, char **argv, bool r
 
 int launch_exec(const struct options *o, char **argv, int log_fd, struct error *err)
 {
-    struct launch l;
+    struct launch l = { 0 };
     if (launch_prepare(&l, log_fd, true, err) < 0)
         return EXIT_FAILURE;
     int status = launch_become(&l, o, argv, false, err);

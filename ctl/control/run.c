@@ -168,7 +168,7 @@ static int die_of(int number)
 
 static int run_program(const struct options *o, char **argv, bool json, struct error *err)
 {
-    struct launch l;
+    struct launch l = { 0 };
     int rc = o->output ? check_output(o->output, err) : 0;
     if (rc < 0 || (rc = launch_prepare(&l, STDERR_FILENO, false, err)) < 0)
         return rc;

@@ -18,7 +18,7 @@ static void refresh(cJSON *record)
     cJSON_AddTrueToObject(params, "concurrent");
     client_set_timeout(daemon, BUSY_AGENT_MS);
     client_call(daemon, "target.status", params, &fresh, &ignored);
-    cJSON_ArrayForEach(member, (cJSON_IsObject(fresh) ? fresh : NULL))
+    for (member = fresh ? fresh->child : NULL; member && member->string; member = member->next)
         json_set(record, member->string, cJSON_Duplicate(member, true));
     cJSON_Delete(fresh);
     client_close(daemon);

@@ -73,7 +73,7 @@ static int call_by_name(struct client *daemon, const char *name, const char *met
  * it was given another. Whatever name found it for the attach must find it again. */
 static bool find_claimed(const char *name, char number[PID_TEXT_SIZE])
 {
-    pid_t pid;
+    pid_t pid = 0;
     struct error ignored;
     if (target_pid(name) || target_resolve(name, NULL, &pid, NULL, &ignored) < 0 ||
         !claim_holder(pid))
