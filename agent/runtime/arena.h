@@ -161,7 +161,7 @@ enum { ACTION_TOGGLE = 1, ACTION_DUMP_BEFORE = 2, ACTION_DUMP_AFTER = 4, ACTION_
  * number of the first slot that led to it. */
 struct slot {
     uint64_t key;     /* context, function and site: see slot_key() */
-    uint32_t context; /* the callee's */
+    uint32_t context; /* the callee's; the caller's too if the call is in no path */
     uint32_t cell;    /* where the callee's cell is in the area */
     int64_t calls;
     int64_t cost[]; /* of activations that have ended */
@@ -208,7 +208,8 @@ struct frame {
     uint64_t context; /* the callee's, shifted into its place in a key */
     uint64_t slot;    /* where the slot is in the area; 0 in the frame that a signal pushes */
     uint64_t landing; /* the cache_pc to return to */
-    uint64_t site;
+    uint32_t site;
+    uint32_t spread;    /* keeps the callees of an indirect call apart in recent_slots */
     uint64_t return_pc; /* 0 for a tail call */
     uint64_t sp;        /* the program's, once the call has returned; all ones in a root */
     int64_t entry[];    /* the running counts at the call */
@@ -245,7 +246,7 @@ enum thread_state {
 enum debug_event { DEBUG_NONE, DEBUG_BREAKPOINT, DEBUG_STEPPED, DEBUG_FAULT };
 
 /* A first-level cache keeps the time of each line's last use here, so that a hit is one store. */
-enum { RECENT_LINES = 4096, SAVED_REGISTERS = 128 };
+enum { RECENT_LINES = 4096, RECENT_SLOTS = 1 << 15, SAVED_REGISTERS = 128 };
 struct recent_line {
     uint64_t address, used;
 };
@@ -296,6 +297,9 @@ struct thread_area {
     struct {
         uint64_t app_pc, sp;
     } unwound[ARENA_MAX_UNWOUND];
+
+    /* In front of the index: the slots last used, with those of one caller close together. */
+    uint32_t recent_slots[RECENT_SLOTS];
 
     /* Used only with simulation. */
     uint64_t saved[SAVED_REGISTERS];

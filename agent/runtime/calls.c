@@ -3,7 +3,7 @@
  * finishes it:
  *
  *   site:     push return address            entry:  poll, and check the shadow stack's limit
- *             rdx = rsp + 8 ; rsp = top              slot = index[hash(context, function, site)]
+ *             rdx = rsp + 8 ; rsp = top              find the slot for (context, function, site)
  *             push count, rdx, address, site         slot.calls++ ; cell.depth++
  *             call entry                             push slot, slot.context ; top = rsp
  *   landing:  rsp = rdx                              rsp = rdx - 8, and on into the function
@@ -14,6 +14,7 @@
 
 #define FRAME(field) offsetof(struct frame, field)
 
+enum { SPREAD = 37 };
 enum { SPILLS_BYTES = 18 }; /* at the start of an entry; an indirect call has done them already */
 
 /* Spills rdx. */
@@ -128,6 +129,25 @@ static void restore_flags(struct x86 *a)
     x86_flags_from_ax(a);
 }
 
+void emit_recent_slot_number(struct x86 *a, enum reg to, int32_t frame)
+{
+    /* The upper half of the context is its number times 2,048; this scatters it. */
+    enum { SCATTER = 0x13c6ef, KEPT_BITS = 15 };
+    _Static_assert(RECENT_SLOTS == 1 << KEPT_BITS, "recent_slots");
+    struct mem site = at(RSP, frame + (int32_t)FRAME(site));
+    if (process.config.call_paths) {
+        x86_multiply32(a, to,
+                       at(RSP, frame + (int32_t)(process.layout.frame_size + FRAME(context) + 4)),
+                       SCATTER);
+        x86_shr32(a, to, 32 - KEPT_BITS);
+        x86_alu_load(a, ALU_ADD, DWORD, to, site);
+    } else {
+        x86_load_narrow(a, DWORD, to, site);
+    }
+    x86_alu_load(a, ALU_ADD, DWORD, to, at(RSP, frame + (int32_t)FRAME(spread)));
+    x86_alu_value(a, ALU_AND, DWORD, to, RECENT_SLOTS - 1);
+}
+
 static void finish_frame(const struct function *function, uint64_t slow)
 {
     const struct arena_layout *l = &process.layout;
@@ -140,15 +160,15 @@ static void finish_frame(const struct function *function, uint64_t slow)
     x86_jump(a, CC_B, slow);
 
     bool paths = process.config.call_paths;
-    x86_move_value(a, RCX, slot_key(paths ? 0 : CONTEXT_CUT, function->number, 0));
-    x86_alu_load(a, ALU_OR, QWORD, RCX, at(RSP, (int32_t)FRAME(site) - here));
+    struct mem site = at(RSP, (int32_t)FRAME(site) - here);
+    x86_load_narrow(a, DWORD, RCX, site);
+    x86_move_value(a, RAX, slot_key(paths ? 0 : CONTEXT_CUT, function->number, 0));
     if (paths)
-        x86_alu_load(a, ALU_OR, QWORD, RCX,
+        x86_alu_load(a, ALU_OR, QWORD, RAX,
                      at(RSP, (int32_t)(l->frame_size + FRAME(context)) - here));
-    x86_alu(a, ALU_XOR, RAX, RAX);
-    x86_crc32(a, RAX, RCX);
-    x86_alu_load(a, ALU_AND, DWORD, RAX, gs(AREA(index_mask)));
-    x86_load_narrow(a, DWORD, RAX, in_gs(indexed(REG_NONE, RAX, 4, (int32_t)l->slot_index)));
+    x86_alu(a, ALU_OR, RCX, RAX);
+    emit_recent_slot_number(a, RAX, -here);
+    x86_load_narrow(a, DWORD, RAX, in_gs(indexed(REG_NONE, RAX, 4, AREA(recent_slots))));
     x86_alu_load(a, ALU_CMP, QWORD, RCX, gs_at(RAX, offsetof(struct slot, key)));
     x86_jump(a, CC_NE, cold->cache_pc);
     x86_call(cold, code.find_slot);
@@ -169,13 +189,17 @@ static void finish_frame(const struct function *function, uint64_t slow)
         x86_call(a, code.save_counts);
 }
 
-static void emit_entry(struct function *function, enum variant variant)
+/* Where an indirect call falls into it, the way in for direct calls lies apart. */
+static void emit_entry(struct function *function, enum variant variant, bool spilled)
 {
     struct x86 *a = &code.hot, *cold = &code.cold;
     bool keeps_flags = decode_live_flags(function->region, function->app_pc);
-    function->entries[variant] = a->cache_pc;
-    emit_spill(a, RAX);
-    emit_spill(a, RCX);
+    struct x86 *spills = spilled ? cold : a;
+    function->entries[variant] = spills->cache_pc;
+    emit_spill(spills, RAX);
+    emit_spill(spills, RCX);
+    if (spilled)
+        x86_jump(cold, CC_ALWAYS, a->cache_pc);
     if (keeps_flags) {
         x86_flags_to_ax(a);
         x86_store32(a, gs(AREA(flags)), RAX);
@@ -214,7 +238,7 @@ uint64_t emit_call_link(struct region *from, struct function *function, enum var
     }
     if (!function->entries[variant]) {
         a->cache_pc = (a->cache_pc + 15) & -16ull;
-        emit_entry(function, variant);
+        emit_entry(function, variant, false);
     }
     return function->entries[variant];
 }
@@ -224,10 +248,12 @@ void emit_call_target(struct function *function, enum variant variant)
     if (lookup_knows(LOOKUP_CALL, variant, function->app_pc))
         return;
     uint64_t entry = function->entries[variant];
-    uint64_t check = lookup_emit_check(function->app_pc, entry ? 0 : SPILLS_BYTES);
+    uint64_t check = lookup_emit_check(function->app_pc);
+    x86_store32_value(&code.hot, at(RSP, FRAME(spread) - FRAME(landing)),
+                      function->number * SPREAD);
     if (entry)
         x86_jump(&code.hot, CC_ALWAYS, entry + SPILLS_BYTES);
     else
-        emit_entry(function, variant);
+        emit_entry(function, variant, true);
     lookup_publish(LOOKUP_CALL, variant, function->app_pc, check);
 }

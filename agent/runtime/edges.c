@@ -175,7 +175,7 @@ void emit_jump_target(struct region *region, uint64_t app_pc, enum variant varia
 {
     if (lookup_knows(LOOKUP_JUMP, variant, app_pc))
         return;
-    uint64_t check = lookup_emit_check(app_pc, 0);
+    uint64_t check = lookup_emit_check(app_pc);
     emit_unspill(&code.hot, RAX);
     if (is_call_target(region, app_pc)) {
         emit_unspill(&code.hot, RCX);

@@ -91,6 +91,8 @@ void emit_indirect_call(const struct exit *exit, uint64_t return_pc, int budget)
 void emit_tail_call(struct region *from, uint64_t app_pc, enum variant variant, uint32_t site);
 /* The code that a call from the region `from` should be linked to. */
 uint64_t emit_call_link(struct region *from, struct function *function, enum variant variant);
+/* Where in recent_slots the call belongs whose frame is at rsp + frame. */
+void emit_recent_slot_number(struct x86 *a, enum reg to, int32_t frame);
 /* Lets indirect calls find a function. */
 void emit_call_target(struct function *function, enum variant variant);
 

@@ -8,7 +8,8 @@
 enum {
     FIRST_CAPACITY = 256,
     HEADROOM_BYTES = 8192, /* below the limit, where simulate_access() runs */
-    MAX_PATH_DEPTH = 512,
+    UNFOLDED_DEPTH = 256,
+    UNFOLDED_SLOTS = 1 << 15,
     MAX_SUSPENDED = 4096, /* beyond this a signal would cost too much, and is charged to them */
     TAIL_CALLS_KEPT = 32, /* of an endless chain */
     NEAR_BYTES = 4096,
@@ -166,16 +167,22 @@ static void make_room(struct thread *t)
     }
 }
 
-/* A chain of tail calls that comes round again is a loop, and would make paths without end. */
-static bool cuts_path(const struct thread *t, const struct function *function, bool tail_call)
+/* Recursion makes paths without end. Where they grow deep or many, or a chain of tail calls comes
+ * round again, a function that is already on the path is not added to it once more. */
+static bool folds_path(const struct thread *t, const struct function *function, bool tail_call)
 {
-    const struct frame *frame = t->area->top;
-    for (int i = 0; tail_call && frame->slot && i < TAIL_CALLS_KEPT; i++, frame = outer(frame)) {
+    const struct thread_area *area = t->area;
+    const struct arena_layout *l = &process.layout;
+    if (((struct cell *)in_area(area, l->cells + function->number * l->cell_size))->depth == 0)
+        return false;
+    if (area->slot_count > UNFOLDED_SLOTS || frames_between(area->top, bottom(t)) >= UNFOLDED_DEPTH)
+        return true;
+    for (const struct frame *frame = area->top; tail_call && frame->slot; frame = outer(frame)) {
         if (function_of(t, frame) == function)
             return true;
         tail_call = is_tail_call(frame);
     }
-    return frames_between(t->area->top, bottom(t)) >= MAX_PATH_DEPTH;
+    return false;
 }
 
 static void push(struct thread *t, struct function *function, struct frame wanted, int64_t calls)
@@ -184,7 +191,7 @@ static void push(struct thread *t, struct function *function, struct frame wante
     make_room(t);
     uint32_t context = wanted.site == SITE_NONE ? CONTEXT_ROOT : key_context(area->top->context);
     struct slot *slot =
-        slots_find(t, context, function, wanted.site, cuts_path(t, function, !wanted.return_pc));
+        slots_find(t, context, function, wanted.site, folds_path(t, function, !wanted.return_pc));
     slot->calls += calls;
 
     struct frame *frame = inner(area->top);

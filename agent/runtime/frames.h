@@ -33,8 +33,8 @@ void frames_forget_landings(struct thread *t);
 
 /* slots.c */
 void slots_open(struct thread *t);
-/* The slot for a call, made if need be. With `cut`, the callee's path is not followed further. */
+/* The slot for a call, made if need be. With `fold`, the callee's path is its caller's. */
 struct slot *slots_find(struct thread *t, uint32_t context, const struct function *function,
-                        uint32_t site, bool cut);
+                        uint32_t site, bool fold);
 
 #endif

@@ -52,7 +52,7 @@ bool lookup_knows(enum lookup_kind kind, enum variant variant, uint64_t app_pc)
     return false;
 }
 
-uint64_t lookup_emit_check(uint64_t app_pc, unsigned gap)
+uint64_t lookup_emit_check(uint64_t app_pc)
 {
     struct x86 *a = &code.hot;
     a->cache_pc = (a->cache_pc + 15) & -16ull; /* which also keeps the last jump within a line */
@@ -60,7 +60,7 @@ uint64_t lookup_emit_check(uint64_t app_pc, unsigned gap)
     x86_move_value64(a, RAX, -app_pc);
     x86_lea(a, RCX, indexed(RCX, RAX, 1, 0));
     x86_byte(a, SHORT_JRCXZ);
-    x86_byte(a, check + CHECK_BYTES + gap - (a->cache_pc + 1));
+    x86_byte(a, check + CHECK_BYTES - (a->cache_pc + 1));
     x86_not(a, RAX);
     x86_lea(a, RCX, indexed(RCX, RAX, 1, 1));
     x86_jump(a, CC_ALWAYS, check);

@@ -27,8 +27,8 @@ void lookup_open(void);
 /* Emits the site, which ends in a call or a jump. */
 void lookup_emit_site(enum lookup_kind kind, enum variant variant, bool call);
 bool lookup_knows(enum lookup_kind kind, enum variant variant, uint64_t app_pc);
-/* Emits a check, whose hit comes `gap` bytes after it. It is not used until lookup_publish(). */
-uint64_t lookup_emit_check(uint64_t app_pc, unsigned gap);
+/* Emits a check, whose hit comes right after it. It is not used until lookup_publish(). */
+uint64_t lookup_emit_check(uint64_t app_pc);
 void lookup_publish(enum lookup_kind kind, enum variant variant, uint64_t app_pc, uint64_t check);
 void lookup_remove_range(uint64_t start, uint64_t end);
 

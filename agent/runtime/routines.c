@@ -99,7 +99,7 @@ static void emit_return(struct x86 *a)
     x86_jump(a, CC_ALWAYS, code.shared_exits[EXIT_LANDED]);
 }
 
-/* Called with a key in rcx that is not at its first place in the index. Sets the zero flag if it
+/* Called with a key in rcx that is not among the recent slots. Sets the zero flag if it
  * finds the slot, which is then in rax. Once the paths are full it tries the plain arc too. */
 static void emit_find_slot(struct x86 *a)
 {
@@ -128,7 +128,13 @@ static void emit_find_slot(struct x86 *a)
     x86_jump(a, CC_NE, again);
     x86_land(a, missing);
     x86_alu_value(a, ALU_CMP, QWORD, RSP, 0);
+    uint64_t done = x86_skip(a, SHORT_JMP);
+
     x86_land(a, found);
+    emit_recent_slot_number(a, RDX, 16 - (int32_t)FRAME(landing));
+    x86_store32(a, in_gs(indexed(REG_NONE, RDX, 4, AREA(recent_slots))), RAX);
+    x86_alu(a, ALU_CMP, RAX, RAX);
+    x86_land(a, done);
     x86_pop(a, RDX);
     x86_ret(a);
 }

@@ -33,13 +33,11 @@ static void enter(struct thread_area *area, uint32_t number)
         *index_entry(area, l->context_index, slot->key, WITHOUT_SITE) = offset;
 }
 
-/* A search that misses its first entry costs a mispredicted branch, so the index is kept sparse
- * for as long as that is cheap. */
 static void grow_indexes(struct thread_area *area)
 {
     const struct arena_layout *l = &process.layout;
     size_t entries = area->index_mask + 1ul;
-    if (area->slot_count < entries / (entries < 1 << 17 ? 8 : 2) || entries >= 2ul * l->max_slots)
+    if (area->slot_count < entries / 2 || entries >= 2ul * l->max_slots)
         return;
     memset(in_area(area, l->slot_index), 0, entries * sizeof(uint32_t));
     memset(in_area(area, l->context_index), 0, entries * sizeof(uint32_t));
@@ -57,7 +55,7 @@ void slots_open(struct thread *t)
     t->area->index_mask = FIRST_INDEX_ENTRIES - 1;
 }
 
-static struct slot *add(struct thread_area *area, uint64_t key, bool cut)
+static struct slot *add(struct thread_area *area, uint64_t key, bool fold)
 {
     const struct arena_layout *l = &process.layout;
     uint32_t number = area->slot_count;
@@ -71,9 +69,9 @@ static struct slot *add(struct thread_area *area, uint64_t key, bool cut)
     slot->key = key;
     slot->cell = l->cells + key_function(key) * l->cell_size;
     slot->context = sibling ? ((struct slot *)in_area(area, sibling))->context : number;
-    if (cut || key_context(key) == CONTEXT_CUT)
-        slot->context = CONTEXT_CUT;
-    if (slot->context == CONTEXT_CUT && process.config.call_paths)
+    if ((fold && !sibling) || key_context(key) == CONTEXT_CUT)
+        slot->context = key_context(key);
+    if (slot->context == key_context(key) && process.config.call_paths)
         process.header->paths_cut = true;
     enter(area, number);
     atomic_signal_fence(memory_order_release);
@@ -84,7 +82,7 @@ static struct slot *add(struct thread_area *area, uint64_t key, bool cut)
 }
 
 struct slot *slots_find(struct thread *t, uint32_t context, const struct function *function,
-                        uint32_t site, bool cut)
+                        uint32_t site, bool fold)
 {
     struct thread_area *area = t->area;
     uint64_t key =
@@ -94,5 +92,5 @@ struct slot *slots_find(struct thread *t, uint32_t context, const struct functio
         key = slot_key(CONTEXT_CUT, function->number, site);
         offset = *index_entry(area, process.layout.slot_index, key, ~0ull);
     }
-    return offset ? in_area(area, offset) : add(area, key, cut);
+    return offset ? in_area(area, offset) : add(area, key, fold);
 }

@@ -250,6 +250,12 @@ void x86_dec(struct x86 *a, enum width width, struct mem m)
     with_memory(a, width, width == BYTE ? 0xfe : 0xff, 1, m);
 }
 
+void x86_multiply32(struct x86 *a, enum reg to, struct mem from, int32_t factor)
+{
+    with_memory(a, DWORD, 0x69, to, from);
+    dword(a, factor);
+}
+
 void x86_shl(struct x86 *a, enum reg r, uint8_t count)
 {
     with_register(a, QWORD, 0xc1, 4, r);

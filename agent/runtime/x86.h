@@ -93,6 +93,7 @@ void x86_alu_memory(struct x86 *a, enum alu op, enum width width, struct mem to,
 void x86_test32(struct x86 *a, struct mem m, uint32_t bits);
 void x86_inc(struct x86 *a, enum width width, struct mem m);
 void x86_dec(struct x86 *a, enum width width, struct mem m);
+void x86_multiply32(struct x86 *a, enum reg to, struct mem from, int32_t factor);
 void x86_shl(struct x86 *a, enum reg r, uint8_t count);
 void x86_shr32(struct x86 *a, enum reg r, uint8_t count);
 

@@ -113,7 +113,7 @@ static void add_slot(struct harvest *h, uint32_t number)
     add_inclusive(h, function_cost(h, function), calls, slot->cost);
     if (edge.count)
         add_inclusive(h, table_at(&h->part->calls, &call), calls, slot->cost);
-    if (key_context(slot->key) != CONTEXT_CUT) {
+    if (key_context(slot->key) != slot->context) {
         uint32_t row = path_row(
             h, slot->context >= FIRST_SLOT && slot->context < number ? slot->context : number, 0);
         add_inclusive(h, table_value(&h->part->paths, row), calls, slot->cost);
