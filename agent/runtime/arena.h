@@ -305,6 +305,7 @@ struct thread_area {
     uint64_t saved[SAVED_REGISTERS];
     struct branch_predictor branches;
     struct recent_line recent[2][RECENT_LINES];
+    uint16_t displaced_counts[2][RECENT_LINES];
 };
 
 struct arena_layout {

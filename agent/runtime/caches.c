@@ -1,15 +1,19 @@
 /* The slow path of the simulated caches.
  *
- * A first-level cache is kept twice. Its sets say which lines are present. The table of recent
- * lines, which translated code uses, holds most of those again, with a fresher time of last use;
- * a line that is pushed out of it by another takes that time back to its set. Eviction picks the
- * line of the set that was used longest ago, which is true LRU. */
+ * Each line of a first-level cache has one record, of its address and last use. That is normally in
+ * the table of recent lines, where translated code finds it by the address; a line that loses its
+ * place there to another is displaced to a record of its way's own. Each way knows where its record
+ * is, and eviction picks the one used longest ago, which is true LRU. */
 #include "agent/model/insn.h"
 #include "agent/runtime/signals.h"
 #include "agent/runtime/simulate.h"
 
 struct first_level {
-    struct recent_line *recent, *lines;
+    struct thread_area *area;
+    struct recent_line *recent;
+    uint16_t *displaced_count;     /* by place in `recent` */
+    struct recent_line *displaced; /* by set and way */
+    uint32_t *records;             /* the same: offsets in the area */
     uint64_t set_mask;
     unsigned ways, line_bits;
 };
@@ -17,9 +21,21 @@ struct first_level {
 static struct first_level first_level(struct thread_area *area, enum cache_level level)
 {
     const struct cache_geometry *g = &process.config.caches[level];
-    return (struct first_level){ area->recent[level],
-                                 in_area(area, process.layout.cache_lines[level]),
-                                 process.set_masks[level], g->ways, __builtin_ctz(g->line_size) };
+    struct recent_line *displaced = in_area(area, process.layout.cache_lines[level]);
+    uint64_t set_mask = process.set_masks[level];
+    return (struct first_level){ area,
+                                 area->recent[level],
+                                 area->displaced_counts[level],
+                                 displaced,
+                                 (uint32_t *)(displaced + (set_mask + 1) * g->ways),
+                                 set_mask,
+                                 g->ways,
+                                 __builtin_ctz(g->line_size) };
+}
+
+static uint32_t offset_of(const struct first_level *cache, const struct recent_line *record)
+{
+    return (const char *)record - (char *)cache->area;
 }
 
 void simulate_open(struct thread *t)
@@ -32,6 +48,7 @@ void simulate_open(struct thread *t)
         return;
     if (area->clock) {
         memset(area->recent, 0, sizeof area->recent);
+        memset(area->displaced_counts, 0, sizeof area->displaced_counts);
         memset(in_area(area, l->cache_lines[CACHE_I1]), 0, l->frames - l->cache_lines[CACHE_I1]);
     } else {
         process_charge(sizeof area->recent);
@@ -39,52 +56,76 @@ void simulate_open(struct thread *t)
     for (int level = CACHE_I1; level < CACHE_LL; level++) {
         const struct cache_geometry *g = &process.config.caches[level];
         process.set_masks[level] = g->size / g->line_size / g->ways - 1;
+        struct first_level cache = first_level(area, level);
+        for (unsigned way = 0; way < g->size / g->line_size; way++)
+            cache.records[way] = offset_of(&cache, &cache.displaced[way]);
     }
     cache_init(&t->last_level, &process.config.caches[CACHE_LL],
                in_area(area, l->cache_lines[CACHE_LL]));
 }
 
-static struct recent_line *recent_entry(const struct first_level *cache, uint64_t address)
+static unsigned place_of(const struct first_level *cache, uint64_t address)
 {
-    return &cache->recent[(address >> cache->line_bits) % RECENT_LINES];
+    return (address >> cache->line_bits) % RECENT_LINES;
 }
 
-static struct recent_line *set_of(const struct first_level *cache, uint64_t address)
+static unsigned first_way(const struct first_level *cache, uint64_t address)
 {
-    return &cache->lines[(address >> cache->line_bits & cache->set_mask) * cache->ways];
+    return (address >> cache->line_bits & cache->set_mask) * cache->ways;
+}
+
+static void displace(const struct first_level *cache, const struct recent_line *recent)
+{
+    unsigned way = first_way(cache, recent->address);
+    while (cache->records[way] != offset_of(cache, recent))
+        way++;
+    cache->displaced[way] = *recent;
+    cache->records[way] = offset_of(cache, &cache->displaced[way]);
+    cache->displaced_count[place_of(cache, recent->address)]++;
+}
+
+/* Without a branch that depends on the times, which no processor could predict. */
+static unsigned oldest_way(const struct first_level *cache, unsigned first)
+{
+    uint64_t oldest_use = UINT64_MAX, oldest = first;
+    for (uint64_t way = first; way < first + cache->ways; way++) {
+        uint64_t used = ((struct recent_line *)in_area(cache->area, cache->records[way]))->used;
+        __asm__("cmp %0, %2; cmovb %2, %0; cmovb %3, %1"
+                : "+r"(oldest_use), "+r"(oldest)
+                : "r"(used), "r"(way)
+                : "cc");
+    }
+    return oldest;
 }
 
 /* Uses the line at `address`, and returns whether it was absent. */
 static bool touch(const struct first_level *cache, uint64_t address, uint64_t now)
 {
-    struct recent_line *recent = recent_entry(cache, address);
+    unsigned place = place_of(cache, address), first = first_way(cache, address), way = first;
+    struct recent_line *recent = &cache->recent[place];
     if (recent->address == address) {
         recent->used = now;
         return false;
     }
-    if (recent->address) {
-        struct recent_line *line = set_of(cache, recent->address);
-        while (line->address != recent->address)
-            line++;
-        line->used = recent->used;
-    }
-    *recent = (struct recent_line){ address, now };
 
-    struct recent_line *set = set_of(cache, address), *oldest = set;
-    uint64_t oldest_use = UINT64_MAX;
-    for (struct recent_line *line = set; line < set + cache->ways; line++) {
-        if (line->address == address)
-            return false;
-        const struct recent_line *copy = recent_entry(cache, line->address);
-        uint64_t used = (copy->address == line->address && line->address ? copy : line)->used;
-        oldest = used < oldest_use ? line : oldest;
-        oldest_use = used < oldest_use ? used : oldest_use;
+    bool absent = true;
+    if (cache->displaced_count[place]) {
+        while (way < first + cache->ways && cache->displaced[way].address != address)
+            way++;
+        absent = way == first + cache->ways;
     }
-    struct recent_line *evicted = recent_entry(cache, oldest->address);
-    if (evicted->address == oldest->address)
-        evicted->address = 0;
-    oldest->address = address;
-    return true;
+    if (absent)
+        way = oldest_way(cache, first);
+    struct recent_line *old = in_area(cache->area, cache->records[way]);
+    cache->displaced_count[place_of(cache, old->address)] -=
+        old == &cache->displaced[way] && old->address;
+    old->address = 0;
+
+    if (recent->address)
+        displace(cache, recent);
+    *recent = (struct recent_line){ address, now };
+    cache->records[way] = offset_of(cache, recent);
+    return absent;
 }
 
 static void count(struct thread_area *area, uint32_t meter, enum event event)
@@ -100,6 +141,8 @@ void simulate_access(struct thread_area *area, uint64_t address, const struct pr
     enum { TO_LAST_LEVEL = EVENT_ILMR - EVENT_I1MR };
     struct first_level cache = first_level(area, probe->kind == PROBE_FETCH ? CACHE_I1 : CACHE_D1);
     uint64_t line_size = 1ull << cache.line_bits;
+    const struct cache *last = &area->thread->last_level;
+    __builtin_prefetch(last->tags + (address >> last->line_bits & last->set_mask) * last->ways, 1);
     bool missed = false;
     for (uint64_t line = address & -line_size; line < address + probe->size; line += line_size)
         missed |= touch(&cache, line, ++area->clock);

@@ -31,7 +31,8 @@ static void lay_out_area(const struct arena_config *config, struct arena_layout 
     if (config->events & EVENTS_CACHE) {
         for (int level = CACHE_I1; level < CACHE_LL; level++) {
             const struct cache_geometry *g = &config->caches[level];
-            l->cache_lines[level] = take(&end, g->size / g->line_size * sizeof(struct recent_line));
+            l->cache_lines[level] = take(&end, g->size / g->line_size *
+                                                   (sizeof(struct recent_line) + sizeof(uint32_t)));
         }
         l->cache_lines[CACHE_LL] = take(&end, cache_bytes(&config->caches[CACHE_LL]));
     }

@@ -298,8 +298,9 @@ int memory_open(pid_t tid)
     X(rbx, RBX)                                                                                 \
     X(rsp, RSP)                                                                                 \
     X(rbp, RBP)                                                                                 \
-    X(rsi, RSI) X(rdi, RDI) X(r8, R8) X(r9, R9) X(r10, R10) X(r11, R11) X(r12, R12) X(r13, R13) \
-        X(r14, R14) X(r15, R15)
+    X(rsi, RSI)                                                                                 \
+    X(rdi, RDI) X(r8, R8) X(r9, R9) X(r10, R10) X(r11, R11) X(r12, R12) X(r13, R13) X(r14, R14) \
+        X(r15, R15)
 
 void registers_from_kernel(struct registers *registers, const struct user_regs_struct *regs)
 {
