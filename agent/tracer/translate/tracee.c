@@ -110,12 +110,20 @@ static bool has_pending_fault(const struct tracee *t)
     return false;
 }
 
+/* The threads that io_uring adds to a process never run its code, and have no place in it. */
+static bool is_kernel_worker(const struct tracee *t)
+{
+    return t->regs.rip == 0 && t->regs.rsp == 0;
+}
+
 static void notice(struct tracee *t, int status)
 {
     int event = status >> 16;
     if (WIFSTOPPED(status) && event == PTRACE_EVENT_STOP) {
         tracee_take(t, t->tid);
-        if (t->state == TRACEE_STOPPED && has_pending_fault(t)) {
+        if (t->state == TRACEE_STOPPED && is_kernel_worker(t)) {
+            tracee_release(t);
+        } else if (t->state == TRACEE_STOPPED && has_pending_fault(t)) {
             t->state = TRACEE_RUNNING;
             ptrace(PTRACE_CONT, t->tid, NULL, NULL);
         }
