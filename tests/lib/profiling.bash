@@ -96,7 +96,7 @@ tries() {
     local label=$1 function=$2 item passed=0 tried=0 log=$WORK/try.out
     for item in "${@:3}"; do
         [[ $item =~ ^(${ONLY:-.*})$ ]] || continue
-        (try "$function" "$item") >"$log" 2>&1 &
+        try "$log" "$function" "$item" &
         if wait $!; then
             passed=$((passed + 1))
         else
@@ -109,9 +109,10 @@ tries() {
 }
 
 try() {
+    exec >"$1" 2>&1
     trap - DEBUG
     trap 'echo "failed: $BASH_COMMAND" >&2' ERR
     trap '(($? == 0)) || tail -v -n 6 "$WORK"/*.log "$WORK"/home/*.log 2>/dev/null; sandbox_close' EXIT
     sandbox_open
-    "$@"
+    "${@:2}"
 }

@@ -16,6 +16,7 @@ public class Server {
         var address = new InetSocketAddress("127.0.0.1", Integer.parseInt(args[0]));
         HttpServer server = HttpServer.create(address, 0);
         server.createContext("/", exchange -> {
+            exchange.getResponseHeaders().set("Connection", "close");
             exchange.sendResponseHeaders(checksum(200000) == 20000100000L ? 200 : 500, -1);
             exchange.close();
         });

@@ -1,0 +1,88 @@
+#!/usr/bin/env bats
+# At a cap, or with a hostile target, the program runs on and the profile says what happened.
+
+load ../lib/test
+load ../lib/profiling
+
+@test "--max-memory caps what is added to the target" {
+    start_puppet
+    before=$(proc_status "$puppet" RssAnon)
+    livegrind attach "$puppet" --max-memory 16M
+    agent=$(status_of "$puppet" agent_pid)
+    for ((step = 1; step <= 200; step++)); do
+        ask generate 1024
+        # The resident size would count the code cache twice, once for each of its mappings.
+        shared=$(find "/proc/$agent/fd" -lname '/memfd:*' -exec stat -Lc %b {} + | awk '{ sum += $1 } END { print int(sum / 2) }')
+        own_code=$((8 * step))
+        assert [ $((shared + $(proc_status "$puppet" RssAnon) - before - own_code)) -le $((16 * 1024)) ]
+        is_in_state "$puppet" on || break
+    done
+    ask state
+    livegrind detach "$puppet"
+    run -0 livegrind report last
+    assert_output --regexp 'max-memory'
+}
+
+@test "--max-on ends the slow time by itself, and keeps the counts" {
+    start_puppet
+    livegrind attach "$puppet" --max-on 1s
+    ask work 4321
+    wait_until is_native "$puppet"
+    ask work 1
+    livegrind detach "$puppet" || true
+    assert_equal "$(calls_of unit_of_work)" 4321
+    run -0 livegrind report last
+    assert_output --partial max-on
+}
+
+@test "a target that is out of address space runs on" {
+    start_puppet
+    livegrind attach "$puppet"
+    ask exhaust
+    ask work 1000
+    ask state
+    livegrind off "$puppet"
+    livegrind on "$puppet" || true
+    ask state
+    livegrind detach "$puppet"
+    wait_until is_native "$puppet"
+}
+
+@test "limits too low for an attach leave the target as it was" {
+    for limit in --as=60000000 --fsize=4096 --nofile=3; do
+        start_puppet
+        before=$(puppet_state)
+        prlimit --pid "$puppet" "$limit"
+        if livegrind attach "$puppet"; then counts_exactly "$puppet"; fi
+        assert_equal "$(puppet_state)" "$before"
+        stop "$puppet"
+    done
+}
+
+@test "status shows the time on, the memory added and the longest pause" {
+    start_puppet
+    livegrind attach "$puppet"
+    run -0 livegrind status "$puppet" --json
+    assert_json '.[0] | .on_ns > 0 and .memory_bytes > 0 and .longest_pause_ns > 0'
+}
+
+# The target may well die of its own scribbling. The agent must end in good order all the same.
+survives_scribbling() {
+    local reaper
+    start_puppet
+    livegrind status
+    spawn reaper "$HELPERS/measure" /dev/null livegrind attach "$puppet"
+    reaper=$pid
+    wait_until is_in_state "$puppet" on
+    ask work 100
+    tell scribble "$1"
+    read -r -t 0.3 <&8 || true
+    timeout 30 livegrind dump "$puppet" || test $? = 1
+    stop "$puppet"
+    finish "$reaper"
+}
+
+@test "a target that scribbles on the arena cannot crash the agent" {
+    # shellcheck disable=SC2046 # one word a seed
+    tries "scribbling targets" survives_scribbling $(seq "$(rounds 3 100)")
+}
