@@ -19,7 +19,8 @@
 #define FIRST_TICK_COST_NS 80000
 #define STEP_COST_NS 25000.0
 #define MIN_PERIOD_NS 200000
-#define MIN_LOAD 0.25        /* an idle target is still looked at, as if it were this busy */
+#define MIN_LOAD 0.1         /* an idle target is still looked at, as if it were this busy */
+#define MIN_SCAN_LOAD 0.25   /* it may seem idle only because its busy children are not known yet */
 #define SAMPLES_PER_CLOCK 48 /* a clock that is replaced loses half a period */
 #define CLOCK_LIFETIME_NS (60 * NS_PER_SECOND)
 #define MAX_SCAN_DISTANCE_NS (60 * NS_PER_SECOND)
@@ -189,7 +190,7 @@ static void tick(struct sampler *s, int64_t now_ns)
     int64_t elapsed_ns = larger(now_ns - pace->last_ns, 1);
     pace->cost_ns +=
         ((double)smaller(pace->spent_ns, (int64_t)(16 * pace->cost_ns)) - pace->cost_ns) / 8;
-    pace->load += ((double)pace->target_cpu_ns / (double)elapsed_ns - pace->load) / 32;
+    pace->load += ((double)pace->target_cpu_ns / (double)elapsed_ns - pace->load) / 16;
     pace->spent_ns = pace->target_cpu_ns = 0;
     pace->last_ns = now_ns;
     tick_run(s, elapsed_ns);
@@ -203,7 +204,8 @@ static void tick(struct sampler *s, int64_t now_ns)
 static void scan(struct sampler *s, int64_t now_ns)
 {
     worker_scan(s);
-    int64_t wait_ns = affordable_ns(s, (double)take_spent_ns(s) / load(s), SCANS_SHARE);
+    double busy = load(s) > MIN_SCAN_LOAD ? load(s) : MIN_SCAN_LOAD;
+    int64_t wait_ns = affordable_ns(s, (double)take_spent_ns(s) / busy, SCANS_SHARE);
     int64_t least_ns = needs_ticks(s) ? 10 * NS_PER_MS : 2 * NS_PER_SECOND;
     s->scan_at_ns = now_ns + larger(least_ns, smaller(wait_ns, MAX_SCAN_DISTANCE_NS));
 }
