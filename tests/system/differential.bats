@@ -53,3 +53,15 @@ agree() {
         done
     done
 }
+
+@test "the engines agree on the functions and call paths of a dynamically linked program" {
+    [[ ${SOAK-} ]] || skip "takes over 100,000 steps"
+    gcc -O2 -Wl,-z,lazy -o linked "$ROOT/tests/differential/programs/linked.c"
+    for engine in step translate; do
+        livegrind run -q -o profile --repeatable "--engine=$engine" -- ./linked
+        livegrind report --json profile | jq -c '.functions[] | [.name, .calls, .self, .inclusive]' | sort >"$engine"
+        livegrind export profile --format folded | sort >>"$engine"
+    done
+    grep -q _dl_runtime_resolve step
+    diff step translate
+}

@@ -57,9 +57,10 @@ exact_programs() {
     seq 500 | rev >lines
     for round in $(seq 20); do
         livegrind run -q -o profile --repeatable --cache-sim=yes --branch-sim=yes -- sort lines >/dev/null
-        livegrind report --json profile | jq -c '[.totals, (.functions | sort_by(.object, .name))]' >"counts.$round"
-        cmp counts.1 "counts.$round"
+        livegrind report --json profile >"report.$round"
     done
+    run -0 jq -s 'map([.totals, (.functions | sort_by(.object, .name))]) | [length, (unique | length)]' report.*
+    assert_json '. == [20, 1]'
     report profile
     assert_json '.totals | length == 13 and .Ir > 100000 and .D1mr > 0 and .Bcm > 0'
 }

@@ -4,7 +4,7 @@
 load ../lib/test
 
 build_family() {
-    gcc -nostdlib -static -I"$ROOT" -o family "$ROOT/tests/differential/family.S"
+    gcc -nostdlib -static -I"$ROOT" -o family "$ROOT/tests/differential/programs/family.S"
 }
 
 @test "it follows a signal handler, a thread, a fork and an exec, and leaves SIGTRAP alone" {

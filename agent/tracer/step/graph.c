@@ -115,7 +115,7 @@ static void open_frame(struct graph *g, const struct frame *wanted, bool entered
         g->collecting = g->options->collect_atstart;
     unsigned on_entry = entered_now ? FUNCTION_DUMP_BEFORE | FUNCTION_ZERO_BEFORE : 0;
     apply_rules(g, top(g), FUNCTION_TOGGLE_COLLECT | on_entry);
-    if (entered_now && g->collecting)
+    if (entered_now && g->collecting && !is_root(&fresh))
         settle(g, top(g), 1);
 }
 
@@ -307,10 +307,12 @@ void graph_return(struct graph *g, const struct location *to, uint64_t sp)
         return;
     const struct frame *root = &g->frames.items[top(g)->root];
     bool to_trampoline = root->kind == FRAME_HANDLER && root->sp == sp;
-    if (to_trampoline)
-        close_down_to(g, top(g)->root + 1);
-    else
+    if (!to_trampoline) {
         land(g, to, sp);
+        return;
+    }
+    close_down_to(g, top(g)->root);
+    graph_seed(g, FRAME_HANDLER, to, to->place, sp, 0);
 }
 
 static void count_loop_to_entry(struct graph *g, const struct location *from,
@@ -338,6 +340,11 @@ bool graph_jump(struct graph *g, const struct location *from, const struct locat
         count_loop_to_entry(g, from, to);
         return true;
     }
+    if (g->frames.count == 1 && from->object != to->object) { /* the loader starts the program */
+        close_frame(g);
+        graph_seed(g, FRAME_ROOT, to, to->place, sp, 0);
+        return false;
+    }
     struct location site = *from;
     if (lies_in(from, EXTENT_RESOLVER) && top(g)->kind == FRAME_CALL &&
         top(g)->entry.extent == from->extent && top(g)[-1].sp == top(g)->sp) {
@@ -348,7 +355,8 @@ bool graph_jump(struct graph *g, const struct location *from, const struct locat
     return false;
 }
 
-/* The frame outlasts the handler's own return, so that it also holds the signal trampoline. */
+/* The frame's sp is that after the handler's return, where the signal trampoline takes its place.
+ */
 void graph_enter_handler(struct graph *g, const struct location *handler, uint64_t sp)
 {
     open_frame(g, &(struct frame){ FRAME_HANDLER, *handler, .sp = sp + sizeof(uint64_t) }, true);
