@@ -23,7 +23,7 @@
 
 #define ARENA_NAME "livegrind"
 
-enum { ARENA_MAX_BREAKPOINTS = 256, ARENA_MAX_UNWOUND = 256, ARENA_MAX_OBJECTS = 1 << 15 };
+enum { ARENA_MAX_BREAKPOINTS = 2048, ARENA_MAX_UNWOUND = 256, ARENA_MAX_OBJECTS = 1 << 15 };
 
 struct arena_config {
     uint32_t events; /* a set of enum event */

@@ -71,6 +71,18 @@ static void reply_end(struct stub *stub)
     stub->finished = true;
 }
 
+/* gdb numbers threads as it learns of them, and people expect the main thread to be the first. */
+static size_t list_threads(const struct stub *stub, pid_t tids[MAX_THREADS])
+{
+    size_t count = debugger_threads(stub->debugger, tids, MAX_THREADS);
+    for (size_t i = 1; i < count; i++)
+        if (tids[i] == stub->pid) {
+            tids[i] = tids[0];
+            tids[0] = stub->pid;
+        }
+    return count;
+}
+
 static void reply_stop(struct stub *stub)
 {
     const struct debugger_stop *stop = &stub->stop;
@@ -83,9 +95,9 @@ static void reply_stop(struct stub *stub)
         signal = stop->signal;
     else if (stop->cause == DEBUGGER_HALTED && stub->interrupted)
         signal = SIGINT;
-    stub->chosen_tid = stop->tid;
-    if (!stub->chosen_tid)
-        debugger_threads(stub->debugger, &stub->chosen_tid, 1);
+    pid_t tids[MAX_THREADS];
+    bool anywhere = stop->cause == DEBUGGER_HALTED && list_threads(stub, tids) > 0;
+    stub->chosen_tid = anywhere ? tids[0] : stop->tid;
     buffer_printf(&stub->reply, "T%02xthread:p%x.%x;%s", gdb_signal(signal), stub->pid,
                   stub->chosen_tid, stop->cause == DEBUGGER_BREAKPOINT ? "swbreak:;" : "");
 }
@@ -332,10 +344,10 @@ static void on_read_program_name(struct stub *stub, const char *arguments)
 static void on_read_threads(struct stub *stub, const char *arguments)
 {
     pid_t tids[MAX_THREADS];
-    size_t count = debugger_threads(stub->debugger, tids, MAX_THREADS);
+    size_t count = list_threads(stub, tids);
     struct buffer xml = { 0 };
     buffer_printf(&xml, "<threads>");
-    for (size_t i = 0; i < count && i < MAX_THREADS; i++) {
+    for (size_t i = 0; i < count; i++) {
         char name[64] = "";
         proc_status_field(tids[i], "Name", name, sizeof(name));
         buffer_printf(&xml, "<thread id=\"p%x.%x\" name=\"", stub->pid, tids[i]);
