@@ -259,30 +259,26 @@ static int keep_shared_events(struct profile *into, const struct profile *from, 
     return 0;
 }
 
-static int sum_begin(struct sum *s, struct profile *into, const struct profile *from,
-                     struct error *err)
+static void adopt(struct profile *into, const struct profile *from)
 {
-    if (into->event_count == 0 && into->parts.count == 0) {
-        copy_meta(into, &from->meta);
-        for (uint32_t e = 0; e < from->event_count; e++)
-            profile_add_event(into, from->events[e].name, from->events[e].description);
-    } else {
-        int rc = keep_shared_events(into, from, err);
-        if (rc < 0)
-            return rc;
-        add_meta(into, &from->meta);
-    }
+    copy_meta(into, &from->meta);
+    for (uint32_t e = 0; e < from->event_count; e++)
+        profile_add_event(into, from->events[e].name, from->events[e].description);
+}
+
+/* `from` must have every event of `into`. */
+static struct sum sum_begin(struct profile *into, const struct profile *from)
+{
+    struct sum s = { .into = into, .from = from };
     for (size_t i = 0; i < from->meta.remarks.count; i++)
         profile_remark(into, from->meta.remarks.items[i]);
-
-    *s = (struct sum){ .into = into, .from = from };
     for (uint32_t e = 0; e < into->event_count; e++)
-        s->columns[e] = profile_find_event(from, into->events[e].name);
-    map_objects(s);
-    map_files(s);
-    map_functions(s);
-    map_inlines(s);
-    return 0;
+        s.columns[e] = profile_find_event(from, into->events[e].name);
+    map_objects(&s);
+    map_files(&s);
+    map_functions(&s);
+    map_inlines(&s);
+    return s;
 }
 
 static void sum_end(struct sum *s)
@@ -295,12 +291,17 @@ static void sum_end(struct sum *s)
 
 static int add_all(struct profile *into, const struct profile *from, bool fold, struct error *err)
 {
-    struct sum s;
     if (from->event_count == 0)
         return 0;
-    int rc = sum_begin(&s, into, from, err);
-    if (rc < 0)
-        return rc;
+    if (into->event_count == 0) {
+        adopt(into, from);
+    } else {
+        int rc = keep_shared_events(into, from, err);
+        if (rc < 0)
+            return rc;
+        add_meta(into, &from->meta);
+    }
+    struct sum s = sum_begin(into, from);
     for (size_t i = 0; i < from->parts.count; i++) {
         const struct profile_part *part = from->parts.items[i];
         add_part(&s, profile_part(into, fold ? 0 : part->pid, fold ? 0 : part->tid), part);
@@ -321,9 +322,9 @@ int profile_fold(struct profile *into, const struct profile *from, struct error 
 
 struct profile *profile_select(const struct profile *p, int32_t pid, int32_t tid)
 {
-    struct sum s = { 0 };
     struct profile *chosen = profile_new();
-    sum_begin(&s, chosen, p, NULL); /* cannot fail on a new profile */
+    adopt(chosen, p);
+    struct sum s = sum_begin(chosen, p);
     struct profile_part *sum = profile_part(chosen, pid, tid);
     for (size_t i = 0; i < p->parts.count; i++) {
         const struct profile_part *part = p->parts.items[i];

@@ -62,7 +62,7 @@ static uint64_t get_change(struct reader *r, unsigned column, uint64_t guess)
 static const char *get_text(struct reader *r, unsigned column)
 {
     struct column *c = &r->columns[column];
-    const uint8_t *text = c->at, *end = memchr(text, 0, c->end - text);
+    const uint8_t *text = c->at, *end = text ? memchr(text, 0, c->end - text) : NULL;
     if (!end) {
         fail(r, "a name has no end");
         return "";

@@ -32,7 +32,8 @@ own_functions() {
 digest() {
     local files=()
     for file in "$1"/*; do
-        echo "== ${file#*/}" && grep -E '^(part|thread|desc: Trigger|positions|events):' "$file" || continue
+        echo "== ${file#*/}"
+        grep -E '^(part|thread|desc: Trigger|positions|events):' "$file" || continue
         own_functions "$file" '"\(.name) \(.self.Ir) \(.inclusive.Ir)"' | sed '/^main/d'
         files+=("$file")
     done
