@@ -10,7 +10,7 @@
 struct process process;
 struct control control;
 
-enum { ADOPTION_PATIENCE_US = 2000000, ADOPTION_POLL_US = 50 };
+enum { ADOPTION_PATIENCE_US = 1000000, ADOPTION_POLL_US = 50 };
 
 /* Grows a small mapping into a large one. Done in this order, the large one is never locked, even
  * after mlockall(MCL_FUTURE), which would make all of it resident. */

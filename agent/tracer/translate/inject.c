@@ -29,6 +29,7 @@ enum { FLAGS_AT_ENTRY = 0x202, FLAGS_WITH_TRAPS = 0x40100, USER_CODE_SEGMENT = 0
 struct injection {
     struct host *host;
     struct image image; /* a copy, if the runtime has to be loaded */
+    bool shielded;
     uint64_t cave;
     int task_directory;
     struct tracee *threads;
@@ -288,6 +289,8 @@ static int send_threads(struct injection *in, int verdict)
     }
     int rc = !first ? -EAGAIN : usable ? furnish(in, first, count) : verdict;
     tracee_fault_point("attach-furnished");
+    if (in->shielded && tracee_is_orphan()) /* nobody would adopt it */
+        verdict = -ECANCELED;
 
     struct arrival arrival = { .stay = verdict < 0 ? 0 : (in->control->stay + 1) ?: 1, .thread_count = count };
     for (struct tracee *t = in->threads; t < end; t++) {
@@ -345,6 +348,7 @@ static int perform(struct host *host, struct tracee *stopped, struct error *err)
     snprintf(path, sizeof path, "/proc/%d/task", host->pid);
     struct injection in = {
         .host = host,
+        .shielded = !stopped,
         .cave = host->runtime ? host->runtime + offsetof(struct runtime_descriptor, scratch_code)
                               : find_cave(host),
         .task_directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC),

@@ -262,7 +262,7 @@ static void report_leaving(struct stay *stay)
     struct translator *tr = stay->translator;
     uint32_t reason = stay->header->leave_reason;
     uint64_t app_pc = stay->header->leave_app_pc;
-    if (reason == LEAVE_NONE || reason >= LEAVE_REASON_COUNT)
+    if (reason == LEAVE_NONE || reason >= LEAVE_REASON_COUNT || stay->explained)
         return;
     char where[32] = "";
     if (app_pc)
@@ -274,6 +274,8 @@ static void report_leaving(struct stay *stay)
     pthread_mutex_unlock(&tr->lock);
     translator_remark(tr, "%s", remark);
     free(remark);
+    stay->explained = true;
+    tr->listener.changed(tr->listener.context);
 }
 
 static void serve(struct stay *stay)
@@ -287,8 +289,10 @@ static void serve(struct stay *stay)
     for (int64_t next_tick_ns = 0;;) {
         uint32_t doorbell = header->doorbell;
         serve_requests(stay);
-        if (header->mode == MODE_LEAVE)
+        if (header->mode == MODE_LEAVE) {
             stay_see_out(stay);
+            report_leaving(stay);
+        }
         if (stay->exec_unseen && host_has_changed(&stay->host))
             stay->dead = true;
         if (header->closed || stay->dead || tr->closing)

@@ -63,6 +63,11 @@ void tracee_fault_point(const char *name)
         kill(agent_pid > 1 ? agent_pid : getpid(), SIGKILL);
 }
 
+bool tracee_is_orphan(void)
+{
+    return getppid() != agent_pid;
+}
+
 int tracee_seize(struct tracee *t, pid_t tid)
 {
     *t = (struct tracee){ .tid = tid, .state = TRACEE_GONE };
@@ -299,16 +304,16 @@ int memory_open(pid_t tid)
     return fd < 0 ? -errno : fd;
 }
 
-#define KERNEL_REGISTERS(X)                                                                     \
-    X(rax, RAX)                                                                                 \
-    X(rcx, RCX)                                                                                 \
-    X(rdx, RDX)                                                                                 \
-    X(rbx, RBX)                                                                                 \
-    X(rsp, RSP)                                                                                 \
-    X(rbp, RBP)                                                                                 \
-    X(rsi, RSI)                                                                                 \
-    X(rdi, RDI) X(r8, R8) X(r9, R9) X(r10, R10) X(r11, R11) X(r12, R12) X(r13, R13) X(r14, R14) \
-        X(r15, R15)
+#define KERNEL_REGISTERS(X) \
+    X(rax, RAX)             \
+    X(rcx, RCX)             \
+    X(rdx, RDX)             \
+    X(rbx, RBX)             \
+    X(rsp, RSP)             \
+    X(rbp, RBP)             \
+    X(rsi, RSI)             \
+    X(rdi, RDI)             \
+    X(r8, R8) X(r9, R9) X(r10, R10) X(r11, R11) X(r12, R12) X(r13, R13) X(r14, R14) X(r15, R15)
 
 void registers_from_kernel(struct registers *registers, const struct user_regs_struct *regs)
 {

@@ -22,6 +22,8 @@ struct tracee {
 
 /* Calls work(context) in the tracer, and returns its result, or -errno if there could be none. */
 int tracee_shielded(int (*work)(void *context), void *context);
+/* In the tracer: whether the agent has died. */
+bool tracee_is_orphan(void);
 /* A point at which a test may have the agent killed. */
 void tracee_fault_point(const char *name);
 

@@ -274,7 +274,7 @@ static void add_stay_status(struct stay *stay, struct engine_status *status)
     if (open && !stay->header->closed && !stay->dead)
         status->memory_bytes += stay_measure_memory(stay);
     /* Until its server has said why it left, it has not. */
-    if (open && mode == MODE_LEAVE && stay->header->leave_reason != LEAVE_NONE)
+    if (open && mode == MODE_LEAVE && stay->header->leave_reason != LEAVE_NONE && !stay->explained)
         status->state = ENGINE_ON;
 }
 

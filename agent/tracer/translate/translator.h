@@ -79,6 +79,7 @@ struct stay {
 
     _Atomic enum arena_mode first_mode; /* for a process that has not yet been adopted */
     bool running;                       /* it has started; under the translator's lock */
+    _Atomic bool explained;             /* why it went native has been reported */
     unsigned ticks;
     uint64_t blocks_dumped, memory_bytes;
     _Atomic enum { STAY_ARRIVING, STAY_OPEN, STAY_FAILED, STAY_ENDED } phase;
