@@ -77,7 +77,7 @@ int instance_listen(struct instance *i, struct error *err)
     if (i->activated)
         return 0;
     char *hidden = hidden_name(i);
-    struct stat status;
+    struct stat status = { 0 };
     unlink(hidden);
     int rc = i->listener = paths_bind(hidden, 0);
     /* Open to all: the kernel says who is calling, and each sees only their own. */

@@ -89,10 +89,11 @@ static void prepare_process(void)
         files.rlim_cur = files.rlim_max;
         setrlimit(RLIMIT_NOFILE, &files);
     }
-    /* Left to itself, malloc raises both after a large profile, and each thread then keeps that
-     * much. */
-    mallopt(M_TRIM_THRESHOLD, 512 << 10);
-    mallopt(M_MMAP_THRESHOLD, 4 << 20);
+    /* One heap, which stays warm under load and is trimmed every second. malloc_trim() cannot
+     * shrink the further ones that threads would get. */
+    mallopt(M_ARENA_MAX, 1);
+    mallopt(M_TRIM_THRESHOLD, 64 << 20);
+    mallopt(M_MMAP_THRESHOLD, 16 << 20);
     umask(022);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN); /* a write past the limit then fails like any other */

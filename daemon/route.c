@@ -49,42 +49,40 @@ static cJSON *list_records(const struct targets *all, const struct caller *calle
 
 typedef VECTOR(struct target *) target_list;
 
-static int explain_choice(const target_list *found, const char *wanted, struct error *err)
+static void explain_choice(const target_list *found, const char *wanted, struct error *err)
 {
     struct buffer pids = { 0 };
     for (size_t i = 0; i < found->count && i < MAX_NAMED_IN_ERROR; i++)
         buffer_printf(&pids, "%s%" PRId64, i ? ", " : "",
                       json_get_int(found->items[i]->record, "pid", 0));
-    int rc = error_set(err, ENOTUNIQ, "'%s' means %zu targets (%s%s); give the pid of one", wanted,
-                       found->count, pids.data, found->count > MAX_NAMED_IN_ERROR ? ", ..." : "");
+    error_format(err, ENOTUNIQ, "'%s' means %zu targets (%s%s); give the pid of one", wanted,
+                 found->count, pids.data, found->count > MAX_NAMED_IN_ERROR ? ", ..." : "");
     buffer_free(&pids);
-    return rc;
 }
 
 /* The caller's own agents come first, so that nobody can get in the way by registering a name. */
-static int find_agent(const struct targets *all, const struct caller *caller, const char *wanted,
-                      struct target **out, struct error *err)
+static struct target *find_agent(const struct targets *all, const struct caller *caller,
+                                 const char *wanted, struct error *err)
 {
     target_list own = { 0 }, others = { 0 };
     for (struct target *t = TAILQ_FIRST(&all->list); t; t = TAILQ_NEXT(t, link))
         if (t->kind == TARGET_AGENT && is_visible(t, caller) && process_is_named(t->record, wanted))
             vector_push(t->uid == caller->uid ? &own : &others, t);
     const target_list *found = own.count ? &own : &others;
-    int rc = 0;
+    struct target *agent = NULL;
     if (found->count == 0)
-        rc = error_set(err, ESRCH,
-                       "'%s' is not attached; 'livegrind status' lists the targets that are",
-                       wanted);
+        error_format(err, ESRCH,
+                     "'%s' is not attached; 'livegrind status' lists the targets that are", wanted);
     else if (found == &others && caller->uid != 0)
-        rc = error_set(err, EPERM, "'%s' was attached by another user, who alone can control it",
-                       wanted);
+        error_format(err, EPERM, "'%s' was attached by another user, who alone can control it",
+                     wanted);
     else if (found->count > 1)
-        rc = explain_choice(found, wanted, err);
+        explain_choice(found, wanted, err);
     else
-        *out = found->items[0];
+        agent = found->items[0];
     vector_free(&own);
     vector_free(&others);
-    return rc;
+    return agent;
 }
 
 static void fail(struct errand *errand, const struct error *err)
@@ -149,7 +147,7 @@ static void serve(struct targets *all, struct errand *errand)
     if (strcmp(request->method, "targets.list") == 0) {
         request_reply(request, list_records(all, &errand->caller, wanted), NULL);
         free(errand);
-    } else if (find_agent(all, &errand->caller, wanted ?: "", &t, &err) < 0) {
+    } else if (!(t = find_agent(all, &errand->caller, wanted ?: "", &err))) {
         fail(errand, &err);
     } else if (json_get_bool(request->params, "concurrent", false)) {
         send_errand(t, errand);

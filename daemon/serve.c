@@ -130,7 +130,8 @@ static void stop(uv_timer_t *timer)
     struct daemon *d = timer->data;
     if (d->stopping)
         return;
-    d->stopping = d->archive->stopping = true;
+    d->stopping = true;
+    d->archive->stopping = true;
     sd_notify(false, "STOPPING=1");
     instance_unlink(&d->instance);
     uv_timer_stop(&d->tick);

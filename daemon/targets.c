@@ -134,7 +134,7 @@ static cJSON *changed_record(const cJSON *record, const cJSON *changes)
     if (cJSON_GetArraySize(record) + cJSON_GetArraySize(changes) > MAX_RECORD_MEMBERS)
         return NULL;
     cJSON *copy = cJSON_Duplicate(record, true);
-    for (const cJSON *item = cJSON_IsObject(changes) ? changes->child : NULL; item;
+    for (const cJSON *item = changes && cJSON_IsObject(changes) ? changes->child : NULL; item;
          item = item->next)
         json_set(copy, item->string, cJSON_Duplicate(item, true));
     char *text = cJSON_PrintUnformatted(copy);

@@ -134,7 +134,7 @@ static void print_trend(const cJSON *trend, const cJSON *groups)
                   "%s, and is marked where it is at least 2%% and more than chance.%s",
                   by_median ? "median row" : "row above",
                   c.per_call ? "" : " No calls were counted, so shares are shown."));
-    if (!groups->child->next && !*json_get_string(groups->child, "key", ""))
+    if (cJSON_GetArraySize(groups) == 1 && !*json_get_string(groups->child, "key", ""))
         print_sentence(xasprintf("None of these profiles has a %s. '--label KEY=VALUE' labels a "
                                  "profile when it is made; '--by build' needs no label.",
                                  c.by));

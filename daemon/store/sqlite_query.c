@@ -133,7 +133,7 @@ static void add_search(struct sql *sql, struct store *store, const struct store_
     sql_add(sql, " %s WHERE 1", joined);
     for (size_t i = 0; i < query->filter.labels.count; i++) {
         const struct filter_label *label = &query->filter.labels.items[i];
-        if (label == access.label) {
+        if (access.label && label == access.label) {
             add_label(sql, "l", label);
             continue;
         }
