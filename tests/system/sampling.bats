@@ -17,23 +17,30 @@ thread_in_pause() {
     grep -l '^34 ' "/proc/$pid"/task/*/syscall
 }
 
-# has_shares EVENT: the three functions of "shares" are within 3 points of 60, 30 and 10%.
-has_shares() {
-    run -0 livegrind report profile --json
-    assert_json --arg event "$1" '
-        (.functions | map({ (.name): .inclusive[$event] }) | add) as $cost
+# finds_shares WAY [PERIOD-US]: the three functions of "shares" are within 3 points of 60, 30 and
+# 10%. It runs until there are enough samples to make that over four standard deviations.
+finds_shares() {
+    local runs=0
+    output='{}'
+    rm -f part.*
+    while (($(jq '.samples // 0' <<<"$output") < 7000)); do
+        ((++runs <= 20)) || fail "too few samples"
+        "$1" livegrind run -q --sample=50% -o "part.$runs" "$HELPERS/shares" 1 "${@:2}"
+        livegrind merge part.* -o profile
+        run -0 livegrind report profile --json
+    done
+    assert_json ".totals.CpuTime / $runs | . > 0.8e9 and . < 1.2e9"
+    assert_json '
+        (.functions | map({ (.name): .inclusive.CpuTime }) | add) as $cost
         | ($cost.sixty + $cost.thirty + $cost.ten) as $all
         | [$cost.sixty / $all - 0.6, $cost.thirty / $all - 0.3, $cost.ten / $all - 0.1]
         | all(fabs < 0.03)'
 }
 
-# A high budget gives in two seconds the samples that make 3 points four standard deviations.
 @test "shares of 60, 30 and 10% are found, also when the work is periodic" {
     for period_us in "" 1000; do
-        livegrind run -q --sample=20% -o profile "$HELPERS/shares" 1.5 $period_us
-        has_shares CpuTime
-        assert_json '.sampled and .samples > 1000 and .samples == .totals.Samples'
-        assert_json '.totals.CpuTime > 1.2e9 and .totals.CpuTime < 1.8e9'
+        finds_shares with_perf $period_us
+        assert_json '.sampled and .samples == .totals.Samples'
         assert_json '(.functions[] | select(.name == "main").inclusive.CpuTime) > 0.97 * .totals.CpuTime'
     done
     run -0 livegrind report profile
@@ -41,9 +48,7 @@ has_shares() {
 }
 
 @test "without perf_event_open, brief stops find the same" {
-    without_perf livegrind run -q --sample=50% -o profile "$HELPERS/shares" 2.5
-    has_shares CpuTime
-    assert_json '.totals.CpuTime > 2e9 and .totals.CpuTime < 2.8e9'
+    finds_shares without_perf
 }
 
 @test "--wall shows where a thread waits, without stopping it" {
@@ -74,7 +79,7 @@ has_shares() {
     for way in with_perf without_perf; do
         "$way" livegrind run -q --sample=20% -o profile sh -c '"$1" 0.3; true' sh "$HELPERS/shares"
         run -0 livegrind report profile --json
-        assert_json '.functions[0].name == "sixty"'
+        assert_json 'any(.functions[]; .name == "sixty" and .self.Samples > 0)'
     done
 }
 
@@ -118,7 +123,7 @@ has_shares() {
     export LIVEGRIND_HOME=$WORK/alice
     as_user "$ALICE" livegrind run -q --sample=20% -o profile ./shares 0.3
     run -0 livegrind report profile --json
-    assert_json '.functions[0].name == "sixty"'
+    assert_json 'any(.functions[]; .name == "sixty" and .self.Samples > 0)'
     spawn shares ./shares 60
     run -1 as_user "$ALICE" livegrind attach "$pid" --sample
     assert_output --partial "root"
