@@ -227,9 +227,18 @@ static void drop_event(struct profile *p, uint32_t column)
 
 static void remark_dropped(struct profile *p, const char *event)
 {
-    char *text = xasprintf("%s is left out of this sum: not every profile in it has it.", event);
+    char *text =
+        xasprintf("%s is left out of this sum: not every profile in it counts it alike.", event);
     profile_remark(p, text);
     free(text);
+}
+
+/* The unit of sysTime is a choice, which its description records. */
+static bool has_event(const struct profile *p, const struct profile_event *event)
+{
+    int column = profile_find_event(p, event->name);
+    return column >= 0 && (strcmp(event->name, "sysTime") != 0 ||
+                           strcmp(event->description, p->events[column].description) == 0);
 }
 
 static int keep_shared_events(struct profile *into, const struct profile *from, struct error *err)
@@ -239,17 +248,17 @@ static int keep_shared_events(struct profile *into, const struct profile *from, 
                          "exact and sampled profiles cannot be summed; choose those of one kind");
     bool shared = false;
     for (uint32_t e = 0; e < from->event_count; e++)
-        shared |= profile_find_event(into, from->events[e].name) >= 0;
+        shared |= has_event(into, &from->events[e]);
     if (!shared)
         return error_set(err, EINVAL,
                          "one profile counts %s and another %s; only profiles that share an event "
                          "can be summed",
                          into->events[0].name, from->events[0].name);
     for (uint32_t e = 0; e < from->event_count; e++)
-        if (profile_find_event(into, from->events[e].name) < 0)
+        if (!has_event(into, &from->events[e]))
             remark_dropped(into, from->events[e].name);
     for (uint32_t e = 0; e < into->event_count;) {
-        if (profile_find_event(from, into->events[e].name) >= 0) {
+        if (has_event(from, &into->events[e])) {
             e++;
             continue;
         }

@@ -29,6 +29,19 @@ static char *their_name(const struct profile_function *f, const struct file_opti
                                       : xasprintf("0x%016jx", (uintmax_t)f->address);
 }
 
+static void describe_times(struct profile *p)
+{
+    int wall = profile_find_event(p, "sysTime"), cpu = profile_find_event(p, "sysCpuTime");
+    if (wall >= 0) {
+        const char *ours = p->events[wall].description;
+        p->events[wall].description = strstr(ours, "nano")    ? "sysTime (elapsed ns)"
+                                      : strstr(ours, "micro") ? "sysTime (elapsed us)"
+                                                              : "sysTime (elapsed ms)";
+    }
+    if (cpu >= 0)
+        p->events[cpu].description = "sysCpuTime (system cpu ns)";
+}
+
 struct profile *valgrind_select(const struct profile *p, const struct file_options *o,
                                 const struct valgrind_dump *dump)
 {
@@ -42,6 +55,7 @@ struct profile *valgrind_select(const struct profile *p, const struct file_optio
             renamed.functions.items[i].name = names[i];
     }
     struct profile *chosen = profile_select(&renamed, dump->pid, dump->tid);
+    describe_times(chosen);
     if (*chosen->parts.items[0]->command)
         chosen->meta.command = chosen->parts.items[0]->command;
 

@@ -33,7 +33,7 @@ digest() {
     local files=()
     for file in "$1"/*; do
         echo "== ${file#*/}"
-        grep -E '^(part|thread|desc: Trigger|positions|events):' "$file" || continue
+        grep -E '^(part|thread|desc: Trigger|positions|events?):' "$file" || continue
         own_functions "$file" '"\(.name) \(.self.Ir) \(.inclusive.Ir)"' | sed '/^main/d'
         files+=("$file")
     done
@@ -53,8 +53,8 @@ same_as_callgrind() {
 
 @test "recursion and callers are separated as by Callgrind" {
     same_as_callgrind "$CALLS"
-    same_as_callgrind --separate-recs=4 --dump-instr=yes --compress-pos=no "$CALLS"
-    same_as_callgrind --separate-callers=2 --separate-recs=1 --compress-strings=no "$CALLS"
+    same_as_callgrind --separate-recs=4 --collect-systime=usec --dump-instr=yes --compress-pos=no "$CALLS"
+    same_as_callgrind --separate-callers=2 --collect-systime=nsec --separate-recs=1 --compress-strings=no "$CALLS"
 }
 
 @test "rules on functions give Callgrind's files and counts" {

@@ -26,6 +26,21 @@ static const char *processor_model(void)
     return text + strspn(text, " ");
 }
 
+static void name_time_units(struct profile *p, enum systime_unit unit)
+{
+    static const char *const elapsed[] = {
+        [SYSTIME_MSEC] = "milliseconds elapsed in system calls",
+        [SYSTIME_USEC] = "microseconds elapsed in system calls",
+        [SYSTIME_NSEC] = "nanoseconds elapsed in system calls",
+    };
+    int wall = profile_find_event(p, "sysTime"), cpu = profile_find_event(p, "sysCpuTime");
+    if (wall >= 0 && unit != SYSTIME_OFF)
+        p->events[wall].description = profile_string(p, elapsed[unit]);
+    if (cpu >= 0)
+        p->events[cpu].description =
+            profile_string(p, "nanoseconds of processor time in system calls");
+}
+
 static void describe(struct session *s, struct profile *p, const struct stopwatch_reading *times)
 {
     const struct options *o = s->options;
@@ -42,6 +57,7 @@ static void describe(struct session *s, struct profile *p, const struct stopwatc
                                             profile_string(p, o->labels.items[i].value) });
     if (o->cache_sim)
         memcpy(meta->caches, o->caches, sizeof meta->caches);
+    name_time_units(p, o->collect_systime);
     meta->start_ns = times->start_ns;
     meta->end_ns = times->end_ns;
     meta->wall_ns = times->wall_ns;
