@@ -47,8 +47,8 @@ void json_add_cost(cJSON *object, const char *key, const int64_t *cost, uint32_t
 cJSON *json_append_call(cJSON *array, const struct question *q, int64_t function, int64_t calls,
                         const int64_t *cost);
 
-/* Adds a "note" if the tree is not the whole truth. */
-void json_add_tree_note(cJSON *answer, const struct tree *tree, const struct profile *p);
+/* Adds a "note" if the tree is an estimate. */
+void json_add_tree_note(cJSON *answer, const struct tree *tree);
 
 typedef int answerer(const struct question *q, cJSON *answer, struct error *err);
 answerer answer_profile, answer_groups, answer_files;                 /* summary.c */

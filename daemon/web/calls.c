@@ -23,16 +23,12 @@ int answer_calls(const struct question *q, cJSON *answer, struct error *err)
     return 0;
 }
 
-void json_add_tree_note(cJSON *answer, const struct tree *tree, const struct profile *p)
+void json_add_tree_note(cJSON *answer, const struct tree *tree)
 {
     if (tree->estimated)
         json_add_string(answer, "note",
                         "Estimated: the profile records calls but not whole call paths, so each "
                         "function's cost is shared out among its callers.");
-    else if (p->meta.flags & PROFILE_PATHS_CUT)
-        json_add_string(answer, "note",
-                        "There were too many call paths to record them all; the cost of the "
-                        "missing ones is in their callers.");
 }
 
 static int answer_relatives(const struct question *q, cJSON *answer,
@@ -49,7 +45,7 @@ static int answer_relatives(const struct question *q, cJSON *answer,
         json_add_cost(item, "cost", relative->cost, tree->event_count);
     }
     relatives_free(&relatives);
-    json_add_tree_note(answer, tree, q->study->profile);
+    json_add_tree_note(answer, tree);
     return 0;
 }
 
@@ -100,6 +96,6 @@ int answer_tree(const struct question *q, cJSON *answer, struct error *err)
     add_nodes(q, cJSON_AddArrayToObject(answer, "nodes"), &outline, limit);
     table_free(&outline);
     cJSON_AddBoolToObject(answer, "estimated", tree->estimated);
-    json_add_tree_note(answer, tree, q->study->profile);
+    json_add_tree_note(answer, tree);
     return 0;
 }

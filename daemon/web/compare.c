@@ -5,6 +5,7 @@
 
 #include "daemon/web/api.h"
 #include "daemon/web/outline.h"
+#include "schema/analysis/caveats.h"
 #include "schema/analysis/diff.h"
 #include "schema/analysis/names.h"
 
@@ -127,10 +128,22 @@ static void add_tree(const struct diff *d, const struct side *sides, cJSON *answ
             cJSON_AddNumberToObject(node, side_names[s], ((double *)table_value(&paths, row))[s]);
     }
     for (int s = 0; s < DIFF_SIDES && !json_get(answer, "note"); s++)
-        json_add_tree_note(answer, study_tree(sides[s].study), sides[s].study->profile);
+        json_add_tree_note(answer, study_tree(sides[s].study));
     free(numbers);
     free(shares);
     table_free(&paths);
+}
+
+static void add_caveats(cJSON *warnings, const struct profile *p, const char *side)
+{
+    sentences list = p->meta.flags ? caveats_of_counts(p) : (sentences){ 0 };
+    for (size_t i = 0; i < list.count; i++) {
+        char *text = xasprintf("The %s profile: %s", side, list.items[i]);
+        cJSON_AddItemToArray(warnings, cJSON_CreateString(text));
+        free(text);
+        free(list.items[i]);
+    }
+    vector_free(&list);
 }
 
 static int compare(const struct question *q, struct side *sides, cJSON *answer, struct error *err)
@@ -151,6 +164,8 @@ static int compare(const struct question *q, struct side *sides, cJSON *answer, 
     cJSON *warnings = cJSON_AddArrayToObject(answer, "warnings");
     for (size_t i = 0; i < d->warnings.count; i++)
         cJSON_AddItemToArray(warnings, cJSON_CreateString(d->warnings.items[i]));
+    for (int s = 0; s < DIFF_SIDES; s++)
+        add_caveats(warnings, sides[s].study->profile, side_names[s]);
     add_functions(d, sides, answer);
     add_tree(d, sides, answer);
     diff_free(d);

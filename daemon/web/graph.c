@@ -109,7 +109,7 @@ static void write_dot(const struct graph *g, struct buffer *dot)
     for (uint32_t from = 0; from < g->count; from++) {
         const char *name = g->q->study->profile->functions.items[g->nodes[from].function].name;
         double letters = fmin(fmax((double)strlen(name), 12), 26);
-        buffer_printf(dot, "%u [width=%g]\n", from, (letters + 2) * LETTER_WIDTH / POINTS_PER_INCH);
+        buffer_printf(dot, "%u [width=%g]\n", from, (letters + 3) * LETTER_WIDTH / POINTS_PER_INCH);
         for (uint32_t to = 0; to < g->count; to++)
             if (g->edges[from][to])
                 buffer_printf(dot, is_branch(g, from, to) ? "%u:e -> %u:w\n" : "%u -> %u\n", from,

@@ -73,7 +73,7 @@ async function draws() {
     return width * height;
   };
   assert.ok((await area(ADD)) / (await area("order")) > 0.8);
-  assert.deepEqual(await tab.page.locator(".edge text", { hasText: "300×" }).count(), 3);
+  assert.deepEqual(await tab.page.locator(".graph .calls", { hasText: "300×" }).count(), 3);
   await tab.click(tab.page.locator(".node", { hasText: ADD }));
   assert.equal(await tab.heading(), ADD);
 }

@@ -29,6 +29,6 @@ browse() {
 # shellcheck disable=SC2154 # set by start_puppet
 @test "a target is switched, zeroed and dumped from the page" {
     start_puppet
-    livegrind attach "$puppet" --engine=step
+    livegrind attach "$puppet"
     PUPPET=$puppet browse live
 }

@@ -77,7 +77,7 @@ export function chart(points, series, range, select) {
       d3.svg
         .axis()
         .scale(x)
-        .ticks(width / 130)
+        .ticks(width / 200)
         .tickFormat(label)
         .tickSize(4, 0),
     );

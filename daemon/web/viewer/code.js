@@ -47,7 +47,12 @@ function callRows(view, calls = []) {
         functionName(view, callee),
       );
     const words = times ? `→ ${plural(times, "call")} to ` : "→ already in ";
-    return { kind: "call", cost, callee, text: () => html("span", {}, words, anchor()) };
+    return {
+      kind: "call",
+      cost,
+      callee,
+      text: () => html("span", { class: "callee" }, words, anchor()),
+    };
   });
 }
 

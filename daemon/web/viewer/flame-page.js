@@ -69,7 +69,10 @@ export class FlamePage {
       const tree = await profile.ask("tree", { function: root?.id, inverted, event: metric.name });
       if (view.size(tree.nodes[0].cost) <= 0)
         return [message(`There is no ${metric.name} to draw.`)];
-      const flame = new Flame(tree.nodes.map((node) => toFrame(view, node)));
+      const flame = new Flame(
+        tree.nodes.map((node) => toFrame(view, node)),
+        !!inverted,
+      );
       return [note(tree.note), flame.element];
     });
   }

@@ -36,13 +36,18 @@ export class Flame {
   #status = html("p", { class: "legend status", "aria-live": "polite" });
   element = html("div", { class: "column" }, this.#window, this.#status);
 
-  /** Once on the page, it follows the route's "zoom" and "q" by itself. @param {Frame[]} frames */
-  constructor(frames) {
+  /** Once on the page, it follows the route's "zoom" and "q" by itself.
+   * @param {Frame[]} frames @param {boolean} widestFirst  in place of the order of names */
+  constructor(frames, widestFirst = false) {
     this.#frames = frames;
     this.#children = frames.map(() => []);
     frames.forEach(({ parent }, index) => this.#children[parent]?.push(index));
     for (const siblings of this.#children)
-      siblings.sort((a, b) => d3.ascending(frames[a].name, frames[b].name));
+      siblings.sort((a, b) =>
+        widestFirst
+          ? frames[b].size - frames[a].size
+          : d3.ascending(frames[a].name, frames[b].name),
+      );
     this.#window.addEventListener("keydown", (event) => this.#key(event));
     this.#window.addEventListener("pointerleave", () => this.#summarise());
     whenSized(this.#window, () => this.#follow());

@@ -1,6 +1,8 @@
 // format.js - numbers, times and names as people read them.
 
-const LETTER_WIDTH = 7;
+/** Roughly, in pixels. */
+export const LETTER_WIDTH = 7;
+
 const grouped = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
 const fractional = new Intl.NumberFormat("en-US", { maximumFractionDigits: 2 });
 

@@ -2,7 +2,7 @@
 // them; drawing is done here, so that it follows the theme and every node is a link.
 
 import { html, svg, whenSized } from "viewer/dom.js";
-import { brief, count, elide, fitName, plural } from "viewer/format.js";
+import { LETTER_WIDTH, brief, count, elide, fitName, plural } from "viewer/format.js";
 import { lastingLink } from "viewer/route.js";
 import { note } from "viewer/widgets.js";
 
@@ -11,8 +11,7 @@ import { note } from "viewer/widgets.js";
 /** @typedef {{caller: number, callee: number, calls: number, cost: Cost, points: number[][]}} Edge */
 /** @typedef {{width: number, height: number, nodes: GraphNode[], edges: Edge[], note?: string}} Graph */
 
-const CHARACTER_WIDTH = 7;
-const SMALLEST_READABLE_SCALE = 0.75;
+const SMALLEST_READABLE_SCALE = 0.7;
 
 /** @param {View} view @param {GraphNode} node */
 function drawNode(view, { function: id, x, y, width, height }) {
@@ -43,7 +42,7 @@ function drawNode(view, { function: id, x, y, width, height }) {
     svg(
       "text",
       { x: width / 2, y: 15 },
-      elide(fitName(fn.name, width - 28), Math.floor((width - 8) / CHARACTER_WIDTH)),
+      elide(fitName(fn.name, width - 28), Math.floor((width - 8) / LETTER_WIDTH)),
     ),
     svg("text", { class: "figure", x: width / 2, y: 29 }, view.text(fn.inclusive)),
   );
@@ -56,24 +55,21 @@ function drawEdge(view, { caller, callee, calls, cost, points }, edges) {
   const leaving = edges.filter((edge) => edge.caller === caller).length;
   const atHead = edges.filter((edge) => edge.callee === callee).length <= leaving;
   const [x, y] = atHead ? curve[curve.length - 1] : start;
-  const place = { x: x + (atHead ? 2 : 5), y: y - 6, class: atHead ? "end" : "start" };
+  const place = { x: x + (atHead ? 2 : 5), y: y - 6, class: atHead ? "calls end" : "calls start" };
   const heaviest = view.size(view.selected?.inclusive ?? []);
   const names = [caller, callee].map((id) => view.profile.fn(id).name).join(" → ");
-  return svg(
-    "g",
-    { class: "edge" },
-    svg("title", {}, `${names}\n${plural(calls, "call")}\n${view.describe(cost)}`),
-    svg("path", {
+  const arrow = svg(
+    "path",
+    {
+      class: "edge",
       d: `M${start}C${curve.join(" ")}`,
       "stroke-width": 1 + 3 * Math.min(view.size(cost) / heaviest || 0, 1),
       "marker-end": "url(#arrowhead)",
-    }),
-    svg(
-      "text",
-      place,
-      calls ? `${calls < 10000 ? count(calls) : brief(calls).replace(" ", "")}×` : "",
-    ),
+    },
+    svg("title", {}, `${names}\n${plural(calls, "call")}\n${view.describe(cost)}`),
   );
+  const times = calls < 10000 ? count(calls) : brief(calls).replace(" ", "");
+  return { arrow, label: calls > 0 && svg("text", place, `${times}×`) };
 }
 
 function arrowhead() {
@@ -114,10 +110,12 @@ function makeMovable(frame, drawing, { width, height, nodes: [centre] }) {
 export async function graphPane(view, fn) {
   /** @type {Graph} */
   const graph = await view.profile.ask("graph", { function: fn.id, event: view.metric.name });
+  const edges = graph.edges.map((edge) => drawEdge(view, edge, graph.edges));
   const drawing = svg(
     "g",
     {},
-    ...graph.edges.map((edge) => drawEdge(view, edge, graph.edges)),
+    ...edges.map(({ arrow }) => arrow),
+    ...edges.map(({ label }) => label),
     ...graph.nodes.map((node) => drawNode(view, node)),
   );
   const frame = html(

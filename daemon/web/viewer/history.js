@@ -64,7 +64,7 @@ function list(rows, event) {
     columns: [
       {
         key: "time",
-        label: "Stored",
+        label: "Ended",
         hint: "local time",
         width: "150px",
         value: timeOf,
@@ -74,8 +74,8 @@ function list(rows, event) {
         key: "id",
         label: "Id",
         hint: "its first digits",
-        width: "100px",
-        cell: (entry) => html("code", {}, entry.id.slice(0, 8)),
+        width: "112px",
+        cell: (entry) => html("code", {}, entry.id.slice(0, 12)),
       },
       textColumn(
         { key: "service", label: "Service", hint: "its name" },
@@ -131,14 +131,15 @@ function sum(entries, event, profile) {
   );
 }
 
-/** @param {string[]} series @param {(name: string) => string} selectorOf */
-function legend(series, selectorOf) {
+/** @param {string} by @param {string[]} series @param {(name: string) => string} selectorOf */
+function legend(by, series, selectorOf) {
   const [older, newer] = series.filter(Boolean).slice(-2);
   const difference =
     newer && link({ page: "compare", old: selectorOf(older), new: selectorOf(newer) });
   return html(
     "p",
     { class: "tools keys" },
+    html("span", { class: "muted" }, by),
     ...series
       .slice(0, MOST_LEGEND_ENTRIES)
       .map((name, index) =>
@@ -250,7 +251,7 @@ export class HistoryPage {
         note(
           `These are the newest ${count(MOST_ENTRIES)} profiles. A filter with until= shows earlier ones.`,
         ),
-      legend(series, (name) => selector(range ? during : filter, `${by}=${name}`)),
+      legend(by, series, (name) => selector(range ? during : filter, `${by}=${name}`)),
       chart(points, series, range, (chosen) => go({ range: chosen?.map(Math.round).join("-") })),
       sum(charted.filter(inRange), event, during),
       list(entries.filter(inRange), event),

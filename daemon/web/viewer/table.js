@@ -150,7 +150,8 @@ export class Table {
   #header({ key, label, hint, help, numeric, value }) {
     const sort = this.#sort;
     const sorted = sort === key || sort === `-${key}`;
-    const order = (sort === key) === !!numeric ? "descending" : "ascending";
+    const byNumber = this.#rows.length > 0 && typeof value?.(this.#rows[0]) === "number";
+    const order = (sort === key) === byNumber ? "descending" : "ascending";
     const next = sort === key ? `-${key}` : key;
     const onclick = () => this.#sortBy(next);
     const words = [html("b", {}, label), html("small", {}, hint)];

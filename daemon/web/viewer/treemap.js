@@ -2,7 +2,7 @@
 // in proportion to inclusive cost. What is left bare in a box is its self cost.
 
 import { fill, html, whenSized } from "viewer/dom.js";
-import { fitName, tint } from "viewer/format.js";
+import { LETTER_WIDTH, fitName, tint } from "viewer/format.js";
 import { go } from "viewer/route.js";
 import { message, note } from "viewer/widgets.js";
 
@@ -41,6 +41,7 @@ function drawBox(view, box) {
   const { fn, cost, x, y, dx = 0, dy = 0, depth = 0, children } = box;
   if (!fn || dx < SMALLEST_SIDE || dy < SMALLEST_SIDE) return null;
   const labelled = children?.length ? hasLabel(box) : dx > 30 && dy > LABEL_HEIGHT;
+  const [label, figure] = labelled ? [fitName(fn.name, dx), view.text(cost)] : ["", ""];
   const open = () => go(view.profile.routeTo(fn));
   const colour = tint(view.profile.hueOf(fn) + ((fn.id * 37) % 29) - 14, depth % 3);
   return html(
@@ -54,8 +55,8 @@ function drawBox(view, box) {
       /** @param {KeyboardEvent} event */
       onkeydown: ({ key }) => key === "Enter" && open(),
     },
-    labelled && html("span", {}, fitName(fn.name, dx)),
-    labelled && dx > 130 && html("small", {}, view.text(cost)),
+    labelled && html("span", {}, label),
+    labelled && (label + figure).length * LETTER_WIDTH < dx && html("small", {}, figure),
   );
 }
 
