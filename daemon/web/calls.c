@@ -1,4 +1,6 @@
 /* calls.c - the answers about who calls whom: directly, at any distance, and as a tree. */
+#include <string.h>
+
 #include "daemon/web/api.h"
 #include "daemon/web/outline.h"
 
@@ -90,9 +92,9 @@ int answer_tree(const struct question *q, cJSON *answer, struct error *err)
     if (rc < 0)
         return rc;
     const struct tree *tree = study_tree(q->study);
-    struct table outline = *question_text(q, "inverted")
-                               ? outline_up(tree, q->function, q->metric, 1 / (limit + 1.0))
-                               : outline_down(tree, q->function);
+    bool inverted = strcmp(question_text(q, "inverted"), "1") == 0;
+    struct table outline =
+        (inverted ? outline_up : outline_down)(tree, q->function, q->metric, 1 / (limit + 1.0));
     add_nodes(q, cJSON_AddArrayToObject(answer, "nodes"), &outline, limit);
     table_free(&outline);
     cJSON_AddBoolToObject(answer, "estimated", tree->estimated);

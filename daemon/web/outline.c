@@ -1,6 +1,6 @@
 #include "daemon/web/outline.h"
 
-#include <math.h>
+#include <string.h>
 
 static struct table outline_new(const struct tree *t, uint32_t root)
 {
@@ -11,101 +11,112 @@ static struct table outline_new(const struct tree *t, uint32_t root)
     return outline;
 }
 
-static void charge(struct table *outline, uint32_t row, int64_t calls, const int64_t *cost,
-                   uint32_t event_count)
-{
-    struct profile_inclusive *value = table_value(outline, row);
-    value->calls += calls;
-    cost_add(value->cost, cost, event_count);
-}
-
-struct table outline_down(const struct tree *t, uint32_t root)
-{
-    struct table outline = outline_new(t, root);
-    uint32_t *row_of = xcalloc(t->nodes.count, sizeof *row_of);
-    for (uint32_t i = 0; i < t->nodes.count; i++) {
-        const struct tree_node *node = &t->nodes.items[i];
-        if (i == 0)
-            row_of[i] = root == ANALYSIS_ANY ? 0 : TABLE_NONE;
-        else if (row_of[node->parent] == TABLE_NONE)
-            row_of[i] = node->function == root ? 0 : TABLE_NONE;
-        else
-            row_of[i] = table_intern(
-                &outline, &(struct profile_path){ row_of[node->parent], node->function });
-        if (row_of[i] != TABLE_NONE)
-            charge(&outline, row_of[i], node->calls, tree_inclusive(t, i), t->event_count);
-    }
-    free(row_of);
-    return outline;
-}
-
-/* A cost on its way from the node where it arose to the top of the tree. */
-struct climber {
-    uint32_t node, row; /* its next step, and the row of its last */
-    const int64_t *cost;
+/* A node of the tree that has been added to a row, and is yet to be followed further. */
+struct walker {
+    uint32_t node, row;
+    const int64_t *cost; /* on the way up, what it carries */
 };
 
-typedef VECTOR(struct climber) climber_list;
+typedef VECTOR(struct walker) walker_list;
 
-/* The caller frees the result, which holds the climbers' costs. */
-static int64_t *start_from_self_costs(const struct tree *t, climber_list *climbers)
+struct walk {
+    const struct tree *tree;
+    struct table outline;
+    walker_list next;
+};
+
+static void arrive(struct walk *w, uint32_t node, uint32_t row, int64_t calls, const int64_t *cost)
 {
-    int64_t *costs = xcalloc(t->nodes.count, t->event_count * sizeof *costs);
-    for (uint32_t i = 1; i < t->nodes.count; i++) {
-        int64_t *self = costs + (size_t)i * t->event_count;
-        tree_self(t, i, self);
-        vector_push(climbers, (struct climber){ i, 0, self });
-    }
-    return costs;
+    struct profile_inclusive *value = table_value(&w->outline, row);
+    value->calls += calls;
+    cost_add(value->cost, cost, w->tree->event_count);
+    vector_push(&w->next, (struct walker){ node, row, cost });
 }
 
-static void start_from_activations(const struct tree *t, uint32_t function, climber_list *climbers)
+static uint32_t row_under(struct walk *w, uint32_t row, uint32_t node)
 {
+    return table_intern(&w->outline,
+                        &(struct profile_path){ row, w->tree->nodes.items[node].function });
+}
+
+static void step_down(struct walk *w, struct walker from)
+{
+    const struct tree_node *nodes = w->tree->nodes.items;
+    for (uint32_t i = nodes[from.node].first_child; i; i = nodes[i].next_sibling)
+        arrive(w, i, row_under(w, from.row, i), nodes[i].calls, tree_inclusive(w->tree, i));
+}
+
+/* On the way up, a walker's node is the one that it comes to next. */
+static void step_up(struct walk *w, struct walker from)
+{
+    if (from.node)
+        arrive(w, w->tree->nodes.items[from.node].parent, row_under(w, from.row, from.node), 0,
+               from.cost);
+}
+
+static double weight_of(const struct walk *w, uint32_t row, const struct metric *m)
+{
+    return (double)metric_count(m,
+                                ((struct profile_inclusive *)table_value(&w->outline, row))->cost);
+}
+
+/* All move a level at a time, so that a row's cost is complete before the next step. Those in rows
+ * too thin to see stop there, which spares most of the tree and keeps every row exact. */
+static struct table finish(struct walk *w, void (*step)(struct walk *, struct walker),
+                           const struct metric *m, double least_share)
+{
+    double least = least_share * weight_of(w, 0, m);
+    while (w->next.count) {
+        walker_list level = w->next;
+        w->next = (walker_list){ 0 };
+        for (size_t i = 0; i < level.count; i++)
+            if (weight_of(w, level.items[i].row, m) > least)
+                step(w, level.items[i]);
+        vector_free(&level);
+    }
+    return w->outline;
+}
+
+static void start_at_activations(struct walk *w, uint32_t function, bool up)
+{
+    const struct tree *t = w->tree;
     bool *inside = xcalloc(t->nodes.count, sizeof *inside);
     for (uint32_t i = 1; i < t->nodes.count; i++) {
         const struct tree_node *node = &t->nodes.items[i];
         inside[i] = inside[node->parent] || node->function == function;
         if (inside[i] && !inside[node->parent])
-            vector_push(climbers, (struct climber){ node->parent, 0, tree_inclusive(t, i) });
+            arrive(w, up ? node->parent : i, 0, node->calls, tree_inclusive(t, i));
     }
     free(inside);
 }
 
-static int64_t weight_of(const struct table *outline, uint32_t row, const struct metric *m)
+struct table outline_down(const struct tree *t, uint32_t root, const struct metric *m,
+                          double least_share)
 {
-    return metric_count(m, ((struct profile_inclusive *)table_value(outline, row))->cost);
+    struct walk w = { .tree = t, .outline = outline_new(t, root) };
+    if (root == ANALYSIS_ANY)
+        arrive(&w, 0, 0, 0, tree_inclusive(t, 0));
+    else
+        start_at_activations(&w, root, false);
+    return finish(&w, step_down, m, least_share);
 }
 
-/* All climb a level at a time, so that a row's cost is complete before the next step. Those in rows
- * too thin to see stop there, which spares most of the nodes-times-depth work. */
 struct table outline_up(const struct tree *t, uint32_t root, const struct metric *m,
                         double least_share)
 {
-    struct table outline = outline_new(t, root);
-    climber_list climbers = { 0 };
+    struct walk w = { .tree = t, .outline = outline_new(t, root) };
     int64_t *self_costs = NULL;
-    if (root == ANALYSIS_ANY)
-        self_costs = start_from_self_costs(t, &climbers);
-    else
-        start_from_activations(t, root, &climbers);
-    for (size_t i = 0; i < climbers.count; i++)
-        charge(&outline, 0, 0, climbers.items[i].cost, t->event_count);
-
-    double least = least_share * (double)weight_of(&outline, 0, m);
-    while (climbers.count) {
-        size_t going = 0;
-        for (size_t i = 0; i < climbers.count; i++) {
-            struct climber c = climbers.items[i];
-            if (c.node == 0 || (double)weight_of(&outline, c.row, m) <= least)
-                continue;
-            const struct tree_node *node = &t->nodes.items[c.node];
-            uint32_t row = table_intern(&outline, &(struct profile_path){ c.row, node->function });
-            charge(&outline, row, 0, c.cost, t->event_count);
-            climbers.items[going++] = (struct climber){ node->parent, row, c.cost };
+    if (root == ANALYSIS_ANY) {
+        self_costs = xcalloc(t->nodes.count, t->event_count * sizeof *self_costs);
+        for (uint32_t i = 1; i < t->nodes.count; i++) {
+            int64_t *self = self_costs + (size_t)i * t->event_count;
+            tree_self(t, i, self);
+            arrive(&w, i, 0, 0, self);
         }
-        climbers.count = going;
+    } else {
+        start_at_activations(&w, root, true);
     }
-    vector_free(&climbers);
+    struct table outline = finish(&w, step_up, m, least_share);
     free(self_costs);
     return outline;
 }
@@ -115,29 +126,15 @@ static int heaviest_first(const void *a, const void *b)
     return (*(const double *)a < *(const double *)b) - (*(const double *)a > *(const double *)b);
 }
 
-/* The weight of the first row beyond the limit, or 0. Most rows are far too light to matter, so the
- * floor is lowered until enough lie above it, and only those are sorted. */
+/* The weight of the first row beyond the limit, or 0. */
 static double find_edge(const double *weights, uint32_t count, uint32_t limit)
 {
-    enum { STEP = 4 };
-    VECTOR(double) heavy = { 0 };
-    bool lighter = true;
-    for (double least = weights[0] / (limit + 1.0); lighter && heavy.count <= limit;) {
-        heavy.count = 0;
-        lighter = false;
-        for (uint32_t row = 0; row < count; row++)
-            if (weights[row] > least)
-                vector_push(&heavy, weights[row]);
-            else
-                lighter |= weights[row] > 0;
-        least = fmax(least / STEP, 0);
-    }
-    double edge = 0;
-    if (heavy.count > limit) {
-        qsort(heavy.items, heavy.count, sizeof *heavy.items, heaviest_first);
-        edge = heavy.items[limit];
-    }
-    vector_free(&heavy);
+    if (count <= limit)
+        return 0;
+    double *sorted = memcpy(xcalloc(count, sizeof *sorted), weights, count * sizeof *sorted);
+    qsort(sorted, count, sizeof *sorted, heaviest_first);
+    double edge = sorted[limit];
+    free(sorted);
     return edge;
 }
 

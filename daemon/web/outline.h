@@ -8,11 +8,12 @@
 #include "schema/analysis/metric.h"
 #include "schema/analysis/tree.h"
 
-/* The paths under every outermost activation of `root`, merged. ANALYSIS_ANY gives the whole tree.
- */
-struct table outline_down(const struct tree *t, uint32_t root);
-/* The paths that lead to `root`, from it upwards. With ANALYSIS_ANY, the root's children are the
- * functions by self cost. What has less than `least_share` of the root's cost is not followed. */
+/* The paths under every outermost activation of `root`, merged; ANALYSIS_ANY gives the whole tree.
+ * A row with no more than `least_share` of the root's cost gets no children. */
+struct table outline_down(const struct tree *t, uint32_t root, const struct metric *m,
+                          double least_share);
+/* The same for the paths that lead to `root`, from it upwards. With ANALYSIS_ANY, the root's
+ * children are the functions by self cost. */
 struct table outline_up(const struct tree *t, uint32_t root, const struct metric *m,
                         double least_share);
 

@@ -30,6 +30,7 @@ import { note } from "viewer/widgets.js";
  * @property {string} [target]  where the instruction can jump to
  */
 
+const MONO_WIDTH = 7.3;
 const COST = {
   key: "cost",
   hint: "spent here",
@@ -111,6 +112,8 @@ export async function sourcePane(view, fn) {
   /** @type {{files: SourceFile[], note?: string}} */
   const answer = await view.profile.ask("source", { function: fn.id });
   const rows = answer.files.flatMap((source) => sourceRows(view, source, source.file === fn.file));
+  const lines = answer.files.flatMap((source) => source.lines);
+  const longest = d3.max(lines, ({ text = "" }) => text.replaceAll("\t", "    ").length + 3) ?? 0;
   return [
     note(answer.note),
     listing(view, "source", rows, [
@@ -126,7 +129,7 @@ export async function sourcePane(view, fn) {
         key: "code",
         label: "Source",
         hint: view.profile.fileOf(fn),
-        width: "minmax(720px, 1fr)",
+        width: `minmax(${Math.max(420, longest * MONO_WIDTH)}px, 1fr)`,
         cell: (row) => row.text(),
       },
     ]),

@@ -56,8 +56,9 @@ class Card {
   }
 
   /** @param {Target} target @param {boolean} selected */
-  set({ state, reason }, selected) {
-    fill(this.reason, reason);
+  set({ pid, agent_pid, state, reason }, selected) {
+    fill(this.reason, agent_pid ? reason : `Preloaded; “livegrind on ${pid}” attaches to it.`);
+    for (const button of this.buttons) button.disabled = !agent_pid;
     fill(this.state, state).dataset.state = state;
     this.element.ariaCurrent = String(selected);
     for (const button of this.buttons) button.ariaPressed = button.value === state ? "true" : null;
