@@ -105,7 +105,10 @@ static void record_part(struct recorder *r, const struct study *study, int pid, 
     for (size_t i = 0; i < COUNT_OF(groupings); i++)
         record_variant(r, "groups", "by", groupings[i]);
 
-    r->limit = "600";
+    if (!study->analysis)
+        return; /* nothing was counted, as each of those answers says */
+
+    r->limit = "600"; /* as many as the callee map asks for */
     bool *detailed = choose_detailed(study, *r->part ? DETAILED_IN_PART : DETAILED_FUNCTIONS);
     for (uint32_t id = 0; id < study->analysis->function_count; id++) {
         snprintf(r->function, sizeof r->function, "%u", id);
