@@ -3,16 +3,17 @@
 D3 ?= /usr/share/javascript/d3/d3.min.js
 D3_LICENCE ?= $(or $(wildcard /usr/share/doc/libjs-d3/copyright),/dev/null)
 WEB_MODULES := $(sort $(wildcard daemon/web/viewer/*.js))
+WEB_STYLES := $(addprefix daemon/web/viewer/,style.css tables.css drawings.css)
 WEB_MAIN := $(BUILD)/obj/daemon/web/main.o
 WEB := $(BUILD)/obj/web.a
 WEB_LIBS := -lresolv
 
 $(WEB): $(filter-out $(WEB_MAIN),$(call objects,daemon/web)) $(BUILD)/obj/daemon/web/assets.o
 
-$(BUILD)/obj/daemon/web/assets.o: daemon/web/assets.S daemon/web/viewer/style.css $(WEB_MODULES) $(D3)
+$(BUILD)/obj/daemon/web/assets.o: daemon/web/assets.S $(WEB_STYLES) $(WEB_MODULES) $(D3)
 	@mkdir -p $(@D)
 	$(CC) $(CPPFLAGS) -DMODULES='$(notdir $(WEB_MODULES))' -DD3='"$(D3)"' \
-		-DD3_LICENCE='"$(D3_LICENCE)"' -c -o $@ $<
+		-DSTYLES='$(WEB_STYLES:%="%")' -DD3_LICENCE='"$(D3_LICENCE)"' -c -o $@ $<
 
 $(BUILD)/bin/livegrind-web: $(WEB_MAIN) $(WEB) $(BUILD)/obj/http.a $(CORE)
 	$(LINK) $(WEB_LIBS) $(HTTP_LIBS) $(CORE_LIBS) -lcapstone -lcurl -ldw -lelf

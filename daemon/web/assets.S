@@ -1,8 +1,10 @@
-/* assets.S - the viewer's files as C strings; see page.c. mk/web.mk defines MODULES and the paths. */
-    .macro embed name, path
+/* assets.S - the viewer's files as C strings; see page.c. mk/web.mk defines the names in capitals. */
+    .macro embed name, paths:vararg
     .pushsection .rodata
 \name:
+    .irp path, \paths
     .incbin "\path"
+    .endr
     .byte 0
     .popsection
     .endm
@@ -16,7 +18,7 @@
     .endm
 
     .globl web_style, web_d3, web_d3_licence, web_modules
-    embed web_style, "daemon/web/viewer/style.css"
+    embed web_style, STYLES
     embed web_d3, D3
     embed web_d3_licence, D3_LICENCE
 

@@ -77,7 +77,7 @@ export async function treemapPane(view, fn) {
   const layout = treemap()
     .value((box) => Math.max(box.size, 0))
     .sort((a, b) => a.size - b.size)
-    .padding((box) => [hasLabel(box) ? LABEL_HEIGHT : 1, 2, 2, 2]);
+    .padding((box) => [hasLabel(box) ? LABEL_HEIGHT : 3, 2, 2, 3]);
   whenSized(map, () => {
     const boxes = layout.size([map.clientWidth, map.clientHeight]).nodes(root);
     fill(map, ...boxes.map((box) => drawBox(view, box)));
