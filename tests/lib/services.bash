@@ -14,7 +14,7 @@ start_nginx() {
     cp "$SERVICES/nginx.conf" .
     echo "listen 127.0.0.1:$port;" >listen.conf
     echo ok >index.html
-    start_server nginx -p "$WORK" -c nginx.conf -e stderr
+    start_server nginx -p "$PWD" -c nginx.conf -e stderr
     wait_until curl -fsS "http://127.0.0.1:$port/"
 }
 
