@@ -246,9 +246,9 @@ enum thread_state {
 enum debug_event { DEBUG_NONE, DEBUG_BREAKPOINT, DEBUG_STEPPED, DEBUG_FAULT };
 
 /* A first-level cache keeps the time of each line's last use here, so that a hit is one store. */
-enum { RECENT_LINES = 4096, RECENT_SLOTS = 1 << 15, SAVED_REGISTERS = 128 };
+enum { RECENT_LINES = 1 << 14, RECENT_SLOTS = 1 << 15, SAVED_REGISTERS = 128 };
 struct recent_line {
-    uint64_t address, used;
+    uint64_t key, used; /* see caches.c */
 };
 
 struct thread_area {

@@ -1,87 +1,87 @@
 /* The slow path of the simulated caches.
  *
- * Each line of a first-level cache has one record, of its address and last use. That is normally in
- * the table of recent lines, where translated code finds it by the address; a line that loses its
+ * A line of data is known by its address. A line of code is known by a number, given when it is
+ * first translated, above the bits of its set: so hot code has its records side by side.
+ *
+ * Each line of a first-level cache has one record, of that key and its last use. That is normally
+ * in the table of recent lines, where translated code finds it by the key; a line that loses its
  * place there to another is displaced to a record of its way's own. Each way knows where its record
  * is, and eviction picks the one used longest ago, which is true LRU. */
 #include "agent/model/insn.h"
 #include "agent/runtime/signals.h"
 #include "agent/runtime/simulate.h"
 
-struct first_level {
-    struct thread_area *area;
-    struct recent_line *recent;
-    uint16_t *displaced_count;     /* by place in `recent` */
-    struct recent_line *displaced; /* by set and way */
-    uint32_t *records;             /* the same: offsets in the area */
-    uint64_t set_mask;
-    unsigned ways, line_bits;
-};
-
-static struct first_level first_level(struct thread_area *area, enum cache_level level)
-{
-    const struct cache_geometry *g = &process.config.caches[level];
-    struct recent_line *displaced = in_area(area, process.layout.cache_lines[level]);
-    uint64_t set_mask = process.set_masks[level];
-    return (struct first_level){ area,
-                                 area->recent[level],
-                                 area->displaced_counts[level],
-                                 displaced,
-                                 (uint32_t *)(displaced + (set_mask + 1) * g->ways),
-                                 set_mask,
-                                 g->ways,
-                                 __builtin_ctz(g->line_size) };
-}
-
 static uint32_t offset_of(const struct first_level *cache, const struct recent_line *record)
 {
     return (const char *)record - (char *)cache->area;
 }
 
+static struct recent_line *record_of(const struct first_level *cache, uint64_t way)
+{
+    return in_area(cache->area, cache->records[way]);
+}
+
+static unsigned place_of(const struct first_level *cache, uint64_t key)
+{
+    return (key >> cache->place_shift) % RECENT_LINES;
+}
+
+static unsigned first_way(const struct first_level *cache, uint64_t key)
+{
+    return (key >> cache->set_shift & cache->set_mask) * cache->ways;
+}
+
+static void empty(struct thread *t, enum cache_level level)
+{
+    const struct cache_geometry *g = &process.config.caches[level];
+    unsigned lines = g->size / g->line_size, line_bits = __builtin_ctz(g->line_size);
+    struct first_level *cache = &t->first_levels[level];
+    *cache = (struct first_level){
+        .area = t->area,
+        .recent = t->area->recent[level],
+        .displaced_count = t->area->displaced_counts[level],
+        .displaced = in_area(t->area, process.layout.cache_lines[level]),
+        .set_mask = lines / g->ways - 1,
+        .ways = g->ways,
+        .set_shift = level == CACHE_I1 ? 0 : line_bits,
+        .place_shift = level == CACHE_I1 ? (unsigned)__builtin_ctz(lines / g->ways) : line_bits,
+    };
+    cache->records = (uint32_t *)(cache->displaced + lines);
+    for (unsigned way = 0; way < lines; way++) {
+        struct recent_line *old =
+            cache->records[way] ? record_of(cache, way) : &cache->displaced[way];
+        cache->displaced_count[place_of(cache, old->key)] = 0;
+        *old = cache->displaced[way] = (struct recent_line){ 0 };
+        cache->records[way] = offset_of(cache, &cache->displaced[way]);
+    }
+}
+
 void simulate_open(struct thread *t)
 {
     struct thread_area *area = t->area;
-    const struct arena_layout *l = &process.layout;
+    const struct cache_geometry *last = &process.config.caches[CACHE_LL];
+    void *last_lines = in_area(area, process.layout.cache_lines[CACHE_LL]);
     if (process.config.events & EVENTS_BRANCH)
         memset(&area->branches, 0, sizeof area->branches);
     if (!(process.config.events & EVENTS_CACHE))
         return;
-    if (area->clock) {
-        memset(area->recent, 0, sizeof area->recent);
-        memset(area->displaced_counts, 0, sizeof area->displaced_counts);
-        memset(in_area(area, l->cache_lines[CACHE_I1]), 0, l->frames - l->cache_lines[CACHE_I1]);
-    } else {
-        process_charge(sizeof area->recent);
-    }
-    for (int level = CACHE_I1; level < CACHE_LL; level++) {
-        const struct cache_geometry *g = &process.config.caches[level];
-        process.set_masks[level] = g->size / g->line_size / g->ways - 1;
-        struct first_level cache = first_level(area, level);
-        for (unsigned way = 0; way < g->size / g->line_size; way++)
-            cache.records[way] = offset_of(&cache, &cache.displaced[way]);
-    }
-    cache_init(&t->last_level, &process.config.caches[CACHE_LL],
-               in_area(area, l->cache_lines[CACHE_LL]));
-}
-
-static unsigned place_of(const struct first_level *cache, uint64_t address)
-{
-    return (address >> cache->line_bits) % RECENT_LINES;
-}
-
-static unsigned first_way(const struct first_level *cache, uint64_t address)
-{
-    return (address >> cache->line_bits & cache->set_mask) * cache->ways;
+    if (area->clock)
+        memset(last_lines, 0, cache_bytes(last));
+    else
+        process_charge(sizeof area->recent / 2);
+    empty(t, CACHE_I1);
+    empty(t, CACHE_D1);
+    cache_init(&t->last_level, last, last_lines);
 }
 
 static void displace(const struct first_level *cache, const struct recent_line *recent)
 {
-    unsigned way = first_way(cache, recent->address);
+    unsigned way = first_way(cache, recent->key);
     while (cache->records[way] != offset_of(cache, recent))
         way++;
     cache->displaced[way] = *recent;
     cache->records[way] = offset_of(cache, &cache->displaced[way]);
-    cache->displaced_count[place_of(cache, recent->address)]++;
+    cache->displaced_count[place_of(cache, recent->key)]++;
 }
 
 /* Without a branch that depends on the times, which no processor could predict. */
@@ -89,7 +89,7 @@ static unsigned oldest_way(const struct first_level *cache, unsigned first)
 {
     uint64_t oldest_use = UINT64_MAX, oldest = first;
     for (uint64_t way = first; way < first + cache->ways; way++) {
-        uint64_t used = ((struct recent_line *)in_area(cache->area, cache->records[way]))->used;
+        uint64_t used = record_of(cache, way)->used;
         __asm__("cmp %0, %2; cmovb %2, %0; cmovb %3, %1"
                 : "+r"(oldest_use), "+r"(oldest)
                 : "r"(used), "r"(way)
@@ -98,32 +98,31 @@ static unsigned oldest_way(const struct first_level *cache, unsigned first)
     return oldest;
 }
 
-/* Uses the line at `address`, and returns whether it was absent. */
-static bool touch(const struct first_level *cache, uint64_t address, uint64_t now)
+/* Uses a line, and returns whether it was absent. */
+static bool touch(const struct first_level *cache, uint64_t key, uint64_t now)
 {
-    unsigned place = place_of(cache, address), first = first_way(cache, address), way = first;
+    unsigned place = place_of(cache, key), first = first_way(cache, key), way = first;
     struct recent_line *recent = &cache->recent[place];
-    if (recent->address == address) {
+    if (recent->key == key) {
         recent->used = now;
         return false;
     }
 
     bool absent = true;
     if (cache->displaced_count[place]) {
-        while (way < first + cache->ways && cache->displaced[way].address != address)
+        while (way < first + cache->ways && cache->displaced[way].key != key)
             way++;
         absent = way == first + cache->ways;
     }
     if (absent)
         way = oldest_way(cache, first);
-    struct recent_line *old = in_area(cache->area, cache->records[way]);
-    cache->displaced_count[place_of(cache, old->address)] -=
-        old == &cache->displaced[way] && old->address;
-    old->address = 0;
+    struct recent_line *old = record_of(cache, way);
+    cache->displaced_count[place_of(cache, old->key)] -= old == &cache->displaced[way] && old->key;
+    old->key = 0;
 
-    if (recent->address)
+    if (recent->key)
         displace(cache, recent);
-    *recent = (struct recent_line){ address, now };
+    *recent = (struct recent_line){ key, now };
     cache->records[way] = offset_of(cache, recent);
     return absent;
 }
@@ -139,13 +138,16 @@ static void count(struct thread_area *area, uint32_t meter, enum event event)
 void simulate_access(struct thread_area *area, uint64_t address, const struct probe *probe)
 {
     enum { TO_LAST_LEVEL = EVENT_ILMR - EVENT_I1MR };
-    struct first_level cache = first_level(area, probe->kind == PROBE_FETCH ? CACHE_I1 : CACHE_D1);
-    uint64_t line_size = 1ull << cache.line_bits;
-    const struct cache *last = &area->thread->last_level;
+    const struct thread *t = area->thread;
+    const struct cache *last = &t->last_level;
     __builtin_prefetch(last->tags + (address >> last->line_bits & last->set_mask) * last->ways, 1);
+
+    enum cache_level level = probe->kind == PROBE_FETCH ? CACHE_I1 : CACHE_D1;
+    uint64_t line_size = process.config.caches[level].line_size, line = address & -line_size;
     bool missed = false;
-    for (uint64_t line = address & -line_size; line < address + probe->size; line += line_size)
-        missed |= touch(&cache, line, ++area->clock);
+    for (unsigned i = 0; line < address + probe->size; i++, line += line_size)
+        missed |= touch(&t->first_levels[level], level == CACHE_I1 ? probe->code_lines[i] : line,
+                        ++area->clock);
     if (!missed)
         return;
 
@@ -175,7 +177,8 @@ void simulate_dynamic(struct thread *t, const struct block *block)
         model_dynamic_accesses(&decoded, operands, whole->address, &cpu, touches);
     gate_restore_xmm(xmm);
 
-    struct probe probe = { .kind = PROBE_FETCH, .size = whole->size, .meter = whole->meter };
+    struct probe probe = *whole;
+    probe.kind = PROBE_FETCH;
     simulate_access(t->area, whole->address, &probe);
     for (const struct model_touch *m = touches; m < touches + touch_count; m++) {
         probe = (struct probe){ .kind = PROBE_READ + m->write,

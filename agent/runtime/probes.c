@@ -2,6 +2,7 @@
  * the clock that stamps each line with its last use. */
 #include "agent/model/insn.h"
 #include "agent/runtime/emit.h"
+#include "agent/runtime/map.h"
 #include "agent/runtime/simulate.h"
 
 enum { MAX_PROBES = (MAX_SIMULATED_INSNS + 4) * (MODEL_MAX_ACCESSES + 2), NOT_SAVED = 0 };
@@ -13,6 +14,8 @@ static struct {
     uint8_t first_saved[MAX_SIMULATED_INSNS + 4]; /* by instruction */
     uint16_t written[MAX_SIMULATED_INSNS + 4];
 } plan;
+
+static struct map code_lines; /* their keys, by address / line size */
 
 static bool counts(enum event event)
 {
@@ -88,6 +91,22 @@ static struct probe *add_probe(const struct block *block, unsigned index, enum p
     add_probe(block, index, kind, address, (uint8_t[]){ __VA_ARGS__ }, \
               sizeof((uint8_t[]){ __VA_ARGS__ }))
 
+static void plan_code_lines(struct probe *probe, unsigned length)
+{
+    const struct cache_geometry *g = &process.config.caches[CACHE_I1];
+    uint64_t sets = g->size / g->line_size / g->ways;
+    probe->size = length;
+    for (int i = 0; i < 2; i++) {
+        uint64_t line = (probe->address + i * (length - 1ul)) / g->line_size;
+        void **key = map_at(&code_lines, line);
+        if (!*key)
+            *key = (void *)(code_lines.count * sets + line % sets);
+        probe->code_lines[i] = (uintptr_t)*key;
+    }
+    if (code_lines.count * sets > INT32_MAX / 2)
+        process_leave(LEAVE_MEMORY_CAP, probe->address);
+}
+
 static void plan_fetch(const struct block *block, const struct insn *insns, unsigned index)
 {
     const struct insn *insn = &insns[index];
@@ -98,7 +117,7 @@ static void plan_fetch(const struct block *block, const struct insn *insns, unsi
         return;
     struct probe *probe =
         ADD_PROBE(block, index, PROBE_FETCH, insn->app_pc, EVENT_I1MR, EVENT_ILMR);
-    probe->size = insn->length;
+    plan_code_lines(probe, insn->length);
     probe->continues = continues;
 }
 
@@ -180,9 +199,10 @@ void simulate_plan(struct block *block, struct insn *insns, struct arena_traits 
         plan.written[i] = describe(&insns[i], &model);
         traits[i].atomic = model.atomic;
         if (counts(EVENT_DR) && model.dynamic) {
-            ADD_PROBE(block, i, PROBE_DYNAMIC, insns[i].app_pc, EVENT_I1MR, EVENT_ILMR, EVENT_D1MR,
-                      EVENT_DLMR, EVENT_D1MW, EVENT_DLMW, EVENT_DR, EVENT_DW)
-                ->size = insns[i].length;
+            plan_code_lines(ADD_PROBE(block, i, PROBE_DYNAMIC, insns[i].app_pc, EVENT_I1MR,
+                                      EVENT_ILMR, EVENT_D1MR, EVENT_DLMR, EVENT_D1MW, EVENT_DLMW,
+                                      EVENT_DR, EVENT_DW),
+                            insns[i].length);
         } else if (counts(EVENT_DR)) {
             plan_fetch(block, insns, i);
             if (model.repeat == MODEL_REPEAT_NONE || insns[i].kind == INSN_STRING_STEP)
@@ -247,13 +267,13 @@ static void emit_address(const struct probe *probe)
 }
 
 /* A cold call to simulate_access() for the address in rax. Returns the jump that ends it. */
-static uint64_t emit_slow_access(const struct probe *probe)
+static uint64_t emit_slow_access(const struct probe *probe, uint64_t routine)
 {
     struct x86 *cold = &code.cold;
     x86_move(cold, RDX, RSP);
     x86_load(cold, RSP, gs(AREA(top)));
     x86_push_value(cold, (int32_t)((const char *)probe - (char *)in_arena(process.layout.heap)));
-    x86_call(cold, code.simulate);
+    x86_call(cold, routine);
     x86_move(cold, RSP, RDX);
     return x86_jump(cold, CC_ALWAYS, code.exit);
 }
@@ -270,14 +290,18 @@ static void emit_fixed_access(const struct probe *probe, enum cache_level level)
     struct x86 *a = &code.hot;
     uint64_t line_size = process.config.caches[level].line_size, slow = code.cold.cache_pc;
     x86_move_value(&code.cold, RAX, probe->address);
-    uint64_t back = emit_slow_access(probe);
-    for (uint64_t line = probe->address / line_size + probe->continues;
-         line <= (probe->address + probe->size - 1) / line_size; line++) {
-        size_t recent = AREA(recent[level][line % RECENT_LINES]);
-        if (fits_int32((int64_t)(line * line_size))) {
-            x86_alu_memory(a, ALU_CMP, QWORD, gs(recent), (int32_t)(line * line_size));
+    uint64_t back = emit_slow_access(probe, code.simulate);
+    const struct cache_geometry *g = &process.config.caches[level];
+    uint64_t first = probe->address / line_size,
+             last = (probe->address + probe->size - 1) / line_size;
+    for (uint64_t line = first + probe->continues; line <= last; line++) {
+        uint64_t key = level == CACHE_I1 ? probe->code_lines[line - first] : line * line_size;
+        uint64_t place = level == CACHE_I1 ? key / (g->size / line_size / g->ways) : line;
+        size_t recent = AREA(recent[level][place % RECENT_LINES]);
+        if (fits_int32((int64_t)key)) {
+            x86_alu_memory(a, ALU_CMP, level == CACHE_I1 ? DWORD : QWORD, gs(recent), (int32_t)key);
         } else {
-            x86_move_value(a, RAX, line * line_size);
+            x86_move_value(a, RAX, key);
             x86_alu_load(a, ALU_CMP, QWORD, RAX, gs(recent));
         }
         x86_jump(a, CC_NE, slow);
@@ -286,26 +310,37 @@ static void emit_fixed_access(const struct probe *probe, enum cache_level level)
     x86_patch(&code.cold, back, a->cache_pc);
 }
 
+/* Puts in rdx the offset among the recent lines of data that belongs to the address in rax. */
+static void emit_place(struct x86 *a)
+{
+    x86_move_narrow(a, DWORD, RDX, RAX);
+    x86_shr32(
+        a, RDX,
+        __builtin_ctz(process.config.caches[CACHE_D1].line_size / sizeof(struct recent_line)));
+    x86_alu_value(a, ALU_AND, DWORD, RDX, (RECENT_LINES - 1) * sizeof(struct recent_line));
+}
+
 /* One comparison tells that the line is the recent one, and that the access ends within it. */
 static void emit_access(const struct probe *probe)
 {
     struct x86 *a = &code.hot;
     int32_t line_size = (int32_t)process.config.caches[CACHE_D1].line_size;
-    struct mem address = gs_at(RDX, AREA(recent[CACHE_D1][0].address));
+    struct mem address = gs_at(RDX, AREA(recent[CACHE_D1][0].key));
     if (probe->base == REG_NONE && probe->index == REG_NONE && !probe->fs && !probe->address32) {
         emit_fixed_access(probe, CACHE_D1);
         return;
     }
     emit_address(probe);
-    x86_move_narrow(a, DWORD, RDX, RAX);
-    x86_shr32(a, RDX, __builtin_ctz(line_size / sizeof(struct recent_line)));
-    x86_alu_value(a, ALU_AND, DWORD, RDX, (RECENT_LINES - 1) * sizeof(struct recent_line));
+    emit_place(a);
     x86_alu_load(a, ALU_SUB, QWORD, RAX, address);
     x86_alu_value(a, ALU_CMP, QWORD, RAX, line_size - probe->size);
     x86_jump(a, probe->size > line_size ? CC_ALWAYS : CC_A, code.cold.cache_pc);
     emit_stamp(gs_at(RDX, AREA(recent[CACHE_D1][0].used)));
     x86_alu_load(&code.cold, ALU_ADD, QWORD, RAX, address);
-    x86_patch(&code.cold, emit_slow_access(probe), a->cache_pc);
+    x86_patch(
+        &code.cold,
+        emit_slow_access(probe, probe->size > line_size ? code.simulate : code.simulate_straddle),
+        a->cache_pc);
 }
 
 static void emit_mispredicted(const struct block *block, const struct probe *probe,
@@ -409,11 +444,41 @@ bool simulate_emit(const struct exit *exit, uint32_t edge, unsigned live_flags)
     return true;
 }
 
+/* If its first line is there after all, the access runs on into the next, which usually is too.
+ * Otherwise this falls into the general routine. */
+static void emit_straddle(struct x86 *a)
+{
+    int32_t line_size = (int32_t)process.config.caches[CACHE_D1].line_size;
+    uint64_t absent[2];
+    code.simulate_straddle = a->cache_pc;
+    x86_push(a, RDX);
+    x86_push(a, RAX);
+    x86_alu_value(a, ALU_AND, QWORD, RAX, -line_size);
+    for (int i = 0; i < 2; i++) {
+        emit_place(a);
+        x86_alu_load(a, ALU_CMP, QWORD, RAX, gs_at(RDX, AREA(recent[CACHE_D1][0].key)));
+        absent[i] = x86_jump(a, CC_NE, code.exit);
+        emit_stamp(gs_at(RDX, AREA(recent[CACHE_D1][0].used)));
+        x86_alu_value(a, ALU_ADD, QWORD, RAX, line_size);
+    }
+    x86_pop(a, RAX);
+    x86_pop(a, RDX);
+    x86_ret(a);
+    for (int i = 0; i < 2; i++)
+        x86_patch(a, absent[i], a->cache_pc);
+    x86_pop(a, RAX);
+    x86_pop(a, RDX);
+}
+
 /* Calls simulate_access() for the address in rax and the probe pushed before the call. The C code
  * uses no vector registers, needs no aligned stack, and copies no strings. */
 void simulate_emit_routine(struct x86 *a)
 {
     static const uint8_t kept[] = { RDX, RSI, RDI, R8, R9, R10, R11 };
+    code_lines = (struct map){ 0 };
+    if (!counts(EVENT_DR))
+        return;
+    emit_straddle(a);
     code.simulate = a->cache_pc;
     for (size_t i = 0; i < sizeof kept; i++)
         x86_push(a, kept[i]);

@@ -29,7 +29,8 @@ enum { FIRST_SAVED = 16 };
 
 /* One thing to simulate. Its misses go to `meter`, and those of the last level to the next. */
 struct probe {
-    uint64_t address; /* or displacement */
+    uint64_t address;       /* or displacement */
+    uint32_t code_lines[2]; /* the keys of the lines that a fetch touches */
     uint32_t meter;
     uint8_t kind, insn, size;
     uint8_t base, index, scale;

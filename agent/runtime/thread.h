@@ -43,6 +43,17 @@ struct pending_signal {
     uint64_t error, trap, fault_address; /* the frame's err, trapno and cr2 */
 };
 
+/* A first-level cache in a thread's area: see caches.c. */
+struct first_level {
+    struct thread_area *area;
+    struct recent_line *recent;
+    uint16_t *displaced_count;     /* by place in `recent` */
+    struct recent_line *displaced; /* by set and way */
+    uint32_t *records;             /* the same: offsets in the area */
+    uint64_t set_mask;
+    unsigned ways, set_shift, place_shift;
+};
+
 struct thread {
     struct registers registers; /* gates.S knows these two */
     uint64_t host_sp;
@@ -72,6 +83,7 @@ struct thread {
     int64_t count_in_area; /* the running count, if a fault came while r11 was the program's */
 
     uint32_t frame_capacity;
+    struct first_level first_levels[CACHE_LL];
     struct cache last_level;
     struct block *recent_blocks[RECENT_BLOCKS];
     struct action own_actions[SIGNALS];
@@ -89,7 +101,6 @@ struct process {
     _Atomic uint64_t memory_used; /* an estimate, from what has been allocated */
     _Atomic uint32_t generation;  /* moves on when translated code is withdrawn */
     bool catches_fatal_signals;
-    uint64_t set_masks[CACHE_LL];
     struct thread_area *areas[RUNTIME_MAX_THREADS];
     _Atomic bool block_taken[RUNTIME_MAX_THREADS];
 };
