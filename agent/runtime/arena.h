@@ -173,7 +173,8 @@ enum {
     FIRST_SLOT = 2,
     KEY_FUNCTION_SHIFT = 22,
     KEY_CONTEXT_SHIFT = 43,
-    SITE_NONE = 0, /* edge 0 and function 0 stand for nothing */
+    SITE_AGAIN = 1 << 21, /* in a site: a second call from it, which does not take its edge again */
+    SITE_NONE = 0,        /* edge 0 and function 0 stand for nothing */
 };
 
 static inline uint64_t slot_key(uint32_t context, uint32_t function, uint32_t site)
@@ -183,7 +184,7 @@ static inline uint64_t slot_key(uint32_t context, uint32_t function, uint32_t si
 
 static inline uint32_t key_site(uint64_t key)
 {
-    return key & ((1u << KEY_FUNCTION_SHIFT) - 1);
+    return key & (SITE_AGAIN - 1);
 }
 
 static inline uint32_t key_function(uint64_t key)

@@ -11,6 +11,7 @@
  * The return is in routines.c. Whatever does not fit goes to frames.c. */
 #include "agent/runtime/emit.h"
 #include "agent/runtime/lookup.h"
+#include "agent/runtime/simulate.h"
 
 #define FRAME(field) offsetof(struct frame, field)
 
@@ -148,7 +149,8 @@ void emit_recent_slot_number(struct x86 *a, enum reg to, int32_t frame)
     x86_alu_value(a, ALU_AND, DWORD, to, RECENT_SLOTS - 1);
 }
 
-static void finish_frame(const struct function *function, uint64_t slow)
+/* Leaves the slot in rax, with the call counted. */
+static void find_slot(const struct function *function, uint64_t slow)
 {
     const struct arena_layout *l = &process.layout;
     struct x86 *a = &code.hot, *cold = &code.cold;
@@ -176,10 +178,44 @@ static void finish_frame(const struct function *function, uint64_t slow)
     x86_jump(cold, CC_ALWAYS, slow);
 
     x86_inc(a, QWORD, gs_at(RAX, offsetof(struct slot, calls)));
+}
+
+/* A PLT stub that is called through a pointer gets no frame. Its slot is charged at once, and the
+ * call goes on to the stub's target. Returns whether the function is one. */
+static bool pass_through_stub(const struct function *function, enum variant variant)
+{
+    struct x86 *a = &code.hot;
+    int32_t here = FRAME(landing);
+    unsigned count;
+    uint64_t target_at = translate_stub_slot(function->region, function->app_pc, &count);
+    if (!target_at || simulate_is_on())
+        return false;
+    if (variant == VARIANT_COUNT) {
+        uint32_t first = process.header->insn_count;
+        for (unsigned i = 0; i < count; i++)
+            record_insn(region_place(function->region, function->app_pc),
+                        (struct arena_traits){ .stub = true });
+        x86_inc(a, QWORD, gs(edge_counter(record_edge(first, count, 0, 0))));
+        x86_alu_memory(a, ALU_ADD, QWORD, gs_at(RAX, offsetof(struct slot, cost)), (int32_t)count);
+        x86_lea(a, R11, at(R11, (int32_t)count));
+        x86_store(a, at(RSP, (int32_t)FRAME(entry) - here), R11);
+    }
+    x86_alu_memory(a, ALU_OR, DWORD, at(RSP, (int32_t)FRAME(site) - here), SITE_AGAIN);
+    restore_flags(a); /* they count as live, since a stub ends in an indirect jump */
+    x86_move_value(a, RCX, target_at);
+    x86_load(a, RCX, at(RCX, 0));
+    lookup_emit_site(LOOKUP_CALL, variant, false);
+    return true;
+}
+
+static void finish_frame(const struct function *function)
+{
+    const struct arena_layout *l = &process.layout;
+    struct x86 *a = &code.hot;
     x86_inc(a, QWORD,
             gs(l->cells + function->number * l->cell_size + offsetof(struct cell, depth)));
     x86_push(a, RAX);
-    if (paths) {
+    if (process.config.call_paths) {
         x86_load_narrow(a, DWORD, RCX, gs_at(RAX, offsetof(struct slot, context)));
         x86_shl(a, RCX, KEY_CONTEXT_SHIFT);
     }
@@ -215,7 +251,10 @@ static void emit_entry(struct function *function, enum variant variant, bool spi
         return;
     }
 
-    finish_frame(function, slow);
+    find_slot(function, slow);
+    if (pass_through_stub(function, variant))
+        return;
+    finish_frame(function);
     x86_lea(a, RSP, at(RDX, -8));
     if (keeps_flags)
         restore_flags(a);

@@ -170,7 +170,8 @@ static void complete_call(struct thread *t, enum exit_kind kind, const struct ex
     uint32_t site = frames_half_built(t)->site;
     if (function)
         frames_call(t, function);
-    else if (((struct arena_edge *)in_arena(process.layout.edges))[site].flags == EDGE_CALL)
+    else if (site < SITE_AGAIN &&
+             ((struct arena_edge *)in_arena(process.layout.edges))[site].flags == EDGE_CALL)
         ++*(int64_t *)in_area(t->area, edge_counter(site));
 }
 

@@ -50,6 +50,8 @@ struct block *translate(struct region *region, uint64_t app_pc, enum variant var
 /* Whether a jump from `from` to a PLT stub can run the stub in place; and doing so. */
 bool translate_takes_stub(const struct region *region, uint64_t app_pc);
 void translate_stub(struct region *region, uint64_t app_pc, enum variant variant, uint64_t from);
+/* Where such a stub finds its target; and in *count, how many instructions it has. Else 0. */
+uint64_t translate_stub_slot(const struct region *region, uint64_t app_pc, unsigned *count);
 /* Notes that the next instruction emitted may fault, with these registers spilled. */
 void translate_mark(unsigned spilled);
 

@@ -223,13 +223,17 @@ static uint32_t site_like(uint32_t site)
     return site;
 }
 
-void frames_call(struct thread *t, struct function *function)
+static void call(struct thread *t, struct function *function, struct frame wanted)
 {
-    struct frame wanted = *frames_half_built(t);
     /* The call that switches collection on is counted, though its site is not. */
     if (function->actions & ACTION_TOGGLE && t->variant == VARIANT_MUTED)
-        wanted.site = site_like(wanted.site);
+        wanted.site = site_like(key_site(wanted.site));
     push(t, function, wanted, 1);
+}
+
+void frames_call(struct thread *t, struct function *function)
+{
+    call(t, function, *frames_half_built(t));
 }
 
 void frames_tail_call(struct thread *t, struct function *function, uint32_t site)
@@ -244,9 +248,12 @@ void frames_sibling_call(struct thread *t, struct function *function)
         return;
     struct frame wanted = *t->area->top;
     pop(t, 0);
-    wanted.site = site_like(wanted.site);
-    bool counted = t->variant == VARIANT_COUNT || function->actions & ACTION_TOGGLE;
-    push(t, function, wanted, counted && wanted.site != SITE_NONE);
+    if (wanted.site == SITE_NONE) {
+        push(t, function, wanted, 0);
+        return;
+    }
+    wanted.site |= SITE_AGAIN;
+    call(t, function, wanted);
 }
 
 /* The function that holds app_pc, and a site there. *known is false where no symbol says so. */

@@ -51,7 +51,7 @@ void arena_lay_out(const struct arena_config *config, struct arena_layout *l)
 
     uint64_t cap = config->memory_cap;
     l->max_insns = clamp(cap / 32, 1 << 18, 1 << 26);
-    l->max_edges = clamp(cap / 256, 1 << 16, 1 << KEY_FUNCTION_SHIFT);
+    l->max_edges = clamp(cap / 256, 1 << 16, SITE_AGAIN);
     l->max_meters = l->columns > 1 ? clamp(cap / 64, 1 << 18, 1 << 25) : 0;
     l->max_functions = clamp(cap / 2048, 1 << 15, 1 << 20);
     l->max_extents = clamp(cap / 256, 1 << 18, 1 << 23);

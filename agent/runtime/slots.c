@@ -4,7 +4,7 @@
 #include "agent/runtime/map.h"
 
 enum { FIRST_INDEX_ENTRIES = 1024 };
-#define WITHOUT_SITE (~(uint64_t)key_site(~0ull))
+#define WITHOUT_SITE (~0ull << KEY_FUNCTION_SHIFT)
 
 static struct slot *slot_numbered(const struct thread_area *area, uint32_t number)
 {

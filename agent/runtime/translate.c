@@ -627,6 +627,13 @@ bool translate_takes_stub(const struct region *region, uint64_t app_pc)
     return decode_stub(region, app_pc, stub) > 0 && !space_is_low();
 }
 
+uint64_t translate_stub_slot(const struct region *region, uint64_t app_pc, unsigned *count)
+{
+    struct insn stub[2];
+    *count = decode_stub(region, app_pc, stub);
+    return *count ? stub[*count - 1].target : 0;
+}
+
 void translate_stub(struct region *region, uint64_t app_pc, enum variant variant, uint64_t from)
 {
     struct block *block = begin(region, app_pc, variant, false);

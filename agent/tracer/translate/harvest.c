@@ -101,7 +101,7 @@ static void add_slot(struct harvest *h, uint32_t number)
     int64_t calls = edge.flags & EDGE_MUTED ? 0 : slot->calls;
     if (function >= records->function_count || (!calls && !slot->cost[0]))
         return;
-    if (edge.flags & EDGE_CALL)
+    if (edge.flags & EDGE_CALL && !(slot->key & SITE_AGAIN))
         h->edge_counts.items[site] += calls;
 
     struct tally_call call = { .callee = function_place(h, function) };

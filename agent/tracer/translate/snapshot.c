@@ -155,7 +155,8 @@ static uint64_t recount_instructions(const struct snapshot *s, const struct aren
     for (uint32_t i = FIRST_SLOT; i < s->slot_count; i++) {
         const struct slot *slot = snapshot_slot(s, l, i);
         struct arena_edge edge = records_edge(&s->records, key_site(slot->key));
-        total += edge.flags & EDGE_CALL ? slot->calls * edge_instructions(&s->records, edge) : 0;
+        if (edge.flags & EDGE_CALL && !(slot->key & SITE_AGAIN))
+            total += slot->calls * edge_instructions(&s->records, edge);
     }
     return total;
 }
