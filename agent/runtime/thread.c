@@ -225,10 +225,19 @@ void thread_discard(struct thread *t)
     process.block_taken[t->block] = false;
 }
 
+/* A new process does not inherit the exception that its parent made to Yama's rules. */
+static void admit_agent(void)
+{
+    if (!control.extras_denied && process.config.ptracer)
+        kernel(prctl, PR_SET_PTRACER, process.config.ptracer);
+}
+
 _Noreturn void thread_begin(struct thread *t)
 {
     /* A new thread has no callers to look for. A vfork child borrows its parent's. */
-    if (!t->area->vfork_child)
+    if (t->area->vfork_child)
+        admit_agent();
+    else
         t->root_wanted = ROOT_HERE;
     settle(t);
 }
@@ -241,8 +250,7 @@ _Noreturn void thread_begin_process(struct thread *forked)
     if (forked->actions != process_actions)
         memcpy(process_actions, forked->actions, sizeof process_actions);
     signals_hand_back(process_actions); /* in case no agent comes */
-    if (!control.extras_denied && process.config.ptracer)
-        kernel(prctl, PR_SET_PTRACER, process.config.ptracer);
+    admit_agent();
 
     /* Only this thread was copied, and none of the arena. It takes the first block's place. */
     uint64_t own_block = control.blocks[forked->block];

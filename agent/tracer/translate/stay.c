@@ -45,12 +45,20 @@ static uint64_t choose_code_hint(const struct stay *stay)
     return lowest && lowest->start > UINT32_MAX ? (lowest->start - size - GAP) & -(uint64_t)GAP : 0;
 }
 
+/* Whether the process knows this agent by the same id. */
+static bool shares_pids(pid_t pid)
+{
+    char ids[256] = "";
+    proc_status_field(pid, "NSpid", ids, sizeof ids);
+    return !strchr(ids, '\t');
+}
+
 int stay_prepare(struct translator *tr, pid_t pid, struct stay **out, struct error *err)
 {
     struct stay *stay = *out = stay_new(tr, pid);
     pthread_mutex_lock(&tr->lock);
     stay->config = translator_config(&tr->options);
-    stay->config.ptracer = tr->started_here ? getpid() : 0;
+    stay->config.ptracer = tr->started_here && shares_pids(pid) ? getpid() : 0;
     uint64_t wanted = tr->options.max_memory;
     pthread_mutex_unlock(&tr->lock);
 
@@ -201,6 +209,8 @@ static int open_stay(struct stay *stay)
     if (rc < 0)
         return rc;
     struct arena_header *header = stay->header;
+    if (stay->host.memory_fd < 0) /* under Yama, a forked child has only now let the agent in */
+        stay->host.memory_fd = memory_open(stay->host.pid);
     set_phase(stay, STAY_OPEN);
     stay_set_mode(stay, stay->first_mode);
     header->ready = true;
