@@ -138,7 +138,8 @@ bool process_has_agent(void)
 void process_charge(uint64_t bytes)
 {
     uint64_t cap = process.config.memory_cap;
-    if ((process.memory_used += bytes) > cap - cap / 8 && process.header->mode != MODE_LEAVE)
+    uint64_t used = atomic_fetch_add(&process.memory_used, bytes) + bytes;
+    if (used > cap - cap / 8 && process.header->mode != MODE_LEAVE)
         process_leave(LEAVE_MEMORY_CAP, 0);
 }
 

@@ -141,7 +141,7 @@ static void adopt_child(struct stay *stay, uint32_t local_pid)
 static void answer(struct stay *stay, struct thread_area *area)
 {
     uint64_t first = area->arguments[0], second = area->arguments[1];
-    switch (area->request) {
+    switch (atomic_load(&area->request)) {
     case ASK_NOTHING:
         return;
     case ASK_REGION:

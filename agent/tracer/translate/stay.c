@@ -29,7 +29,8 @@ static struct stay *stay_new(struct translator *tr, pid_t pid)
     stay->translator = tr;
     stay->references = 1;
     stay->command = proc_command(pid);
-    stay->offered_fd = stay->arena_fd = stay->host.memory_fd = stay->exit_status = -1;
+    stay->offered_fd = stay->arena_fd = stay->host.memory_fd = -1;
+    stay->exit_status = -1;
     pthread_mutex_init(&stay->lock, NULL);
     pthread_mutex_init(&stay->leave_lock, NULL);
     return stay;

@@ -123,8 +123,8 @@ struct arena_config translator_config(const struct options *options)
 static bool translate_alike(const struct options *a, const struct options *b)
 {
     struct arena_config first = translator_config(a), second = translator_config(b);
-    bool alike = memcmp(&first, &second, sizeof first) == 0 &&
-                 a->rules.count == b->rules.count; // NOLINT(*-memory-comparison)
+    // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): the padding is zeroed
+    bool alike = memcmp(&first, &second, sizeof first) == 0 && a->rules.count == b->rules.count;
     for (size_t i = 0; alike && i < a->rules.count; i++)
         alike = a->rules.items[i].action == b->rules.items[i].action &&
                 strcmp(a->rules.items[i].pattern, b->rules.items[i].pattern) == 0;
@@ -200,7 +200,8 @@ static int engine_adopt(struct engine *e, const struct options *options, int are
 {
     struct translator *tr = translator_of(e);
     struct stay *stay = NULL;
-    tr->started_here = tr->without_ptrace = true;
+    tr->started_here = true;
+    tr->without_ptrace = true;
     tr->mode = mode_asked(options);
     int rc = take_hold(tr, options, err);
     if (rc == 0)
