@@ -75,7 +75,9 @@ plan_shards() {
 			<path>$WORK/shard$shard/</path><mark_cache_size>268435456</mark_cache_size>
 			<remote_servers><livegrind>$members</livegrind></remote_servers>
 			<users_config>config.xml</users_config>
-			<profiles><default/></profiles><quotas><default/></quotas>
+			<profiles><default><max_threads>1</max_threads><max_read_buffer_size>65536</max_read_buffer_size>
+			<max_compress_block_size>65536</max_compress_block_size></default></profiles>
+			<quotas><default/></quotas>
 			<users><default><password/><networks><ip>127.0.0.1</ip></networks>
 			<profile>default</profile><quota>default</quota></default></users>
 			</yandex>

@@ -34,11 +34,13 @@ share_daemon() {
     as_user "$ALICE" livegrind attach "$pid" --sample --service private
     run -0 as_user "$BOB" livegrind status --json
     assert_json '. == []'
-    for command in "dump $pid" 'off private' "zero $pid" "detach $pid"; do
+    for command in 'dump private' 'off private' 'detach private'; do
         # shellcheck disable=SC2086
         run -1 as_user "$BOB" livegrind $command
     done
     as_user "$BOB" livegrind off --all
+    become "$BOB"
+    with_peer "$pid" <<<'import sys; assert Peer().call("target.off", target=sys.argv[1])["error"]["code"] == 3'
     run -0 livegrind status --json
     assert_json 'map(.state) == ["sampling"]'
     livegrind dump private

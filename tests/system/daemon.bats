@@ -143,6 +143,18 @@ while True: print(s.recv(4096).decode())'
     [[ -S home/livegrind.sock ]]
 }
 
+@test "a target and its counts outlast the daemon's stop and its death" {
+    spawn target "$BUILD/tests/helpers/spin" 1 1000000
+    wait_until has_execed "$pid" "$BUILD/tests/helpers/spin"
+    livegrind attach "$pid" --service spinner -q
+    livegrind shutdown
+    livegrind dump spinner
+    send_signal KILL "$(sandbox_pids_of livegrindd)"
+    livegrind dump spinner
+    run -0 livegrind history --service spinner --json
+    assert_json 'length == 2 and all(.totals.Ir > 0)'
+}
+
 @test "commands reach an agent one at a time, and fail when it goes" {
     livegrind history
     with_peer <<'END'

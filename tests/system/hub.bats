@@ -59,6 +59,23 @@ all_forwarded() {
     assert_json '.totals.Ir == 7'
 }
 
+@test "each profile arrives exactly once through kills of the hub at random" {
+    start_hub hub
+    hub_pid=$pid
+    start_host web "$hub"
+    kills=$(rounds 3 200)
+    for ((round = 0; round < kills; round++)); do
+        at web store_work 1 1
+        sleep "0.00$((RANDOM % 10))"
+        stop "$hub_pid"
+        start_daemon hub
+        hub_pid=$pid
+    done
+    wait_until all_forwarded
+    has_profiles "$kills" --hub "$hub"
+    result "uploads stored once through a kill of the hub: $kills of $kills"
+}
+
 @test "a stopped hub holds up neither a host nor its shutdown" {
     start_hub hub
     hub_pid=$pid

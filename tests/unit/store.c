@@ -346,13 +346,14 @@ static int close_store(UNUSED void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        /* First, because it would work through every other test's profiles. */
+        cmocka_unit_test(the_size_limit_spares_the_pinned_and_the_last),
         cmocka_unit_test(stores_an_id_once_for_good),
         cmocka_unit_test(keeps_counts_and_names_exact),
         cmocka_unit_test(filters_orders_and_sums),
         cmocka_unit_test(keeps_users_apart),
         cmocka_unit_test(trend_marks_the_release_that_changed),
         cmocka_unit_test(retention_sums_then_deletes),
-        cmocka_unit_test(the_size_limit_spares_the_pinned_and_the_last),
         cmocka_unit_test(lists_hosts_once_each),
     };
     return cmocka_run_group_tests(tests, open_store, close_store);
