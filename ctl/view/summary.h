@@ -6,11 +6,8 @@
 
 #include "schema/profile.h"
 
-/* The end of a run: totals, times, the table below, and the hottest functions. */
+/* The end of a run: totals, times, the hottest functions, and Cachegrind's table if simulated. */
 void summary_print(FILE *out, const struct profile *p);
-/* Cachegrind's table of references, misses and rates, with `prefix` before each line. Prints
- * nothing if nothing was simulated. */
-void summary_print_simulation(FILE *out, const char *prefix, const struct profile *p);
 /* What `livegrind report` shows without options. */
 void report_print_default(FILE *out, const struct profile *p, bool json);
 
