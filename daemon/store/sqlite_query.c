@@ -49,7 +49,7 @@ static int copy_integers(void *values, sqlite3_stmt *row, struct error *err)
 /* A way to find the matching profiles in order of time: an index of profiles, or one label. */
 struct access {
     const char *index;
-    const struct filter_label *label;
+    struct filter_label label;
     struct store_query served; /* the conditions that it serves */
 };
 
@@ -66,9 +66,9 @@ static int64_t probe(struct store *store, const struct access *access, int64_t e
 {
     struct sql sql = { SQL_SQLITE };
     sql_add(&sql, "SELECT count(*) FROM (SELECT 1 FROM %s WHERE 1",
-            access->label ? "labels" : "profiles");
-    if (access->label)
-        add_label(&sql, "labels", access->label);
+            access->label.key ? "labels" : "profiles");
+    if (access->label.key)
+        add_label(&sql, "labels", &access->label);
     sql_conditions(&sql, &access->served, "end_ns");
     sql_add(&sql, " LIMIT %" PRId64 ")", enough);
     int64_t count = enough;
@@ -101,7 +101,7 @@ static struct access choose_access(struct store *store, const struct store_query
     }
     for (size_t i = 0; i < f->labels.count; i++) {
         ways[count] = any;
-        ways[count++].label = &f->labels.items[i];
+        ways[count++].label = f->labels.items[i];
     }
     if (q->owner != OWNER_ANY) {
         ways[count] = any;
@@ -123,20 +123,20 @@ static void add_search(struct sql *sql, struct store *store, const struct store_
                        const char *joined, bool ordered)
 {
     struct access access = choose_access(store, query);
-    const char *end_ns = access.label ? "l.time_ns" : "p.end_ns";
-    if (access.label)
+    const char *end_ns = access.label.key ? "l.time_ns" : "p.end_ns";
+    if (access.label.key)
         sql_add(sql, " FROM (SELECT key, value, end_ns AS time_ns, profile FROM labels) l "
                      "CROSS JOIN profiles p ON p.stored_ns = l.profile");
     else
         sql_add(sql, " FROM profiles p%s%s", access.index ? " INDEXED BY " : "",
                 access.index ?: "");
     sql_add(sql, " %s WHERE 1", joined);
+    if (access.label.key)
+        add_label(sql, "l", &access.label);
     for (size_t i = 0; i < query->filter.labels.count; i++) {
         const struct filter_label *label = &query->filter.labels.items[i];
-        if (access.label && label == access.label) {
-            add_label(sql, "l", label);
+        if (access.label.key && strcmp(label->key, access.label.key) == 0)
             continue;
-        }
         sql_add(sql, " AND EXISTS (SELECT 1 FROM labels m "
                      "WHERE m.end_ns = p.end_ns AND m.profile = p.stored_ns");
         add_label(sql, "m", label);
@@ -144,7 +144,7 @@ static void add_search(struct sql *sql, struct store *store, const struct store_
     }
     sql_conditions(sql, query, end_ns);
     if (ordered)
-        sql_order(sql, query, end_ns, access.label ? "l.profile" : "p.stored_ns");
+        sql_order(sql, query, end_ns, access.label.key ? "l.profile" : "p.stored_ns");
 }
 
 static int list(struct store *store, const struct store_query *query, cJSON **rows,

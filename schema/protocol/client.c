@@ -9,8 +9,14 @@
 #include "common/memory.h"
 #include "schema/protocol/frame.h"
 
+#define MAX_REPEATS 3
+
 struct client {
     int fd;
+    bool local; /* opened by client_open(), with this policy */
+    enum launch_policy policy;
+    unsigned timeout_ms;
+    bool unread; /* the peer closed without having read the whole request */
     pid_t relay;
     int64_t last_id;
     struct frame_decoder decoder;
@@ -40,7 +46,11 @@ int client_open(enum launch_policy policy, struct client **out, struct error *er
 {
     int fd = launch_connect(policy, err);
     *out = fd < 0 ? NULL : client_adopt(fd);
-    return fd < 0 ? fd : 0;
+    if (fd < 0)
+        return fd;
+    (*out)->local = true;
+    (*out)->policy = policy;
+    return 0;
 }
 
 /* HTTP and TLS stay in livegrindd, so that no command pays for loading them. */
@@ -83,6 +93,7 @@ void client_close(struct client *c)
 
 void client_set_timeout(struct client *c, unsigned timeout_ms)
 {
+    c->timeout_ms = timeout_ms;
     struct timeval timeout = { timeout_ms / 1000, timeout_ms % 1000 * 1000L };
     setsockopt(c->fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
     setsockopt(c->fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
@@ -95,14 +106,12 @@ void client_wait_closed(struct client *c)
 }
 
 /* A failure shows when the answer is read, and a peer that refused us has said why by then. */
-static void send_request(struct client *c, cJSON *message, const struct buffer *body)
+static void send_request(struct client *c, struct buffer bytes)
 {
-    struct buffer bytes = { 0 };
-    frame_encode(&bytes, message, body);
     ssize_t sent = 0;
     for (size_t at = 0; at < bytes.size && sent >= 0; at += sent)
         sent = TEMP_FAILURE_RETRY(send(c->fd, bytes.data + at, bytes.size - at, MSG_NOSIGNAL));
-    buffer_free(&bytes);
+    c->unread = sent < 0;
 }
 
 static int receive_message(struct client *c, cJSON **message, struct buffer *body,
@@ -113,6 +122,7 @@ static int receive_message(struct client *c, cJSON **message, struct buffer *bod
             ssize_t got = TEMP_FAILURE_RETRY(read(c->fd, c->input, sizeof c->input));
             if (got < 0 && errno == EAGAIN)
                 return error_set(err, ETIMEDOUT, "the daemon does not answer; restart it");
+            c->unread |= got < 0 && errno == ECONNRESET;
             if (got <= 0)
                 return error_set(err, ECONNRESET, "the daemon left before it answered; try again");
             c->input_used = 0;
@@ -147,6 +157,36 @@ static int receive_result(struct client *c, cJSON **result, struct buffer *body,
     }
 }
 
+static int reconnect(struct client *c, struct error *err)
+{
+    int fd = launch_connect(c->policy, err);
+    if (fd < 0)
+        return fd;
+    close(c->fd);
+    c->fd = fd;
+    c->input_used = c->input_size = 0;
+    frame_decoder_free(&c->decoder);
+    client_set_timeout(c, c->timeout_ms);
+    return 0;
+}
+
+/* A daemon that is dying still seems to accept connections. The kernel tells whether it had read
+ * the request; if not, it cannot have acted on it, and the request goes to the next daemon. */
+static int exchange(struct client *c, cJSON *message, const struct buffer *sent, cJSON **result,
+                    struct buffer *body, struct error *err)
+{
+    struct buffer bytes = { 0 };
+    frame_encode(&bytes, message, sent);
+    int rc, repeats = 0;
+    do {
+        send_request(c, bytes);
+        rc = receive_result(c, result, body, err);
+    } while (rc == -ECONNRESET && c->unread && c->local && repeats++ < MAX_REPEATS &&
+             (rc = reconnect(c, err)) == 0);
+    buffer_free(&bytes);
+    return rc;
+}
+
 int client_exchange(struct client *c, const char *method, cJSON *params, const struct buffer *sent,
                     cJSON **result, struct buffer *received, struct error *err)
 {
@@ -158,8 +198,7 @@ int client_exchange(struct client *c, const char *method, cJSON *params, const s
                         &body, err);
         cJSON_Delete(params);
     } else {
-        send_request(c, message_request(++c->last_id, method, params), sent);
-        rc = receive_result(c, &value, &body, err);
+        rc = exchange(c, message_request(++c->last_id, method, params), sent, &value, &body, err);
     }
     if (rc == 0 && result)
         *result = value;

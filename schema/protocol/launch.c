@@ -12,6 +12,8 @@
 #include "common/memory.h"
 #include "schema/protocol/paths.h"
 
+#define MAX_STARTS 3
+
 char **launch_environment(void)
 {
     VECTOR(char *) kept = { 0 };
@@ -87,7 +89,9 @@ int launch_connect(enum launch_policy policy, struct error *err)
     if (rc < 0)
         return rc;
     int fd = paths_connect(paths.socket, 0);
-    if (is_absent(fd) && policy == LAUNCH_IF_NEEDED && paths.scope != PATHS_SYSTEM) {
+    /* A new daemon gives way to one that seems to be serving, which may have been dying. */
+    int starts = policy == LAUNCH_IF_NEEDED && paths.scope != PATHS_SYSTEM ? MAX_STARTS : 0;
+    while (is_absent(fd) && starts--) {
         if ((rc = start_daemon(err)) < 0)
             return rc;
         fd = paths_connect(paths.socket, 0);
