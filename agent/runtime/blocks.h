@@ -100,7 +100,7 @@ extern struct code {
     struct x86 hot, cold;
     /* Shared routines. */
     uint64_t exit, shared_exits[EXIT_SHARED_KINDS];
-    uint64_t ret, tail_landing, foreign_landing, find_slot, save_counts, simulate,
+    uint64_t no_match, tail_return, tail_landing, foreign_landing, find_slot, save_counts, simulate,
         simulate_straddle;
 } code;
 

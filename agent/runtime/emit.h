@@ -41,6 +41,8 @@ static inline size_t edge_counter(uint32_t edge)
 
 /* routines.c: code that all blocks share. */
 void emit_routines(void);
+/* The rest of a return whose address is in rcx, with rcx and rdx spilled. `edge` may be 0. */
+void emit_popped_return(uint32_t edge);
 
 /* translate.c: blocks. */
 

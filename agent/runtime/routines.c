@@ -53,43 +53,54 @@ static void emit_close_frame(struct x86 *a)
     x86_lea(a, RSP, at(RSP, FRAME(landing)));
 }
 
-/* In: the return address in rcx and the edge's counter in edx, both spilled. Out, at the landing:
- * the program's rsp in rdx, which is still spilled. */
-static void emit_return(struct x86 *a)
+/* With the flags in ax, the return address in rcx and the program's rsp in rdx, all three spilled.
+ * At the landing, rdx still is. */
+static void emit_match(struct x86 *a)
 {
-    a->cache_pc = (a->cache_pc + 63) & -64ull;
-    code.ret = a->cache_pc;
-    emit_spill(a, RAX);
-    x86_flags_to_ax(a);
-    x86_inc(a, QWORD, gs_at(RDX, 0));
-    x86_move(a, RDX, RSP);
-
-    code.tail_landing = a->cache_pc; /* a tail call's frame is closed, and its caller's is next */
     x86_load(a, RSP, gs(AREA(top)));
     x86_alu_load(a, ALU_CMP, QWORD, RDX, at(RSP, FRAME(sp)));
-    uint64_t other_sp = x86_jump(a, CC_NE, code.exit);
+    x86_jump(a, CC_NE, code.no_match);
     x86_alu_load(a, ALU_CMP, QWORD, RCX, at(RSP, FRAME(return_pc)));
-    uint64_t other_pc = x86_jump(a, CC_NE, code.exit);
+    x86_jump(a, CC_NE, code.tail_return);
     emit_close_frame(a);
     x86_flags_from_ax(a);
     emit_unspill(a, RAX);
     emit_unspill(a, RCX);
     x86_ret(a);
+}
 
-    x86_patch(a, other_pc, a->cache_pc);
+void emit_popped_return(uint32_t edge)
+{
+    struct x86 *a = &code.hot;
+    emit_spill(a, RAX);
+    x86_flags_to_ax(a);
+    if (edge)
+        x86_inc(a, QWORD, gs(edge_counter(edge)));
+    x86_move(a, RDX, RSP);
+    if (process.layout.columns == 1)
+        emit_match(a);
+    else /* too long to repeat */
+        x86_jump(a, CC_ALWAYS, code.tail_landing);
+}
+
+static void emit_returns(struct x86 *a)
+{
+    code.no_match = a->cache_pc;
+    x86_flags_from_ax(a);
+    x86_move(a, RSP, RDX);
+    emit_unspill(a, RDX);
+    x86_jump(a, CC_ALWAYS, code.shared_exits[EXIT_RETURN]);
+
+    code.tail_return = a->cache_pc;
     x86_alu_memory(a, ALU_CMP, QWORD, at(RSP, FRAME(return_pc)), 0);
-    uint64_t no_tail_call = x86_jump(a, CC_NE, code.exit);
+    x86_jump(a, CC_NE, code.no_match);
     x86_store(a, gs(AREA(target)), RCX);
     emit_close_frame(a);
     x86_load(a, RCX, gs(AREA(target)));
     x86_ret(a);
 
-    x86_patch(a, other_sp, a->cache_pc);
-    x86_patch(a, no_tail_call, a->cache_pc);
-    x86_flags_from_ax(a);
-    x86_move(a, RSP, RDX);
-    emit_unspill(a, RDX);
-    x86_jump(a, CC_ALWAYS, code.shared_exits[EXIT_RETURN]);
+    code.tail_landing = a->cache_pc; /* a tail call's frame is closed, and its caller's is next */
+    emit_match(a);
 
     /* For a frame that has no translated caller. rax and rcx are still in their slots. */
     code.foreign_landing = a->cache_pc;
@@ -153,7 +164,7 @@ static void emit_save_counts(struct x86 *a)
 void emit_routines(void)
 {
     emit_shared_exits(&code.cold);
-    emit_return(&code.hot);
+    emit_returns(&code.hot);
     emit_find_slot(&code.hot);
     emit_save_counts(&code.hot);
     simulate_emit_routine(&code.hot);

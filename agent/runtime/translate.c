@@ -452,8 +452,7 @@ static void emit_return(const struct insn *insn, struct exit *exit)
         return;
     }
     count_insns(exit);
-    x86_move_value(a, RDX, edge_counter(block->variant == VARIANT_COUNT ? edge : SITE_NONE));
-    x86_jump(a, CC_ALWAYS, code.ret);
+    emit_popped_return(block->variant == VARIANT_COUNT ? edge : 0);
 }
 
 static void emit_runtime_call(struct exit *exit, enum exit_kind kind)
