@@ -27,6 +27,7 @@ void options_init(struct options *o)
 {
     *o = (struct options){
         .call_paths = true,
+        .skip_plt = true,
         .instr_atstart = true,
         .collect_atstart = true,
         .follow_exec = true,
@@ -135,6 +136,8 @@ static const char *contradiction_in(const struct options *o)
                "exactly with --sample=no";
     if (sampling && (o->rules.count || o->dump_every_blocks || !o->collect_atstart))
         return "sampling cannot act at a function's entry or count blocks; leave out --sample";
+    if (!o->skip_plt && (sampling || o->engine == ENGINE_STEP))
+        return "--skip-plt=no needs the translating engine; leave out --engine=step and --sample";
     if (!o->call_paths && options_need_paths(o))
         return "--fn-skip, --separate-callers and --separate-recs need call paths; leave out "
                "--call-paths=no";

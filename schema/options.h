@@ -50,6 +50,7 @@ struct options {
     double sample_budget; /* the share of overhead that sampling may cost; 0 for exact counting */
     bool wall;            /* sample waiting threads too */
     bool call_paths;
+    bool skip_plt; /* the cost of a PLT stub goes to its caller */
     bool cache_sim, branch_sim, collect_jumps, collect_bus;
     enum systime_unit collect_systime;
     struct cache_geometry caches[CACHE_LEVELS]; /* always valid with cache_sim */

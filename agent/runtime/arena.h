@@ -31,7 +31,7 @@ struct arena_config {
     uint64_t memory_cap;
     uint64_t code_hint; /* near the main program, whose data the copied code then reaches */
     uint32_t systime_unit_ns;
-    bool call_paths, collect_jumps, collect_atstart, separate_threads;
+    bool call_paths, collect_jumps, collect_atstart, separate_threads, skip_plt;
     int32_t ptracer; /* whom a forked child must let past Yama, as its parent did; or 0 */
     bool drop_in;    /* standing in for Valgrind: says so when asked, and waits at the exit */
 };
@@ -62,6 +62,7 @@ struct arena_header {
     _Atomic uint32_t ready; /* futex: the configuration is complete */
     _Atomic uint32_t heartbeat;
     _Atomic uint32_t mode; /* the runtime may set MODE_LEAVE too, which is final */
+    _Atomic bool killed;   /* the first thread to leave ends the process, with status 0 */
     struct arena_config config;
     _Atomic uint32_t halt; /* futex: a debugger holds all threads, except step_tid */
     _Atomic uint32_t step_tid, debugging;
@@ -144,7 +145,7 @@ struct arena_meter {
 
 struct arena_function {
     arena_place entry;
-    uint64_t stub; /* whether it is PLT code */
+    uint64_t stub; /* whether it is PLT code that is skipped */
 };
 
 /* A function's bounds, from the agent. Sorted, and not overlapping within an object. */

@@ -238,7 +238,7 @@ struct function *function_at(struct region *region, uint64_t app_pc)
         function->actions = extent->actions;
     made.by_number[function->number] = function;
     ((struct arena_function *)in_arena(process.layout.functions))[function->number] =
-        (struct arena_function){ region_place(region, app_pc), extent && extent->kind == CODE_PLT };
+        (struct arena_function){ region_place(region, app_pc), extent_is_skipped(extent) };
     process.header->function_count = function->number + 1;
     return function;
 }

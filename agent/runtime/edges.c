@@ -127,9 +127,12 @@ void emit_far_goto(uint64_t app_pc, enum variant variant, uint32_t site)
 
 bool is_call_target(const struct region *region, uint64_t app_pc)
 {
+    enum { STUB_ALIGNMENT = 8 };
     const struct arena_extent *extent = region_extent(region, app_pc);
-    return extent && extent->kind != CODE_FRAGMENT &&
-           (extent->kind == CODE_PLT || extent->start + region->bias == app_pc);
+    /* A stub that is not yet bound jumps to its own second half, which is not aligned. */
+    if (extent && extent->kind == CODE_PLT)
+        return process.config.skip_plt || app_pc % STUB_ALIGNMENT == 0;
+    return extent && extent->kind != CODE_FRAGMENT && extent->start + region->bias == app_pc;
 }
 
 /* EDGE_CALL for a tail call, EDGE_SELF_CALL for a loop back to the function's entry, or 0. */

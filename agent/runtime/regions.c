@@ -163,3 +163,8 @@ void regions_notice_breakpoints(void)
     }
     lock_release(&process.lock);
 }
+
+bool extent_is_skipped(const struct arena_extent *extent)
+{
+    return extent && extent->kind == CODE_PLT && process.config.skip_plt;
+}

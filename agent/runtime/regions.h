@@ -20,6 +20,8 @@ void regions_open(void);
 
 /* These need the lock. */
 struct region *regions_find(uint64_t app_pc);
+/* Whether it is a section of stubs that count as part of their callers. Accepts NULL. */
+bool extent_is_skipped(const struct arena_extent *extent);
 /* The function, or section of stubs, that holds app_pc; or NULL. */
 const struct arena_extent *region_extent(const struct region *region, uint64_t app_pc);
 

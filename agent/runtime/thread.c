@@ -105,6 +105,8 @@ static _Noreturn void depart(struct thread *t, bool wait_for_all)
 
 _Noreturn void thread_leave(struct thread *t, bool wait_for_all)
 {
+    if (process.header->killed)
+        kernel(exit_group, 0);
     signals_block(t);
     signals_deliver(t, false);
     if (t->area->vfork_child) { /* its parent gives the area back */

@@ -40,8 +40,7 @@ static unsigned decode_stub(const struct region *region, uint64_t app_pc, struct
     if (region->unstable || region->withdrawn || !region_holds(region, app_pc) ||
         process.header->debugging)
         return 0;
-    const struct arena_extent *extent = region_extent(region, app_pc);
-    if (!extent || extent->kind != CODE_PLT)
+    if (!extent_is_skipped(region_extent(region, app_pc)))
         return 0;
     decode(region, app_pc, &stub[0]);
     unsigned last = memcmp(stub[0].bytes, "\xf3\x0f\x1e\xfa", 4) == 0;
@@ -144,7 +143,7 @@ static void record_insns(struct block *block)
     const struct arena_extent *extent = region_extent(block->region, draft.charged[0]);
     for (unsigned i = 0; i < draft.count; i++)
         traits[i] = (struct arena_traits){ .phantom = draft.insns[i].phantom,
-                                           .stub = extent && extent->kind == CODE_PLT };
+                                           .stub = extent_is_skipped(extent) };
     block->first_insn = process.header->insn_count;
     block->insn_count = draft.count;
     simulate_plan(block, draft.insns, traits);
@@ -414,7 +413,7 @@ static void emit_indirect_jump(struct exit *exit)
     const struct block *block = exit->block;
     const struct arena_extent *own =
         region_extent(block->region, draft.charged[exit->completed - 1]);
-    bool from_stub = own && (own->kind == CODE_PLT || own->kind == CODE_RESOLVER);
+    bool from_stub = extent_is_skipped(own) || (own && own->kind == CODE_RESOLVER);
     uint32_t edge = exit_edge(exit, 0);
     if (process.config.collect_jumps && block->variant == VARIANT_COUNT && !from_stub &&
         !draft.loads_sp) {

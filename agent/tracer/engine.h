@@ -29,6 +29,7 @@ enum engine_request_kind {
     REQUEST_DUMP, /* text is the trigger, in Callgrind's words */
     REQUEST_ZERO,
     REQUEST_PRINT,   /* text is for the log */
+    REQUEST_WARN,    /* the same, but from livegrind */
     REQUEST_MONITOR, /* text is a monitor command */
     REQUEST_FORK,    /* pid is a new process, about to run its first instruction */
     REQUEST_EXEC,    /* pid has just become another program */
@@ -61,6 +62,11 @@ struct engine_stack {
     size_t depth;
 };
 
+/* Blocks as the engine cuts them, which may be longer than basic blocks. */
+struct engine_blocks {
+    uint64_t executed, distinct;
+};
+
 struct engine {
     const struct engine_ops *ops;
 };
@@ -85,6 +91,11 @@ struct engine_ops {
     /* Calls visit() with the stack of each thread. */
     int (*stacks)(struct engine *e, void (*visit)(void *context, const struct engine_stack *stack),
                   void *context, struct error *err);
+    /* Adds the blocks of a process that is in the engine's hands to *blocks. May be NULL. */
+    void (*count_blocks)(struct engine *e, pid_t pid, struct engine_blocks *blocks);
+    /* Ends a process at once: with status 0 where it can be made to exit, and else by SIGKILL.
+     * False if it is no part of the target. May be NULL. */
+    bool (*kill)(struct engine *e, pid_t pid);
     /* Leaves the target native for good, and frees the engine. */
     void (*destroy)(struct engine *e);
 };

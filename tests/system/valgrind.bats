@@ -7,8 +7,8 @@ load ../lib/test
 load ../lib/profiling
 
 setup_file() {
-    for name in calls requests; do
-        cc -g -O0 -static -o "$BATS_FILE_TMPDIR/$name" "$ROOT/tests/fixtures/programs/$name.c"
+    for name in calls requests thread_requests; do
+        cc -g -O0 -static -pthread -o "$BATS_FILE_TMPDIR/$name" "$ROOT/tests/fixtures/programs/$name.c"
     done
 }
 
@@ -69,6 +69,31 @@ same_as_callgrind() {
     same_as_callgrind --instr-atstart=no --log-file=log "$BATS_FILE_TMPDIR/requests"
     run -0 valgrind --tool=callgrind -q "$BATS_FILE_TMPDIR/requests"
     assert_output --regexp '^\*\*[0-9]+\*\* running on 1$'
+}
+
+@test "with threads apart, a request dumps or zeroes only its own" {
+    same_as_callgrind --separate-threads=yes "$BATS_FILE_TMPDIR/thread_requests"
+}
+
+@test "a redundant request of Cachegrind's brings a warning, which Callgrind does not give" {
+    run -0 valgrind --tool=cachegrind -q "$BATS_FILE_TMPDIR/thread_requests"
+    assert_output --regexp '^--[0-9]+-- warning: CACHEGRIND_START_INSTRUMENTATION[a-z ]*$'
+    run -0 valgrind --tool=callgrind -q "$BATS_FILE_TMPDIR/thread_requests"
+    assert_output ''
+}
+
+@test "--skip-plt=no moves the cost of each stub from its callers to a function of its own" {
+    cc -g -O0 -fno-builtin -fcf-protection=none -Wl,-z,now -o stubs "$ROOT/tests/fixtures/programs/stubs.c"
+    for skip in yes no; do
+        valgrind --tool=callgrind -q --skip-plt=$skip --callgrind-out-file=ours ./stubs
+        /usr/bin/valgrind --tool=callgrind -q --skip-plt=$skip --callgrind-out-file=theirs ./stubs
+        diff <(own_functions theirs '"\(.name) \(.self.Ir)"') <(own_functions ours '"\(.name) \(.self.Ir)"')
+    done
+    run -0 jq -c '[.functions[] | select(.name | test("^stubs.*PLT")) | select(.calls > 1) | [.calls, .self.Ir]] | sort' \
+        <(livegrind report ours --json)
+    assert_output '[[30,30],[700,700]]'
+    run ! livegrind run --engine=step --skip-plt=no ./stubs
+    assert_output --partial '--skip-plt=no needs the translating engine'
 }
 
 # shape_of LOG prints it from "Command:" on, with every number and its padding as #.
@@ -173,7 +198,30 @@ shape_of() {
     assert_output 'instrumentation: off'
     assert_equal "$(calls_of unit_of_work "callgrind.out.$puppet.2")" 300
     callgrind_control -k
-    wait_until is_gone "$puppet"
+    finish "$puppet"
+}
+
+@test "a killed run has status 0 and no dump, whether it was busy or blocked" {
+    for work in 'while :; do :; done' 'read -r line <>fifo'; do
+        rm -f fifo ready && mkfifo fifo
+        spawn run valgrind --tool=callgrind -q sh -c ": >ready; $work; exit 3"
+        wait_until test -e ready
+        callgrind_control -k "$pid"
+        finish "$pid"
+        assert_equal "$(stat -c %s "callgrind.out.$pid")" 0
+    done
+}
+
+@test "blocks are counted in the status, and each dump's range starts where the last one ended" {
+    start_puppet valgrind --tool=callgrind -q --callgrind-out-file=out "$HELPERS/puppet"
+    callgrind_control -d "$puppet"
+    ask work 5000
+    callgrind_control -d "$puppet"
+    read -r first middle again last < <(awk '/^desc: Timerange/ { printf "%s %s ", $5, $7 } END { print "" }' out.1 out.2)
+    assert_equal "$first $again" "0 $middle"
+    ((middle > 0 && last - middle >= 5000))
+    run -0 callgrind_control -s "$puppet"
+    assert_line --regexp '^  Basic blocks: [1-9][0-9,]* \(executed [1-9]'
 }
 
 @test "callgrind_control switches on a process that was started normally, but only by its pid" {

@@ -90,14 +90,15 @@ static void move_baseline(struct session *s)
 }
 
 /* A look at the live costs leaves those of every process in the tally. This takes out all that are
- * not of process `only`, so that they outlast its dump or zero. */
-static struct tally set_others_aside(struct tally *t, pid_t only)
+ * not of process `only`, or not of its `thread`, so that they outlast its dump or zero. */
+static struct tally set_others_aside(struct tally *t, pid_t only, pid_t thread)
 {
     struct tally others = *t;
     size_t kept = 0;
     memset(&others.parts, 0, sizeof others.parts);
     for (size_t i = 0; i < t->parts.count; i++)
-        if (only && t->parts.items[i]->pid != only)
+        if ((only && t->parts.items[i]->pid != only) ||
+            (thread && t->parts.items[i]->tid != thread))
             vector_push(&others.parts, t->parts.items[i]);
         else
             t->parts.items[kept++] = t->parts.items[i];
@@ -124,14 +125,48 @@ struct profile *session_peek(struct session *s, pid_t only)
     return p;
 }
 
+/* Returns `thread` if the tally keeps it apart, and else 0. The threads are numbered now, so that
+ * their numbers follow the order of their births, and not that of their dumps. */
+static pid_t single_out(struct session *s, pid_t pid, pid_t thread)
+{
+    bool apart = false;
+    for (size_t i = 0; thread && i < s->tally.parts.count; i++) {
+        const struct tally_part *part = s->tally.parts.items[i];
+        if (part->pid != pid || !part->tid)
+            continue;
+        files_number_thread(s->files, pid, part->tid);
+        apart |= part->tid == thread;
+    }
+    return apart ? thread : 0;
+}
+
+static void zero_tally(struct session *s, pid_t only, pid_t thread)
+{
+    struct tally others = set_others_aside(&s->tally, only, thread);
+    stopwatch_read(&s->stopwatch);
+    move_baseline(s);
+    put_others_back(&s->tally, &others);
+}
+
 void session_zero(struct session *s, pid_t only)
 {
     if (s->engine)
         s->engine->ops->harvest(s->engine, only, NULL);
-    struct tally others = set_others_aside(&s->tally, only);
-    stopwatch_read(&s->stopwatch);
-    move_baseline(s);
-    put_others_back(&s->tally, &others);
+    zero_tally(s, only, 0);
+}
+
+void session_zero_thread(struct session *s, pid_t pid, pid_t thread)
+{
+    session_harvest(s, pid);
+    zero_tally(s, pid, single_out(s, pid, thread));
+}
+
+struct engine_blocks session_blocks(struct session *s, pid_t pid)
+{
+    struct engine_blocks blocks = { 0 };
+    if (s->engine && s->engine->ops->count_blocks)
+        s->engine->ops->count_blocks(s->engine, pid, &blocks);
+    return blocks;
 }
 
 static cJSON *receipt_for(const struct session *s, const struct profile *p)
@@ -246,7 +281,11 @@ int session_dump(struct session *s, const struct dump_order *order, struct dump 
                  struct error *err)
 {
     session_harvest(s, order->only);
-    struct tally others = set_others_aside(&s->tally, order->only);
+    pid_t pid = order->only ?: s->pid;
+    if (s->options->files.tool == TOOL_CALLGRIND || s->options->files.callgrind)
+        files_note_blocks(s->files, pid, session_blocks(s, pid).executed);
+    struct tally others =
+        set_others_aside(&s->tally, order->only, single_out(s, pid, order->thread));
     int rc = dump_tally(s, order, out, err);
     put_others_back(&s->tally, &others);
     return rc;

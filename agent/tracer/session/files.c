@@ -28,6 +28,7 @@ struct process_files {
     pid_t pid;
     unsigned sequence; /* for %n */
     unsigned parts;
+    uint64_t first_block, last_block; /* run by its last dump, and by now */
     bool closed, silent;
     int log_fd;
     VECTOR(struct thread_file) threads; /* thread N is item N - 1 */
@@ -180,6 +181,7 @@ bool files_greet(struct files *f, pid_t pid, bool exec)
     p->closed = false;
     p->silent = !exec && f->options.child_silent;
     p->parts = 0;
+    p->first_block = p->last_block = 0;
     p->threads.count = 0;
     memset(p->totals, 0, sizeof p->totals);
     bool own_log = !p->silent && open_own_log(f, p);
@@ -197,6 +199,27 @@ static struct thread_file *thread_of(struct process_files *p, int32_t tid)
             return &p->threads.items[i];
     vector_push(&p->threads, (struct thread_file){ .tid = tid });
     return &p->threads.items[p->threads.count - 1];
+}
+
+void files_number_thread(struct files *f, pid_t pid, pid_t tid)
+{
+    thread_of(process_of(f, pid), tid);
+}
+
+void files_note_blocks(struct files *f, pid_t pid, uint64_t executed)
+{
+    struct process_files *p = process_of(f, pid);
+    if (executed > p->last_block)
+        p->last_block = executed;
+}
+
+void files_abandon(struct files *f, pid_t pid)
+{
+    struct process_files *p = process_of(f, pid);
+    if (p->log_fd != f->log_fd)
+        close(p->log_fd);
+    p->log_fd = f->log_fd;
+    p->closed = true;
 }
 
 /* A profile to write, and for whom. `pid` is 0 where all processes share the files. */
@@ -218,6 +241,8 @@ static int write_callgrind_file(struct files *f, const struct job *job, int32_t 
         .tid = tid,
         .part = p->parts + 1,
         .thread = tid ? thread - p->threads.items + 1 : 0,
+        .first_block = p->first_block,
+        .last_block = p->last_block,
         .trigger = job->profile->meta.trigger,
         .names_used = combine ? file->names_used : 0,
     };
@@ -301,10 +326,7 @@ static void close_log(struct files *f, struct process_files *p, uint32_t events)
         write_log(p, &text);
         free(prefix);
     }
-    if (p->log_fd != f->log_fd)
-        close(p->log_fd);
-    p->log_fd = f->log_fd;
-    p->closed = true;
+    files_abandon(f, p->pid);
 }
 
 static int write_process(struct files *f, const struct profile *profile, pid_t pid, bool last,
@@ -318,6 +340,7 @@ static int write_process(struct files *f, const struct profile *profile, pid_t p
         rc = write_cachegrind(f, &job, err);
     uint32_t events = add_totals(&job);
     job.process->parts++;
+    job.process->first_block = job.process->last_block;
     if (last)
         close_log(f, job.process, events);
     return rc;

@@ -16,6 +16,12 @@ int files_open(const struct options *o, const char *directory, pid_t root, int l
                struct files **out, struct error *err);
 /* Process pid is new, or has become another program. Returns whether its counts so far are void. */
 bool files_greet(struct files *f, pid_t pid, bool exec);
+/* Nothing more is written for process pid. */
+void files_abandon(struct files *f, pid_t pid);
+/* Gives a thread the next number of its process, unless it has one. */
+void files_number_thread(struct files *f, pid_t pid, pid_t tid);
+/* How many blocks a process has run by now, for its next dump. */
+void files_note_blocks(struct files *f, pid_t pid, uint64_t executed);
 /* Writes a dump of process `only`, or of all in p. The last one closes each one's log. Does nothing
  * if no such file was asked for. */
 int files_write(struct files *f, const struct profile *p, pid_t only, bool last, struct error *err);

@@ -109,9 +109,14 @@ static int do_kill(struct monitor *call, const char *line, const char *argument,
         return error_set(err, EPERM,
                          "livegrind never kills a process that it did not start; use 'kill %d'",
                          s->pid);
-    if (pidfd_send_signal(s->pidfd, SIGKILL, NULL, 0) < 0)
-        return error_set(err, errno, "cannot kill process %d: %m", s->pid);
-    s->discard_last = true;
+    pid_t pid = call->only ?: s->pid;
+    bool killed = s->engine && s->engine->ops->kill && s->engine->ops->kill(s->engine, pid);
+    if (!killed && pid != s->pid)
+        return error_set(err, ESRCH, "process %d is not translated; use 'kill %d'", pid, pid);
+    if (!killed && pidfd_send_signal(s->pidfd, SIGKILL, NULL, 0) < 0)
+        return error_set(err, errno, "cannot kill process %d: %m", pid);
+    s->discard_last |= pid == s->pid;
+    files_abandon(s->files, pid);
     buffer_printf(&call->reply, "monitor command request to kill this process\n");
     return 0;
 }
@@ -174,16 +179,22 @@ bool monitor_serve_program(void *session, const struct engine_request *request)
 {
     struct session *s = session;
     pid_t only = s->options->files.tool != TOOL_NONE ? request->pid : 0;
+    pid_t thread = only && s->options->separate_threads ? request->tid : 0;
     if (!s->engine)
         return false;
     if (request->kind == REQUEST_MONITOR)
         return serve_monitor(s, only, request);
     if (request->kind == REQUEST_DUMP)
-        session_dump_unattended(s, &(struct dump_order){ .trigger = request->text, .only = only });
+        session_dump_unattended(
+            s, &(struct dump_order){ .trigger = request->text, .only = only, .thread = thread });
+    else if (request->kind == REQUEST_ZERO && thread)
+        session_zero_thread(s, only, thread);
     else if (request->kind == REQUEST_ZERO)
         session_zero(s, only);
     else if (request->kind == REQUEST_PRINT)
         files_log(s->files, request->pid, '*', "%s", request->text);
+    else if (request->kind == REQUEST_WARN)
+        files_log(s->files, request->pid, '-', "%s", request->text);
     else
         serve_life_event(s, request);
     return true;

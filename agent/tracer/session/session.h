@@ -135,6 +135,7 @@ void deadlines_stop(struct session *s);
 struct dump_order {
     const char *trigger, *note; /* note may be NULL */
     pid_t only;                 /* the one process to dump, in Valgrind's way; 0 for all */
+    pid_t thread;               /* the one thread of it, if they are kept apart; 0 for all */
     bool last;                  /* nothing follows it */
     bool unless_empty;
 };
@@ -146,6 +147,10 @@ void session_dump_unattended(struct session *s, const struct dump_order *order);
 /* Moves the counts of process `only`, or 0 for all, from the engine to the tally. */
 void session_harvest(struct session *s, pid_t only);
 void session_zero(struct session *s, pid_t only);
+/* The same for one thread, where they are kept apart. */
+void session_zero_thread(struct session *s, pid_t pid, pid_t thread);
+/* Zeroes where the engine does not count them. */
+struct engine_blocks session_blocks(struct session *s, pid_t pid);
 /* The counts since the last dump or zero, without lines. The caller owns it. */
 struct profile *session_peek(struct session *s, pid_t only);
 /* Asks the daemon to store a spooled dump now. False if there is no need or no daemon; otherwise

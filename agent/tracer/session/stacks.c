@@ -97,7 +97,8 @@ int session_stacks(struct session *s, cJSON **out, struct error *err)
     return rc;
 }
 
-static void print_summary(struct buffer *out, const struct profile *p, unsigned part)
+static void print_summary(struct buffer *out, const struct profile *p, struct engine_blocks blocks,
+                          unsigned part)
 {
     int64_t calls = 0, arcs = 0, paths = 0;
     for (size_t i = 0; i < p->parts.count; i++) {
@@ -107,8 +108,9 @@ static void print_summary(struct buffer *out, const struct profile *p, unsigned 
         for (uint32_t row = 0; row < table->count; row++)
             calls += ((struct profile_inclusive *)table_value(table, row))->calls;
     }
-    /* A profile knows instructions, and not the blocks that they came in. */
-    buffer_printf(out, "executed-bbs: 0\nexecuted-calls: %" PRId64 "\ndistinct-bbs: 0\n", calls);
+    buffer_printf(out, "executed-bbs: %" PRIu64 "\nexecuted-calls: %" PRId64 "\n", blocks.executed,
+                  calls);
+    buffer_printf(out, "distinct-bbs: %" PRIu64 "\n", blocks.distinct);
     buffer_printf(out, "distinct-calls: %" PRId64 "\ndistinct-functions: %zu\n", arcs,
                   p->functions.count - 1);
     buffer_printf(out, "distinct-contexts: %" PRId64 "\nevents:", paths);
@@ -168,7 +170,7 @@ int stacks_print_internal(struct monitor *call, struct error *err)
     struct buffer threads = { 0 };
     const cJSON *thread;
     int number = 0;
-    print_summary(&call->reply, p, s->dumps + 1);
+    print_summary(&call->reply, p, session_blocks(s, call->only ?: s->pid), s->dumps + 1);
     buffer_printf(&call->reply, "threads:");
     cJSON_ArrayForEach(thread, stacks)
     {

@@ -61,6 +61,7 @@ struct symbols {
     struct table temporaries; /* device and inode of a /tmp -> int64_t descriptor */
 
     pthread_mutex_t naming;
+    bool stubs_apart;       /* each PLT stub is a function */
     VECTOR(char *) strings; /* 0 is NULL */
     struct table string_numbers;
     struct table inlines; /* wire_inline; row 0 is unused */

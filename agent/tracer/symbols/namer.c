@@ -9,7 +9,7 @@
 /* In generated code, a call target further back than this says nothing about an address. */
 enum { MAX_GENERATED_FUNCTION_BYTES = 1 << 16 };
 
-/* An address outside every extent. */
+/* An address outside every extent, or in a PLT stub that is a function of its own. */
 struct stray {
     uint64_t address, start;
     char *name; /* from perf-PID.map */
@@ -89,7 +89,7 @@ static struct named_object *object_of(struct namer *n, struct place place)
     return *slot;
 }
 
-static uint32_t owner_of(struct named_object *o, uint64_t address)
+static uint32_t owner_of(const struct namer *n, struct named_object *o, uint64_t address)
 {
     const struct image *image = o->image;
     if (!image->object.extent_count)
@@ -97,7 +97,7 @@ static uint32_t owner_of(struct named_object *o, uint64_t address)
     const struct extent *extent = &image->extents[o->last_extent];
     if (address - extent->start >= extent->size)
         extent = object_find_extent(&image->object, address);
-    if (!extent)
+    if (!extent || (extent->kind == EXTENT_PLT && n->symbols->stubs_apart))
         return NO_EXTENT;
     o->last_extent = extent - image->extents;
     return image->owners[o->last_extent];
@@ -122,7 +122,7 @@ static void note_line(const struct namer *n, struct named_object *o, uint64_t ad
 static struct stray *note(struct namer *n, struct place place)
 {
     struct named_object *o = object_of(n, place);
-    uint32_t owner = owner_of(o, place.address);
+    uint32_t owner = owner_of(n, o, place.address);
     if (owner == NO_EXTENT)
         return stray_of(o, place.address);
     if (!o->functions[owner]) {
@@ -209,6 +209,15 @@ static bool name_from_perf_map(const struct image *image, struct stray *strays, 
     return true;
 }
 
+static uint32_t add_stub(struct namer *n, struct named_object *o, uint64_t start)
+{
+    char *offset = image_offset_name(o->image, start), *name = xasprintf("%s [PLT]", offset);
+    uint32_t function = add_function(n, o, name, start);
+    free(name);
+    free(offset);
+    return function;
+}
+
 /* The function of a nameless stray starts at the last call target, if that is in the same gap
  * between extents; else where the gap does. */
 static uint32_t add_nameless(struct namer *n, struct named_object *o, uint64_t address,
@@ -219,6 +228,9 @@ static uint32_t add_nameless(struct namer *n, struct named_object *o, uint64_t a
         return last_called && address - last_called < MAX_GENERATED_FUNCTION_BYTES
                    ? add_function(n, o, NULL, last_called)
                    : add_function(n, o, image->object.path, 0);
+    const struct extent *stubs = object_find_extent(&image->object, address);
+    if (stubs)
+        return add_stub(n, o, last_called > stubs->start ? last_called : stubs->start);
     uint32_t before = object_extent_before(&image->object, address);
     uint64_t gap =
         before == NO_EXTENT ? 0 : image->extents[before].start + image->extents[before].size;
@@ -302,7 +314,7 @@ void namer_resolve(struct namer *n)
 uint32_t namer_function(struct namer *n, struct place place)
 {
     struct named_object *o = object_of(n, place);
-    uint32_t owner = owner_of(o, place.address);
+    uint32_t owner = owner_of(n, o, place.address);
     if (owner != NO_EXTENT)
         return o->functions[owner];
     const struct stray *strays = (const struct stray *)o->strays.rows;

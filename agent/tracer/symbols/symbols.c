@@ -111,6 +111,9 @@ void symbols_configure(struct symbols *s, const struct options *options)
     s->debug_directory = options->debug_dir ? xstrdup(options->debug_dir) : NULL;
     s->keep_mangled = !options->files.demangle;
     pthread_mutex_unlock(&s->opening);
+    pthread_mutex_lock(&s->naming);
+    s->stubs_apart = !options->skip_plt;
+    pthread_mutex_unlock(&s->naming);
 }
 
 void symbols_free(struct symbols *s)

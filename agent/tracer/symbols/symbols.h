@@ -46,7 +46,8 @@ struct object {
 /* Files are parsed by livegrind-symbols, which lies beside this program or is named. */
 struct symbols *symbols_new(void);
 struct symbols *symbols_new_with_reader(const char *program);
-/* Takes over --debug-dir and --demangle, for the objects that are opened from now on. */
+/* Takes over --skip-plt; and --debug-dir and --demangle, for the objects that are opened from now
+ * on. */
 void symbols_configure(struct symbols *s, const struct options *options);
 /* Accepts NULL. */
 void symbols_free(struct symbols *s);

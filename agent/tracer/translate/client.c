@@ -102,7 +102,7 @@ static void set_counting(struct stay *stay, bool counting, enum valgrind_tool ig
         return;
     if (ignored_by == TOOL_CALLGRIND && counting == (stay->header->mode == MODE_COUNT))
         translator_ask(
-            tr, REQUEST_PRINT, stay->host.pid, 0,
+            tr, REQUEST_WARN, stay->host.pid, 0,
             counting ? "warning: CACHEGRIND_START_INSTRUMENTATION finds counting already on\n"
                      : "warning: CACHEGRIND_STOP_INSTRUMENTATION finds counting already off\n");
     stay_set_mode(stay, counting ? MODE_COUNT : MODE_STANDBY);

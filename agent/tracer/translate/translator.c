@@ -2,6 +2,7 @@
 #include "agent/tracer/translate/translator.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -115,6 +116,7 @@ struct arena_config translator_config(const struct options *options)
     config.collect_jumps = options->collect_jumps;
     config.collect_atstart = options->collect_atstart;
     config.separate_threads = options->separate_threads;
+    config.skip_plt = options->skip_plt;
     config.drop_in = options->hold_exit;
     return config;
 }
@@ -325,6 +327,46 @@ static int engine_stacks(struct engine *e,
                              tr->root);
 }
 
+static void engine_count_blocks(struct engine *e, pid_t pid, struct engine_blocks *blocks)
+{
+    struct translator *tr = translator_of(e);
+    struct stay_list list = { 0 };
+    pthread_mutex_lock(&tr->counts_lock);
+    translator_list_stays(tr, pid, &list);
+    for (size_t i = 0; i < list.stays.count; i++) {
+        struct stay *stay = list.stays.items[i];
+        if (stay->phase != STAY_OPEN)
+            continue;
+        blocks->executed += harvest_block_count(stay);
+        blocks->distinct += stay->header->edge_count;
+    }
+    pthread_mutex_unlock(&tr->counts_lock);
+    stay_list_free(&list);
+}
+
+static bool engine_kill(struct engine *e, pid_t pid)
+{
+    struct translator *tr = translator_of(e);
+    struct stay_list list = { 0 };
+    translator_list_stays(tr, pid, &list);
+    bool known = list.stays.count > 0;
+    for (size_t i = 0; i < list.stays.count; i++) {
+        struct stay *stay = list.stays.items[i];
+        if (stay->phase == STAY_OPEN)
+            stay->header->killed = true;
+        stay_see_out(stay);
+    }
+    stay_list_free(&list);
+
+    /* This does not change the status of a process that has begun to exit. */
+    pthread_mutex_lock(&tr->lock);
+    for (size_t i = 0; i < tr->members.count; i++)
+        if (tr->members.items[i].pid == pid)
+            known |= pidfd_send_signal(tr->members.items[i].pidfd, SIGKILL, NULL, 0) == 0;
+    pthread_mutex_unlock(&tr->lock);
+    return known;
+}
+
 static void let_go(struct translator *tr, pid_t pid)
 {
     struct host host;
@@ -370,6 +412,8 @@ static const struct engine_ops translator_ops = {
     .harvest = engine_harvest,
     .status = engine_status,
     .stacks = engine_stacks,
+    .count_blocks = engine_count_blocks,
+    .kill = engine_kill,
     .destroy = engine_destroy,
 };
 
