@@ -6,7 +6,7 @@
 enum {
     MAX_INSNS = 48,
     MAX_BRANCHES = 6,
-    MAX_BRANCHES_SIMULATED = 2, /* each edge repeats the simulation of all that came before it */
+    MAX_BRANCHES_SIMULATED = 4, /* each edge repeats the simulation of all that came before it */
     SLACK = 4,                  /* for a string instruction's steps, or a PLT stub */
     FOLLOW_BYTES = 1 << 20,
     FLAGS_WITH_TRAPS = 0x40100, /* alignment check and trap */
