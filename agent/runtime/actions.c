@@ -19,11 +19,8 @@ static bool is_caught_by_default(int signal)
 {
     const uint64_t crashes = SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGFPE) |
                              SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGABRT);
-    const uint64_t harmless = SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGCONT) | SIGNAL_BIT(SIGURG) |
-                              SIGNAL_BIT(SIGWINCH) | SIGNAL_BIT(SIGTSTP) | SIGNAL_BIT(SIGTTIN) |
-                              SIGNAL_BIT(SIGTTOU);
     return process.catches_fatal_signals &&
-           SIGNAL_BIT(signal) & (process.config.drop_in ? ~harmless : crashes);
+           SIGNAL_BIT(signal) & (process.config.drop_in ? ~HARMLESS_SIGNALS : crashes);
 }
 
 static bool is_ours(const struct action *action)

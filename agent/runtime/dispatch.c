@@ -213,6 +213,11 @@ static void recover_from_fault(struct thread *t)
     struct thread_area *area = t->area;
     struct block *block;
     const struct point *point = blocks_find_point(t->fault_cache_pc, &block);
+    /* A signal that came first is delivered before the instruction, which then faults again. Else
+     * the fault's handler would find the other handler's entry in its context. */
+    bool overtaken = t->pending_count > 1;
+    if (overtaken && point->completed > 0 && point->completed == block->insn_count)
+        point--;          /* a trap, which is reported after its instruction */
     if (point->swapped) { /* run() has taken each of the two for the other */
         registers->general[R11] = area->running[0];
         area->running[0] = t->count_in_area;
@@ -226,7 +231,11 @@ static void recover_from_fault(struct thread *t)
     if (point->repeats)
         blocks_count(t, block, point->completed, 1, -(int64_t)registers->general[RCX]);
 
-    siginfo_t *info = &t->pending[t->pending_count - 1].info;
+    if (overtaken) {
+        t->pending_count--;
+        return;
+    }
+    siginfo_t *info = &t->pending[0].info;
     if ((uint64_t)info->si_addr == t->fault_cache_pc)
         info->si_addr = (void *)registers->app_pc;
     debug_report(t, DEBUG_FAULT, info->si_signo);

@@ -86,12 +86,17 @@ static uint64_t handler_mask(uint64_t mask, int signal, const struct action *act
     return mask | action->mask | (action->flags & SA_NODEFER ? 0 : SIGNAL_BIT(signal));
 }
 
+static void raise_again(const siginfo_t *info)
+{
+    if (!control.extras_denied)
+        kernel(rt_tgsigqueueinfo, kernel(getpid), kernel(gettid), info->si_signo, info);
+}
+
 /* Has the signal arrive again, with its default action, as soon as it is unblocked. */
 static void raise_by_default(struct action *actions, const siginfo_t *info)
 {
     signals_reset_action(actions, info->si_signo);
-    if (!control.extras_denied)
-        kernel(rt_tgsigqueueinfo, kernel(getpid), kernel(gettid), info->si_signo, info);
+    raise_again(info);
 }
 
 /* While other threads are still translated, a native one gets here too. The kernel's frame is
@@ -136,7 +141,8 @@ void signals_catch(int signal, siginfo_t *info, ucontext_t *context)
 
     greg_t *saved = context->uc_mcontext.gregs;
     uint64_t rip = saved[REG_RIP];
-    if (is_fault(info)) {
+    /* A crash handler may send itself the fault again, with the same details. */
+    if (is_fault(info) && rip != (uint64_t)gate_done) {
         if (!blocks_find_point(rip, NULL)) { /* our own: it recurs, and is fatal */
             signals_reset_action(t->actions, signal);
             return;
@@ -272,6 +278,12 @@ static void deliver(struct thread *t, struct pending_signal pending)
 {
     if (pending.action.handler == (uint64_t)SIG_IGN)
         return;
+    /* Another thread took the handler away while the signal was on its way to ours. */
+    if (!action_has_handler(&pending.action) &&
+        SIGNAL_BIT(pending.info.si_signo) & HARMLESS_SIGNALS) {
+        raise_again(&pending.info);
+        return;
+    }
     wait_signalled(t, pending.action.flags);
     if (pending.info.si_signo == SIGSYS && pending.info.si_call_addr == gate_done)
         pending.info.si_call_addr = (void *)t->registers.app_pc;

@@ -12,6 +12,10 @@
 #include "agent/runtime/thread.h"
 
 #define SS_AUTODISARM (1u << 31)
+/* Those whose default action does not end the process. */
+#define HARMLESS_SIGNALS                                                                     \
+    (SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGCONT) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH) | \
+     SIGNAL_BIT(SIGTSTP) | SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU))
 
 /* The kernel's ucontext ends with a mask of one word, where the C library's goes on. */
 enum { CONTEXT_BYTES = offsetof(ucontext_t, uc_sigmask) + sizeof(uint64_t) };
