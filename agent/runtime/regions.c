@@ -2,17 +2,13 @@
 
 #include "agent/runtime/blocks.h"
 
-enum { MAX_REGIONS = 16384, RECENT_CHANGES = 64 };
+enum { MAX_REGIONS = 16384 };
 
 static struct {
     struct region **sorted;
     uint32_t count;
     uint32_t breakpoints_noticed;
-    /* An answer from the agent is out of date if the range changed while it was being asked. */
-    uint64_t change_count;
-    struct {
-        uint64_t start, end;
-    } changes[RECENT_CHANGES];
+    _Atomic uint32_t questions; /* threads that are asking the agent */
 } known;
 
 void regions_open(void)
@@ -73,15 +69,17 @@ static void insert(struct region wanted, uint64_t app_pc)
     known.sorted[at] = memcpy(heap_alloc(sizeof wanted), &wanted, sizeof wanted);
 }
 
-static bool changed_since(uint64_t change_count, const struct region_reply *reply)
+/* Of the agent's answer, only the part that did not change while it was being asked is still true.
+ */
+static void narrow_questions(uint64_t start, uint64_t end)
 {
-    if (known.change_count - change_count > RECENT_CHANGES)
-        return true;
-    for (uint64_t i = change_count; i < known.change_count; i++)
-        if (known.changes[i % RECENT_CHANGES].start < reply->end &&
-            known.changes[i % RECENT_CHANGES].end > reply->start)
-            return true;
-    return false;
+    for (uint32_t i = 0; known.questions && i < process.header->area_count; i++) {
+        struct question *question = &process.areas[i]->thread->question;
+        if (start <= question->app_pc && end > question->start)
+            question->start = end;
+        if (end > question->app_pc && start < question->end)
+            question->end = start;
+    }
 }
 
 struct region *regions_lock_at(struct thread *t, uint64_t app_pc)
@@ -90,22 +88,26 @@ struct region *regions_lock_at(struct thread *t, uint64_t app_pc)
     lock_acquire(&process.lock);
     struct region *region;
     while (!(region = regions_find(app_pc))) {
-        uint64_t change_count = known.change_count;
+        t->question = (struct question){ app_pc, 0, UINT64_MAX };
+        known.questions++;
         lock_release(&process.lock);
-        if (!agent_ask(t, ASK_REGION, app_pc, 0, 0) || !reply->executable)
-            return NULL;
-        if (!reply->readable) {
+        bool executable = agent_ask(t, ASK_REGION, app_pc, 0, 0) && reply->executable;
+        if (executable && !reply->readable)
             process_leave(LEAVE_UNREADABLE, app_pc);
+        if (!executable || !reply->readable) {
+            known.questions--;
             return NULL;
         }
 
         lock_acquire(&process.lock);
-        if (regions_find(app_pc) || changed_since(change_count, reply))
+        known.questions--;
+        uint64_t start = reply->start > t->question.start ? reply->start : t->question.start;
+        uint64_t end = reply->end < t->question.end ? reply->end : t->question.end;
+        if (regions_find(app_pc) || app_pc < start || app_pc >= end)
             continue;
         const struct arena_extent *extents = in_arena(process.layout.extents);
-        insert((struct region){ reply->start, reply->end, reply->bias,
-                                extents + reply->first_extent, reply->extent_count, reply->object,
-                                reply->unstable, false },
+        insert((struct region){ start, end, reply->bias, extents + reply->first_extent,
+                                reply->extent_count, reply->object, reply->unstable, false },
                app_pc);
     }
     return region;
@@ -113,9 +115,7 @@ struct region *regions_lock_at(struct thread *t, uint64_t app_pc)
 
 static void forget(uint64_t start, uint64_t end)
 {
-    known.changes[known.change_count % RECENT_CHANGES].start = start;
-    known.changes[known.change_count++ % RECENT_CHANGES].end = end;
-
+    narrow_questions(start, end);
     for (uint32_t at; (at = position_of(start)) < known.count && known.sorted[at]->start < end;) {
         struct region *region = known.sorted[at];
         memmove(&known.sorted[at], &known.sorted[at + 1],

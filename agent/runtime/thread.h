@@ -43,6 +43,11 @@ struct pending_signal {
     uint64_t error, trap, fault_address; /* the frame's err, trapno and cr2 */
 };
 
+/* An address that the agent is being asked about, and the range around it that has not changed. */
+struct question {
+    uint64_t app_pc, start, end;
+};
+
 /* A first-level cache in a thread's area: see caches.c. */
 struct first_level {
     struct thread_area *area;
@@ -69,6 +74,7 @@ struct thread {
     bool stepping; /* a debugger wants one instruction run */
     bool passing;  /* is to run the instruction at a breakpoint */
     struct wait wait;
+    struct question question; /* under the lock */
 
     struct action *actions; /* the process's, except in a vfork child */
     stack_t app_altstack;
