@@ -46,6 +46,7 @@ void blocks_open(void)
     regions_open();
     decode_open();
     lookup_open();
+    translate_open();
     emit_routines();
 }
 

@@ -46,6 +46,8 @@ void emit_popped_return(uint32_t edge);
 
 /* translate.c: blocks. */
 
+/* Drops the block that another thread may have been making when this process was forked. */
+void translate_open(void);
 /* Translates the block at app_pc, whose first instruction must not be truncated. */
 struct block *translate(struct region *region, uint64_t app_pc, enum variant variant, bool step,
                         int budget);

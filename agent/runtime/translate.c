@@ -578,6 +578,11 @@ static void finish(void)
     draft.block = NULL;
 }
 
+void translate_open(void)
+{
+    draft.block = NULL;
+}
+
 static struct block *begin(struct region *region, uint64_t app_pc, enum variant variant, bool step)
 {
     finish();
