@@ -110,8 +110,7 @@ static bool take(const struct block *block, const struct insn *insn)
         return false;
     case INSN_BRANCH:
     case INSN_LOOP:
-        return insn->target > insn->app_pc && !block->checked &&
-               !blocks_find(draft.end_pc, block->variant, false);
+        return insn->target > insn->app_pc && !blocks_find(draft.end_pc, block->variant, false);
     default:
         return insn->kind < INSN_JUMP;
     }

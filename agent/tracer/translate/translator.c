@@ -297,7 +297,7 @@ static void engine_status(struct engine *e, struct engine_status *status)
         add_stay_status(tr->stays.items[i], status);
     if (coming && status->state == ENGINE_OFF && tr->mode != MODE_LEAVE)
         status->state = tr->mode == MODE_COUNT ? ENGINE_ON : ENGINE_STANDBY;
-    if (!status->processes && (tr->stays.count || tr->execs_followed))
+    if (!status->processes && tr->execs_followed)
         status->processes = 1; /* a child of the last one may be on its way */
 
     const char *reason = tr->reason;
