@@ -28,12 +28,13 @@ struct engine_status {
 enum engine_request_kind {
     REQUEST_DUMP, /* text is the trigger, in Callgrind's words */
     REQUEST_ZERO,
-    REQUEST_PRINT,   /* text is for the log */
-    REQUEST_WARN,    /* the same, but from livegrind */
-    REQUEST_MONITOR, /* text is a monitor command */
-    REQUEST_FORK,    /* pid is a new process, about to run its first instruction */
-    REQUEST_EXEC,    /* pid has just become another program */
-    REQUEST_EXIT,    /* pid is about to end; only with options.hold_exit */
+    REQUEST_PRINT,     /* text is for the log */
+    REQUEST_WARN,      /* the same, but from livegrind */
+    REQUEST_BACKTRACE, /* the stack of the thread is for the log */
+    REQUEST_MONITOR,   /* text is a monitor command */
+    REQUEST_FORK,      /* pid is a new process, about to run its first instruction */
+    REQUEST_EXEC,      /* pid has just become another program */
+    REQUEST_EXIT,      /* pid is about to end; only with options.hold_exit */
 };
 
 struct engine_request {

@@ -82,6 +82,15 @@ same_as_callgrind() {
     assert_output ''
 }
 
+@test "a program prints to the log in pieces, and with a backtrace" {
+    cc -g -O0 -static -o printing "$ROOT/tests/fixtures/programs/printing.c"
+    valgrind --tool=callgrind -q --log-file=ours ./printing
+    /usr/bin/valgrind --tool=callgrind -q --log-file=theirs ./printing
+    without_places() { sed -E 's/^..[0-9]+.. //; s/0x[0-9A-F]+//; s/valgrind.h:[0-9]+//' "$1"; }
+    grep -q 'by .* main (printing.c:' theirs
+    diff <(without_places theirs) <(without_places ours)
+}
+
 @test "--skip-plt=no moves the cost of each stub from its callers to a function of its own" {
     cc -g -O0 -fno-builtin -fcf-protection=none -Wl,-z,now -o stubs "$ROOT/tests/fixtures/programs/stubs.c"
     for skip in yes no; do
@@ -202,9 +211,9 @@ shape_of() {
 }
 
 @test "a killed run has status 0 and no dump, whether it was busy or blocked" {
-    for work in 'while :; do :; done' 'read -r line <>fifo'; do
+    for activity in 'while :; do :; done' 'read -r line <>fifo'; do
         rm -f fifo ready && mkfifo fifo
-        spawn run valgrind --tool=callgrind -q sh -c ": >ready; $work; exit 3"
+        spawn run valgrind --tool=callgrind -q sh -c ": >ready; $activity; exit 3"
         wait_until test -e ready
         callgrind_control -k "$pid"
         finish "$pid"

@@ -30,6 +30,7 @@ struct process_files {
     unsigned parts;
     uint64_t first_block, last_block; /* run by its last dump, and by now */
     bool closed, silent;
+    bool mid_line; /* the program has printed part of a line of the log */
     int log_fd;
     VECTOR(struct thread_file) threads; /* thread N is item N - 1 */
     int64_t totals[EVENT_COUNT];        /* of all its dumps */
@@ -65,11 +66,39 @@ static char *prefix_for(const struct files *f, pid_t pid, char mark)
                      s / 3600 % 24, s / 60 % 60, s % 60, ms % 1000, pid, mark, mark);
 }
 
-static void write_log(const struct process_files *p, struct buffer *text)
+static void append_to_log(const struct process_files *p, struct buffer *text)
 {
     if (p->log_fd >= 0 && !p->silent)
         file_write_fd(p->log_fd, text);
     buffer_free(text);
+}
+
+/* Starts on a line of its own. */
+static void write_log(struct process_files *p, struct buffer *text)
+{
+    if (p->mid_line) {
+        struct buffer end = { 0 };
+        buffer_printf(&end, "\n");
+        append_to_log(p, &end);
+        p->mid_line = false;
+    }
+    append_to_log(p, text);
+}
+
+void files_print(struct files *f, pid_t pid, const char *text)
+{
+    struct process_files *p = process_of(f, pid);
+    struct buffer lines = { 0 };
+    char *prefix = prefix_for(f, pid, '*');
+    for (const char *line = text; *line;) {
+        int length = (int)strcspn(line, "\n");
+        length += line[length] == '\n';
+        buffer_printf(&lines, "%s%.*s", p->mid_line ? "" : prefix, length, line);
+        line += length;
+        p->mid_line = line[-1] != '\n';
+    }
+    append_to_log(p, &lines);
+    free(prefix);
 }
 
 void files_log(struct files *f, pid_t pid, char mark, const char *format, ...)

@@ -25,6 +25,8 @@ void files_note_blocks(struct files *f, pid_t pid, uint64_t executed);
 /* Writes a dump of process `only`, or of all in p. The last one closes each one's log. Does nothing
  * if no such file was asked for. */
 int files_write(struct files *f, const struct profile *p, pid_t only, bool last, struct error *err);
+/* Adds what the program prints to its log. A line may come in pieces. */
+void files_print(struct files *f, pid_t pid, const char *text);
 /* Adds lines to the log of a process, each after "==PID== " with `mark` in place of the '='. */
 __attribute__((format(printf, 4, 5))) void files_log(struct files *f, pid_t pid, char mark,
                                                      const char *format, ...);

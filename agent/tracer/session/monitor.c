@@ -7,6 +7,7 @@
 
 #include "agent/tracer/session/files.h"
 #include "agent/tracer/session/session.h"
+#include "common/process.h"
 
 #define BLANKS " \t\r\n"
 
@@ -83,8 +84,12 @@ static int do_status(struct monitor *call, const char *line, const char *argumen
 {
     (void)line;
     if (!argument_is(argument, "internal")) {
+        struct process_stat process;
         session_refresh(call->session);
-        buffer_printf(&call->reply, "%u thread(s) running.\n", call->session->status.threads);
+        unsigned threads = call->only && process_stat(call->only, &process)
+                               ? (unsigned)process.threads
+                               : call->session->status.threads;
+        buffer_printf(&call->reply, "%u thread(s) running.\n", threads);
         return 0;
     }
     print_instrumentation(call);
@@ -192,7 +197,9 @@ bool monitor_serve_program(void *session, const struct engine_request *request)
     else if (request->kind == REQUEST_ZERO)
         session_zero(s, only);
     else if (request->kind == REQUEST_PRINT)
-        files_log(s->files, request->pid, '*', "%s", request->text);
+        files_print(s->files, request->pid, request->text);
+    else if (request->kind == REQUEST_BACKTRACE)
+        stacks_log(s, request->pid, request->tid);
     else if (request->kind == REQUEST_WARN)
         files_log(s->files, request->pid, '-', "%s", request->text);
     else

@@ -184,6 +184,8 @@ bool monitor_serve_program(void *session, const struct engine_request *request);
 /* stacks.c */
 /* What `stack --json` is made from. The caller owns *out. */
 int session_stacks(struct session *s, cJSON **out, struct error *err);
+/* Adds the innermost frames of a thread to the log. */
+void stacks_log(struct session *s, pid_t pid, pid_t tid);
 /* The reply to the monitor command `status internal`. */
 int stacks_print_internal(struct monitor *call, struct error *err);
 

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "agent/tracer/session/files.h"
 #include "agent/tracer/session/session.h"
 
 struct collection {
@@ -95,6 +96,39 @@ int session_stacks(struct session *s, cJSON **out, struct error *err)
     vector_free(&c.stacks);
     table_free(&c.places);
     return rc;
+}
+
+static void log_frames(struct session *s, pid_t pid, const cJSON *frames)
+{
+    enum { MAX_LOGGED_FRAMES = 12 };
+    int depth = cJSON_GetArraySize(frames);
+    for (int i = 0; i < depth && i < MAX_LOGGED_FRAMES; i++) {
+        const cJSON *frame = cJSON_GetArrayItem(frames, depth - 1 - i);
+        const char *name = json_get_string(frame, "function", "???");
+        int64_t line = json_get_int(frame, "line", 0);
+        char *where =
+            line ? xasprintf("%s:%" PRId64, basename(json_get_string(frame, "file", "")), line)
+                 : xasprintf("in %s", json_get_string(frame, "object", "???"));
+        files_log(s->files, pid, '=', "   %s 0x%" PRIX64 ": %s (%s)", i ? "by" : "at",
+                  (uint64_t)json_get_int(frame, "address", 0), name, where);
+        free(where);
+        if (strcmp(name, "main") == 0 && !s->options->files.show_below_main)
+            return;
+    }
+}
+
+void stacks_log(struct session *s, pid_t pid, pid_t tid)
+{
+    cJSON *stacks = NULL;
+    const cJSON *thread;
+    struct error ignored;
+    session_stacks(s, &stacks, &ignored);
+    cJSON_ArrayForEach(thread, stacks)
+    {
+        if (json_get_int(thread, "tid", 0) == tid)
+            log_frames(s, pid, json_get(thread, "frames"));
+    }
+    cJSON_Delete(stacks);
 }
 
 static void print_summary(struct buffer *out, const struct profile *p, struct engine_blocks blocks,

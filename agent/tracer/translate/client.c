@@ -124,9 +124,13 @@ uint64_t client_serve(struct stay *stay, pid_t tid, uint64_t words_address, uint
         client_read_text(stay, words[1], text, sizeof text);
         return !translator_ask(tr, REQUEST_MONITOR, pid, tid, text);
     case CLIENT_PRINTF:
-    case CLIENT_PRINTF_BACKTRACE:
+    case CLIENT_PRINTF_BACKTRACE: {
         client_read_text(stay, words[1], text, sizeof text);
-        return print(stay, tid, text, words[2]);
+        uint64_t length = print(stay, tid, text, words[2]);
+        if (words[0] == CLIENT_PRINTF_BACKTRACE)
+            translator_ask(tr, REQUEST_BACKTRACE, pid, tid, NULL);
+        return length;
+    }
     case CLIENT_DUMP:
         translator_ask(tr, REQUEST_DUMP, pid, tid, "Client Request");
         break;
