@@ -98,7 +98,9 @@ void frames_open(struct thread *t)
 static void set_collecting(struct thread *t, bool collecting)
 {
     t->collecting = collecting;
-    thread_choose_variant(t);
+    /* Standby begins and ends only at a safe point, which also redirects the returns. */
+    if (t->variant != VARIANT_STANDBY)
+        t->variant = collecting ? VARIANT_COUNT : VARIANT_MUTED;
 }
 
 static void act(struct thread *t, const struct function *function, unsigned actions)
