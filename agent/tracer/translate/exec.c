@@ -57,6 +57,20 @@ static int next_stop(pid_t *tid)
     return *tid > 0 && WIFSTOPPED(status) ? status >> 8 : -1;
 }
 
+/* A thread that is leaving does not wait to be traced, and natively would never say that its exec
+ * has failed. It may be anywhere by now, so a wait that the stop cut short is put right. */
+static void give_up(struct follower *f, bool interrupted)
+{
+    struct tracee thread;
+    f->from->exec_unseen = true;
+    if (interrupted) {
+        tracee_take(&thread, f->tid);
+        tracee_release(&thread);
+    } else {
+        ptrace(PTRACE_DETACH, f->tid, NULL, NULL);
+    }
+}
+
 /* Runs the thread until its exec has returned in the new program. False if there will be none. */
 static bool run_to_new_program(struct follower *f)
 {
@@ -72,6 +86,11 @@ static bool run_to_new_program(struct follower *f)
             return false;
         }
         replaced |= event == PTRACE_EVENT_EXEC;
+        if (f->from && !replaced && f->from->header->mode == MODE_LEAVE &&
+            (stop == SYSCALL_STOP || event == PTRACE_EVENT_STOP)) {
+            give_up(f, event == PTRACE_EVENT_STOP);
+            return false;
+        }
         if (event == PTRACE_EVENT_STOP && signal != SIGTRAP)
             ptrace(PTRACE_LISTEN, f->tid, NULL, NULL);
         else
@@ -240,7 +259,7 @@ bool exec_follow(struct stay *stay, const struct thread_area *area)
     client_read_text(stay, area->arguments[1], path, sizeof path);
 
     bool followed = false;
-    if (tid && is_wanted(stay, path, area->arguments[2])) {
+    if (tid && stay->header->mode != MODE_LEAVE && is_wanted(stay, path, area->arguments[2])) {
         if (gains_privileges(tid, (int)area->arguments[0], path))
             error_format(&err, EPERM, "it gains privileges");
         else if (tr->without_ptrace)
@@ -258,6 +277,7 @@ bool exec_follow(struct stay *stay, const struct thread_area *area)
             translator_remark(tr, "%s ran natively in process %d, and was not counted: %s", path,
                               tid, err.message);
     }
-    stay->exec_unseen |= !followed && host->memory_fd >= 0;
+    if (!followed && host->memory_fd >= 0)
+        stay->exec_unseen = true;
     return followed;
 }

@@ -289,6 +289,19 @@ static void report_leaving(struct stay *stay)
     tr->listener.changed(tr->listener.context);
 }
 
+/* A child that was forked as its parent left waits to be adopted, for a second if nobody comes. */
+static void serve_last_forks(struct stay *stay)
+{
+    if (!stay->header->closed)
+        return;
+    for (uint32_t i = 0, count = arena_update_areas(stay); i < count; i++) {
+        struct thread_area *area = arena_area(stay, i)->shared;
+        if (area->request != ASK_FORK)
+            area->request = ASK_NOTHING;
+    }
+    serve_requests(stay);
+}
+
 static void serve(struct stay *stay)
 {
     struct translator *tr = stay->translator;
@@ -306,8 +319,10 @@ static void serve(struct stay *stay)
         }
         if (stay->exec_unseen && host_has_changed(&stay->host))
             stay->dead = true;
-        if (header->closed || stay->dead || tr->closing)
+        if (header->closed || stay->dead || tr->closing) {
+            serve_last_forks(stay);
             return;
+        }
         if (block_period)
             watch_blocks(stay, block_period);
         if (clock_ns(CLOCK_MONOTONIC) >= next_tick_ns) {
