@@ -56,7 +56,7 @@ static void *wait_for_ever(void *unused)
 
 static void exit_thread(int signal UNUSED)
 {
-    syscall(SYS_exit, 0);
+    syscall(SYS_exit, 0); // NOLINT(bugprone-signal-handler): a bare system call is safe here
 }
 
 static void add_thread_and_child(void)
