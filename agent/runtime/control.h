@@ -77,6 +77,7 @@ struct control {
     uint32_t block_count;
 
     /* Written by the runtime. */
+    _Atomic uint32_t opening; /* a lock, held while the first thread of a stay opens it */
     _Atomic uint32_t stay;
     _Atomic uint32_t translated; /* futex: threads that have not yet left */
     _Atomic int32_t arena_fd;    /* plus one, while the process waits for its agent */

@@ -43,7 +43,7 @@ struct gate_result spawn_clone(struct thread *t, long number, const uint64_t arg
     uint64_t flags = clone_flags(number, arguments);
     bool is_thread = flags & CLONE_THREAD;
     bool is_vfork = (flags & (CLONE_VM | CLONE_VFORK | CLONE_SIGHAND)) == (CLONE_VM | CLONE_VFORK);
-    bool is_fork = !(flags & (CLONE_VM | CLONE_FILES | CLONE_VFORK));
+    bool is_fork = !(flags & (CLONE_VM | CLONE_FILES | CLONE_VFORK | CLONE_PARENT));
     if (t->area->vfork_child || !(is_thread || is_vfork || is_fork))
         return syscall_refuse(t, LEAVE_SYSCALL);
 

@@ -142,9 +142,10 @@ static _Noreturn void settle(struct thread *t)
 static _Noreturn void join(struct thread *t, const struct arrival *arrival,
                            void (*announce)(int fd, void *context), void *context)
 {
-    lock_acquire(&process.lock);
+    lock_acquire(&control.opening);
     if (control.stay != arrival->stay) {
         control.stay = arrival->stay;
+        process.lock = 0; /* a fork may have copied it while it was held */
         for (uint32_t block = 0; block < control.block_count; block++)
             process.block_taken[block] = block < arrival->thread_count;
         process.header = NULL;
@@ -154,6 +155,9 @@ static _Noreturn void join(struct thread *t, const struct arrival *arrival,
         if (announce)
             t->registers.general[RAX] = result;
     }
+    lock_release(&control.opening);
+
+    lock_acquire(&process.lock);
     bool open = process.header != NULL;
     bool joined = open && claim_area(t);
     lock_release(&process.lock);
@@ -258,7 +262,7 @@ _Noreturn void thread_begin_process(struct thread *forked)
     uint64_t own_block = control.blocks[forked->block];
     control.blocks[forked->block] = control.blocks[0];
     control.blocks[0] = own_block;
-    control.translated = process.lock = 0;
+    control.translated = control.opening = 0;
 
     struct thread *t = thread_in_block(0);
     t->registers = registers;

@@ -150,6 +150,7 @@ static int furnish(struct injection *in, struct tracee *t, size_t thread_count)
     }
     control->xsave = host->image->descriptor.xsave;
     control->failure = 0;
+    control->opening = 0;
     control->extras_denied |= host->extras_denied;
     return memory_write(host->memory_fd, HOST_CONTROL(host, xsave), control,
                         offsetof(struct control, blocks[control->block_count]))
