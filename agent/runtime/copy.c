@@ -1,0 +1,168 @@
+/* Copying the instructions that a block goes on from. */
+#include "agent/runtime/draft.h"
+
+enum { FLAGS_WITH_TRAPS = 0x40100 }; /* alignment check and trap */
+
+/* Compares the original with what was translated, four bytes at a time. */
+void copy_check(struct block *block)
+{
+    struct x86 *a = &code.hot, *cold = &code.cold;
+    uint8_t bytes[sizeof draft.insns[0].bytes * (MAX_INSNS + SLACK)];
+    uint32_t size = 0;
+    for (const struct insn *insn = draft.insns; insn < draft.insns + draft.count; insn++) {
+        size = insn->app_pc - block->app_pc + insn->length;
+        memcpy(bytes + size - insn->length, insn->bytes, insn->length);
+    }
+    block->checked->size = size;
+
+    uint64_t changed = cold->cache_pc;
+    x86_flags_from_ax(cold);
+    emit_unspill(cold, RAX);
+    emit_unspill(cold, RCX);
+    emit_exit(&(struct exit){ .kind = EXIT_CHANGED, .block = block, .target = block->app_pc },
+              NULL);
+
+    emit_spill(a, RAX);
+    emit_spill(a, RCX);
+    x86_flags_to_ax(a);
+    x86_move_value(a, RCX, block->app_pc);
+    enum width width = size < DWORD ? BYTE : DWORD;
+    for (uint32_t next = 0; next < size; next += width) {
+        uint32_t offset = next + width > size ? size - width : next;
+        int32_t value = 0;
+        memcpy(&value, bytes + offset, width);
+        if (next == 0 || (block->app_pc + offset + width - 1) % PAGE_BYTES < width)
+            translate_mark(1 << RAX | 1 << RCX);
+        x86_alu_memory(a, ALU_CMP, width, at(RCX, (int32_t)offset), value);
+        x86_jump(a, CC_NE, changed);
+    }
+    x86_flags_from_ax(a);
+    emit_unspill(a, RAX);
+    emit_unspill(a, RCX);
+}
+
+/* Copies an instruction with another ModRM byte, an optional SIB byte, and a displacement. */
+static void copy_readdressed(const struct insn *insn, uint8_t mode, int sib, int32_t displacement)
+{
+    struct x86 *a = &code.hot;
+    unsigned rest = insn->modrm_at + 1 + sizeof displacement;
+    x86_bytes(a, insn->bytes, insn->modrm_at);
+    x86_byte(a, (insn->bytes[insn->modrm_at] & 0x38) | mode);
+    if (sib >= 0)
+        x86_byte(a, sib);
+    x86_bytes(a, &displacement, sizeof displacement);
+    x86_bytes(a, insn->bytes + rest, insn->length - rest);
+}
+
+void copy_verbatim(const struct insn *insn)
+{
+    enum { FROM_RIP = 0x05, WITH_SIB = 0x04, ABSOLUTE = 0x25, FROM_REGISTER = 0x80 };
+    struct x86 *a = &code.hot;
+    int64_t distance = (int64_t)(insn->target - (a->cache_pc + insn->length));
+    bool absolute = insn->takes_absolute && fits_int32((int64_t)insn->target);
+    if (insn->lea_to != REG_NONE && !fits_int32(distance)) {
+        x86_move_value(a, insn->lea_to, insn->target);
+    } else if (insn->rip_relative && !fits_int32(distance) && !absolute) {
+        emit_spill(a, insn->scratch);
+        x86_move_value(a, insn->scratch, insn->target);
+        translate_mark(1 << insn->scratch);
+        copy_readdressed(insn, FROM_REGISTER | (insn->scratch & 7), -1, 0);
+        emit_unspill(a, insn->scratch);
+    } else {
+        translate_mark(0);
+        if (!insn->rip_relative)
+            x86_bytes(a, insn->bytes, insn->length);
+        else if (fits_int32(distance))
+            copy_readdressed(insn, FROM_RIP, -1, (int32_t)distance);
+        else
+            copy_readdressed(insn, WITH_SIB, ABSOLUTE, (int32_t)insn->target);
+    }
+}
+
+/* The instruction counts once with its block, and once more for each pass. */
+static void emit_repeat(unsigned index)
+{
+    struct x86 *a = &code.hot;
+    if (draft.block->variant == VARIANT_COUNT) {
+        struct mem passes = gs(edge_counter(record_edge(draft.block->first_insn + index, 1, 0, 0)));
+        draft_swap(false);
+        x86_lea(a, R11, indexed(R11, RCX, 1, 0));
+        emit_spill(a, R10);
+        x86_load(a, R10, passes);
+        x86_lea(a, R10, indexed(R10, RCX, 1, 0));
+        x86_store(a, passes, R10);
+        emit_unspill(a, R10);
+    }
+    draft.now.repeats = true;
+    copy_verbatim(&draft.insns[index]);
+    draft.now.repeats = false;
+}
+
+static void emit_string_step(const struct insn *insn)
+{
+    struct x86 *a = &code.hot;
+    translate_mark(0);
+    for (unsigned i = 0; i < insn->length; i++)
+        if (insn->bytes[i] != 0xf2 && insn->bytes[i] != 0xf3)
+            x86_byte(a, insn->bytes[i]);
+    (insn->address32 ? x86_lea32 : x86_lea)(a, RCX, at(RCX, -1));
+}
+
+/* These branches exist only in a short form. */
+static void emit_short_branch(const struct insn *insn, uint8_t opcode, const struct exit *exit)
+{
+    struct x86 *a = &code.hot;
+    if (insn->address32)
+        x86_byte(a, 0x67);
+    uint64_t taken = x86_skip(a, opcode), not_taken = x86_skip(a, SHORT_JMP);
+    x86_land(a, taken);
+    emit_linkable(exit, CC_ALWAYS);
+    x86_land(a, not_taken);
+}
+
+static void emit_pop_flags(unsigned index)
+{
+    struct x86 *a = &code.hot;
+    draft_swap(false);
+    translate_mark(0);
+    x86_test32(a, at(RSP, 0), FLAGS_WITH_TRAPS);
+    struct exit exit = draft_exit(index, EXIT_UNSUPPORTED, ROUTE_FALL, draft.insns[index].app_pc);
+    exit.completed = index;
+    exit.detail = LEAVE_TRAP_FLAG;
+    x86_jump(a, CC_NE, emit_exit(&exit, NULL));
+    copy_verbatim(&draft.insns[index]);
+}
+
+void copy_insn(unsigned index)
+{
+    const struct insn *insn = &draft.insns[index];
+    struct exit taken = draft_exit(index, EXIT_EDGE, ROUTE_BRANCH, insn->target);
+    switch (insn->kind) {
+    case INSN_SKIPPED:
+        break;
+    case INSN_REPEAT:
+        emit_repeat(index);
+        break;
+    case INSN_STRING_TEST:
+        taken.route = ROUTE_REPEAT;
+        emit_short_branch(insn, SHORT_JRCXZ, &taken);
+        break;
+    case INSN_STRING_STEP:
+        emit_string_step(insn);
+        break;
+    case INSN_PUSH_PC:
+        emit_push_address(insn->target);
+        break;
+    case INSN_POP_FLAGS:
+        emit_pop_flags(index);
+        break;
+    case INSN_BRANCH:
+        emit_linkable(&taken, insn->condition);
+        break;
+    case INSN_LOOP:
+        emit_short_branch(insn, 0xe0 | insn->condition, &taken);
+        break;
+    default:
+        copy_verbatim(insn);
+    }
+}
