@@ -9,11 +9,13 @@
 
 static inline void varint_append(struct buffer *out, uint64_t value)
 {
-    uint8_t *start = (uint8_t *)buffer_reserve(out, 10), *at = start;
+    enum { MOST_BYTES = 10 };
+    if (out->size + MOST_BYTES >= out->capacity)
+        buffer_reserve(out, MOST_BYTES);
     for (; value >= 0x80; value >>= 7)
-        *at++ = value | 0x80;
-    *at++ = value;
-    buffer_commit(out, at - start);
+        out->data[out->size++] = (char)(value | 0x80);
+    out->data[out->size++] = (char)value;
+    out->data[out->size] = '\0';
 }
 
 /* Moves *at past the number. Returns false if it is cut short by `end`, or too long. */

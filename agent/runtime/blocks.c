@@ -78,7 +78,8 @@ bool space_is_low(void)
 void blocks_charge(void)
 {
     const struct arena_header *header = process.header;
-    uint64_t used = code.hot.cache_pc - process.code + code.cold.cache_pc - made.cold_start +
+    /* The code is mapped twice, and counts twice in the process's resident size. */
+    uint64_t used = 2 * (code.hot.cache_pc - process.code + code.cold.cache_pc - made.cold_start) +
                     header->insn_count * (sizeof(arena_place) + sizeof(struct arena_traits)) +
                     header->edge_count * (sizeof(struct arena_edge) + 2 * sizeof(int64_t)) +
                     header->meter_count * (sizeof(struct arena_meter) + sizeof(int64_t)) +

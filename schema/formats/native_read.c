@@ -4,6 +4,7 @@
 #include <string.h>
 #include <zstd.h>
 
+#include "common/varint.h"
 #include "schema/analysis/cost.h"
 #include "schema/formats/formats.h"
 #include "schema/formats/native.h"
@@ -38,14 +39,8 @@ static uint64_t fail(struct reader *r, const char *fault)
 
 static uint64_t get_varint(struct reader *r, struct column *c)
 {
-    uint64_t value = 0;
-    for (unsigned shift = 0; c->at < c->end && shift < 64; shift += 7) {
-        uint8_t byte = *c->at++;
-        value |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return value;
-    }
-    return fail(r, "a column ends early");
+    uint64_t value;
+    return varint_take(&c->at, c->end, &value) ? value : fail(r, "a column ends early");
 }
 
 static uint64_t get(struct reader *r, unsigned column)

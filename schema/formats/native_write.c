@@ -4,6 +4,7 @@
 #include <string.h>
 #include <zstd.h>
 
+#include "common/varint.h"
 #include "schema/analysis/cost.h"
 #include "schema/formats/formats.h"
 #include "schema/formats/native.h"
@@ -23,18 +24,9 @@ struct sites {
     struct profile_position last_unlisted;
 };
 
-static void put_varint(struct buffer *b, uint64_t value)
-{
-    if (b->size + 11 > b->capacity)
-        buffer_reserve(b, 10);
-    for (; value >= 0x80; value >>= 7)
-        b->data[b->size++] = (char)(value | 0x80);
-    b->data[b->size++] = (char)value;
-}
-
 static void put(struct writer *w, unsigned column, uint64_t value)
 {
-    put_varint(&w->columns[column], value);
+    varint_append(&w->columns[column], value);
 }
 
 static void put_change(struct writer *w, unsigned column, uint64_t value, uint64_t guess)
@@ -321,9 +313,9 @@ static void put_frame(struct writer *w, struct buffer *out)
     unsigned count = cost_column(w->p->event_count, 0);
     struct buffer sizes = { 0 };
     size_t total = 0;
-    put_varint(&sizes, w->p->event_count);
+    varint_append(&sizes, w->p->event_count);
     for (unsigned c = 0; c < count; c++) {
-        put_varint(&sizes, w->columns[c].size);
+        varint_append(&sizes, w->columns[c].size);
         total += w->columns[c].size;
     }
 
