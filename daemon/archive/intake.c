@@ -153,23 +153,6 @@ static int store_body(struct archive *a, const struct buffer *body, int64_t owne
     return rc;
 }
 
-int intake_put(struct archive_call *call, struct error *err)
-{
-    char id[PROFILE_ID_LENGTH + 1] = "";
-    int rc = store_body(call->archive, call->sent, call->caller.uid, id, err);
-    char *path = xasprintf("%s/%s" SPOOL_SUFFIX, call->archive->spool, id);
-    struct stat status;
-    bool spooled = *id && lstat(path, &status) == 0 && status.st_uid == call->caller.uid;
-    if (spooled && rc == 0)
-        unlink(path);
-    if (spooled && rc < 0)
-        error_prefix(err, "dump %s is safe in the spool, but cannot be stored yet", id);
-    free(path);
-    call->result = cJSON_CreateObject();
-    json_add_string(call->result, "id", id);
-    return rc;
-}
-
 /* Anyone may write to the spool, so a link there must not make the daemon read what its maker could
  * not, nor a FIFO make it wait. */
 static int read_spooled(int folder, const char *name, struct buffer *body, uid_t *owner,
@@ -228,7 +211,7 @@ static int by_age(const void *left, const void *right)
 }
 
 /* Oldest first, so that `last` means what it would have with the daemon up. */
-static int sweep_folder(struct archive *a, int folder, struct error *err)
+static int sweep_folder(struct archive *a, int folder, int spared, struct error *err)
 {
     struct dirent **entries;
     int count = scandirat(folder, ".", &entries, is_spooled, NULL), rc = 0;
@@ -243,7 +226,7 @@ static int sweep_folder(struct archive *a, int folder, struct error *err)
     }
     qsort(files, count, sizeof *files, by_age);
     for (int i = 0; i < count; i++) {
-        if (rc == 0 && !a->stopping)
+        if (rc == 0 && i < count - spared && !a->stopping)
             rc = take_spooled(a, folder, files[i].entry->d_name, err);
         free(files[i].entry);
     }
@@ -252,15 +235,42 @@ static int sweep_folder(struct archive *a, int folder, struct error *err)
     return rc;
 }
 
-void intake_sweep(struct archive *a)
+/* Leaves the newest `spared` files where they are. */
+static void sweep(struct archive *a, int spared)
 {
     struct error err;
     uv_mutex_lock(&a->intake->sweep_lock);
     int folder = open(a->spool, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     int rc = folder < 0 ? error_set(&err, errno, "cannot open %s: %m", a->spool)
-                        : sweep_folder(a, folder, &err);
+                        : sweep_folder(a, folder, spared, &err);
     if (folder >= 0)
         close(folder);
     log_outcome("storing the spooled dumps", rc < 0 ? &err : NULL, &a->intake->last_sweep);
     uv_mutex_unlock(&a->intake->sweep_lock);
+}
+
+void intake_sweep(struct archive *a)
+{
+    sweep(a, 0);
+}
+
+int intake_put(struct archive_call *call, struct error *err)
+{
+    char id[PROFILE_ID_LENGTH + 1] = "";
+    /* The newest in the spool is as a rule this very dump. What a dead agent left there earlier
+     * must not be stored after it, and so become `last`. */
+    if (call->caller.uid != OWNER_REMOTE)
+        sweep(call->archive, 1);
+    int rc = store_body(call->archive, call->sent, call->caller.uid, id, err);
+    char *path = xasprintf("%s/%s" SPOOL_SUFFIX, call->archive->spool, id);
+    struct stat status;
+    bool spooled = *id && lstat(path, &status) == 0 && status.st_uid == call->caller.uid;
+    if (spooled && rc == 0)
+        unlink(path);
+    if (spooled && rc < 0)
+        error_prefix(err, "dump %s is safe in the spool, but cannot be stored yet", id);
+    free(path);
+    call->result = cJSON_CreateObject();
+    json_add_string(call->result, "id", id);
+    return rc;
 }
