@@ -20,7 +20,7 @@ struct fetcher *fetcher_new(void)
 
 void fetcher_free(struct fetcher *f)
 {
-    if (f)
+    if (f && f->curl)
         curl_easy_cleanup(f->curl);
     free(f);
 }

@@ -17,7 +17,7 @@
 
 static int adopt_passed_socket(struct instance *i, struct error *err)
 {
-    int count = sd_listen_fds(true);
+    int count = getenv("LISTEN_FDS") ? sd_listen_fds(true) : 0;
     if (count <= 0)
         return 0;
     if (count > 1 || sd_is_socket_unix(SD_LISTEN_FDS_START, SOCK_STREAM, true, NULL, 0) <= 0)

@@ -55,6 +55,13 @@ int serve_load_config(const char *path, struct config **out, struct error *err)
     return 0;
 }
 
+/* Without a service manager, libsystemd is never loaded. */
+static void tell_manager(const char *state)
+{
+    if (getenv("NOTIFY_SOCKET"))
+        sd_notify(false, state);
+}
+
 static gid_t find_group(void)
 {
     const struct group *group = getgrnam("livegrind");
@@ -108,7 +115,7 @@ static void on_reloaded(uv_work_t *work, int status)
     local_set_group(d->local, d->group);
     if (d->stopping)
         return;
-    sd_notify(false, "READY=1");
+    tell_manager("READY=1");
     if (d->reload_again)
         start_reload(d);
 }
@@ -119,7 +126,9 @@ static void start_reload(struct daemon *d)
     if (d->reloading)
         return;
     d->reloading = true;
-    sd_notifyf(false, "RELOADING=1\nMONOTONIC_USEC=%lu", uv_hrtime() / 1000);
+    char *state = xasprintf("RELOADING=1\nMONOTONIC_USEC=%lu", uv_hrtime() / 1000);
+    tell_manager(state);
+    free(state);
     d->reload.data = d;
     uv_queue_work(&d->loop, &d->reload, reload, on_reloaded);
 }
@@ -132,7 +141,7 @@ static void stop(uv_timer_t *timer)
         return;
     d->stopping = true;
     d->archive->stopping = true;
-    sd_notify(false, "STOPPING=1");
+    tell_manager("STOPPING=1");
     instance_unlink(&d->instance);
     uv_timer_stop(&d->tick);
     local_close(d->local);
@@ -183,7 +192,7 @@ static void on_tick(uv_timer_t *timer)
 static void on_watchdog(uv_timer_t *timer)
 {
     (void)timer;
-    sd_notify(false, "WATCHDOG=1");
+    tell_manager("WATCHDOG=1");
 }
 
 static void start_timer(struct daemon *d, uv_timer_t *timer, uv_timer_cb callback,
@@ -206,7 +215,8 @@ static void start_loop(struct daemon *d)
         uv_unref((uv_handle_t *)&d->signals[i]);
     }
     uint64_t watchdog_us = 0;
-    sd_watchdog_enabled(false, &watchdog_us);
+    if (getenv("WATCHDOG_USEC"))
+        sd_watchdog_enabled(false, &watchdog_us);
     start_timer(d, &d->tick, on_tick, TICK_MS);
     start_timer(d, &d->farewell, NULL, 0);
     start_timer(d, &d->watchdog, on_watchdog, (watchdog_us + 2999) / 3000);
@@ -257,7 +267,7 @@ static void run(struct daemon *d)
     d->local = local_open(&d->loop, d->instance.listener, d->paths->state, a, request_stop, d);
     local_set_group(d->local, find_group());
     log_line("livegrindd " LIVEGRIND_VERSION " is ready, as process %d", getpid());
-    sd_notify(false, "READY=1");
+    tell_manager("READY=1");
 
     uv_run(&d->loop, UV_RUN_DEFAULT);
 

@@ -8,7 +8,13 @@ DAEMON_LIBS := $(HTTP_LIBS) -lgnutls -lnettle -lcurl -lsqlite3 -lsystemd -linih
 DAEMON_MAIN := $(BUILD)/obj/daemon/main.o
 $(DAEMON): $(filter-out $(DAEMON_MAIN),$(call objects,daemon daemon/archive daemon/fleet daemon/store))
 
-$(BUILD)/bin/livegrindd: $(DAEMON_MAIN) $(DAEMON) $(BUILD)/obj/web.a $(HTTP) $(CORE)
+# Its stand-ins leave the heavy libraries unneeded at start-up.
+DEFERRED := $(BUILD)/obj/daemon/deferred.o
+$(DEFERRED): daemon/deferred.S
+	@mkdir -p $(@D)
+	$(CC) $(CPPFLAGS) -c -o $@ $<
+
+$(BUILD)/bin/livegrindd: $(DAEMON_MAIN) $(DEFERRED) $(DAEMON) $(BUILD)/obj/web.a $(HTTP) $(CORE)
 	$(LINK) $(DAEMON_LIBS) $(WEB_LIBS) $(CORE_LIBS)
 
 all: $(BUILD)/bin/livegrindd

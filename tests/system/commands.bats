@@ -20,6 +20,11 @@ load ../lib/test
     refute_output --regexp 'capstone|curses|curl|libdw'
 }
 
+@test "the daemon starts without the libraries of a fleet" {
+    run -0 ldd "$BUILD/bin/livegrindd"
+    refute_output --regexp 'curl|gnutls|microhttpd|systemd'
+}
+
 @test "every command has help and a manual page, and refuses an unknown option" {
     for name in $(livegrind manual --list); do
         run -0 livegrind "$name" --help
