@@ -64,6 +64,16 @@ is_named_with_lines() {
     assert_output --partial "missing: No such file"
 }
 
+@test "lines are found in a unit that .debug_aranges leaves out" {
+    build spin.o -c
+    objcopy --remove-section=.debug_aranges spin.o
+    echo 'int listed(void) { return 1; }' >listed.c
+    gcc -g listed.c spin.o -o spin
+    start ./spin
+    sample
+    is_named_with_lines
+}
+
 @test "a debug link is followed, but only to the file that it was made for" {
     build spin -Wl,--build-id=none
     split_debug spin spin.debug

@@ -33,6 +33,16 @@ enum {
     RANK_LABEL = 1 << 27,
 };
 
+struct unit_range {
+    uint64_t start, end;
+    Dwarf_Off unit; /* its first entry */
+};
+
+struct units {
+    Dwarf *dwarf;                     /* or NULL */
+    VECTOR(struct unit_range) ranges; /* by start; they may overlap */
+};
+
 struct binary {
     int fds[FILE_COUNT];
     struct wire_image image;
@@ -55,6 +65,7 @@ bool elf_segment(Elf *elf, uint32_t type, GElf_Phdr *header);
 Elf_Data *elf_bytes(Elf *elf, uint64_t address, uint64_t size, Elf_Type type);
 /* What is needed of the DWARF in a file to find lines and inlined calls; or NULL. */
 Dwarf *open_dwarf(int fd);
+struct units *list_units(const struct binary *b);
 
 void candidates_from_symbols(struct binary *b, struct candidates *out);
 void candidates_from_frames(struct binary *b, struct candidates *out);

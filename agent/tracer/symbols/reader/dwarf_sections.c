@@ -12,8 +12,9 @@ enum { COMPRESSED_BY_ZSTD = 2 };
 
 static bool is_needed(const char *name)
 {
-    static const char *const needed[] = { "abbrev", "addr",     "info", "line",        "line_str",
-                                          "ranges", "rnglists", "str",  "str_offsets", "types" };
+    static const char *const needed[] = { "abbrev", "addr",        "aranges", "info",
+                                          "line",   "line_str",    "ranges",  "rnglists",
+                                          "str",    "str_offsets", "types" };
     for (size_t i = 0; i < COUNT_OF(needed); i++)
         if (strcmp(name, needed[i]) == 0)
             return true;

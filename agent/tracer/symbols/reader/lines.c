@@ -9,16 +9,6 @@
 #include "agent/tracer/symbols/reader/display.h"
 #include "common/table.h"
 
-struct unit_range {
-    uint64_t start, end;
-    Dwarf_Off unit;
-};
-
-struct units {
-    Dwarf *dwarf;
-    VECTOR(struct unit_range) ranges;
-};
-
 /* One question. */
 struct query {
     const uint64_t *addresses;
@@ -31,28 +21,6 @@ struct query {
 
     const char *directory; /* of the unit at hand */
 };
-
-static struct units *list_units(const struct binary *b)
-{
-    struct units *units = xcalloc(1, sizeof *units);
-    units->dwarf = open_dwarf(b->fds[b->fds[FILE_DEBUG] >= 0 ? FILE_DEBUG : FILE_MAIN]);
-    Dwarf *shared = open_dwarf(b->fds[FILE_SHARED_DEBUG]);
-    if (units->dwarf && shared)
-        dwarf_setalt(units->dwarf, shared);
-    Dwarf_Die unit;
-    Dwarf_Off at = 0, next;
-    for (size_t header; !dwarf_nextcu(units->dwarf, at, &next, &header, NULL, NULL, NULL);
-         at = next) {
-        if (!dwarf_offdie(units->dwarf, at + header, &unit))
-            continue;
-        Dwarf_Addr base, start, end;
-        for (ptrdiff_t i = 0; (i = dwarf_ranges(&unit, i, &base, &start, &end)) > 0;)
-            if (start > 1 && start < end) /* the linker moves what it dropped to 0 or 1 */
-                vector_push(&units->ranges, (struct unit_range){ start, end, at + header });
-    }
-    addresses_sort(units->ranges.items, units->ranges.count, sizeof *units->ranges.items);
-    return units;
-}
 
 static uint64_t *string_slot(struct query *q, const char *text, const char *directory)
 {
