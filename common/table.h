@@ -22,6 +22,9 @@ void table_init(struct table *t, size_t key_size, size_t value_size);
 /* Leaves t empty and ready for more rows of the same shape. */
 void table_free(struct table *t);
 
+/* Makes room for this many rows in all, which saves moving and indexing them again on the way. */
+void table_reserve(struct table *t, size_t count);
+
 /* The number of the row with this key, or TABLE_NONE. */
 uint32_t table_find(struct table *t, const void *key);
 /* The same, but adds the row, with a value of zeroes, if it is missing. */

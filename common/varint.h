@@ -12,10 +12,12 @@ static inline void varint_append(struct buffer *out, uint64_t value)
     enum { MOST_BYTES = 10 };
     if (out->size + MOST_BYTES >= out->capacity)
         buffer_reserve(out, MOST_BYTES);
+    char *start = out->data, *at = start + out->size;
     for (; value >= 0x80; value >>= 7)
-        out->data[out->size++] = (char)(value | 0x80);
-    out->data[out->size++] = (char)value;
-    out->data[out->size] = '\0';
+        *at++ = (char)(value | 0x80);
+    *at++ = (char)value;
+    *at = '\0';
+    out->size = at - start;
 }
 
 /* Moves *at past the number. Returns false if it is cut short by `end`, or too long. */

@@ -9,12 +9,13 @@ struct path_sums path_sums_new(const struct table *paths)
     table_init(&sums.functions, sizeof(uint64_t), value_size);
     for (uint32_t row = 0; row < paths->count; row++) {
         struct profile_path arc = *(const struct profile_path *)table_key(paths, row);
-        cost_add(table_at(&sums.functions, &(uint64_t){ arc.function }), table_value(paths, row),
-                 words);
-        if (arc.parent == PROFILE_NO_PARENT)
-            continue;
-        arc.parent = ((const struct profile_path *)table_key(paths, arc.parent))->function;
+        if (arc.parent != PROFILE_NO_PARENT)
+            arc.parent = ((const struct profile_path *)table_key(paths, arc.parent))->function;
         cost_add(table_at(&sums.calls, &arc), table_value(paths, row), words);
+    }
+    for (uint32_t row = 0; row < sums.calls.count; row++) {
+        uint64_t callee = ((const struct profile_path *)table_key(&sums.calls, row))->function;
+        cost_add(table_at(&sums.functions, &callee), table_value(&sums.calls, row), words);
     }
     return sums;
 }

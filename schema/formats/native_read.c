@@ -43,12 +43,14 @@ static uint64_t get_varint(struct reader *r, struct column *c)
     return varint_take(&c->at, c->end, &value) ? value : fail(r, "a column ends early");
 }
 
-static uint64_t get(struct reader *r, unsigned column)
+/* Nearly all numbers take one byte. */
+static inline uint64_t get(struct reader *r, unsigned column)
 {
-    return get_varint(r, &r->columns[column]);
+    struct column *c = &r->columns[column];
+    return c->at < c->end && *c->at < 0x80 ? *c->at++ : get_varint(r, c);
 }
 
-static uint64_t get_change(struct reader *r, unsigned column, uint64_t guess)
+static inline uint64_t get_change(struct reader *r, unsigned column, uint64_t guess)
 {
     uint64_t folded = get(r, column);
     return guess + (folded >> 1 ^ -(folded & 1));
@@ -83,6 +85,14 @@ static uint32_t get_count(struct reader *r, size_t memory)
     if (count > r->memory_left / memory)
         return fail(r, too_large);
     r->memory_left -= count * memory;
+    return count;
+}
+
+/* The same for the rows of a table, each of which will take `copies` times its size. */
+static uint32_t get_row_count(struct reader *r, struct table *t, size_t copies)
+{
+    uint32_t count = get_count(r, copies * t->row_size);
+    table_reserve(t, count);
     return count;
 }
 
@@ -205,7 +215,7 @@ static void get_self(struct reader *r, struct table *self)
 {
     struct profile_position at = { 0 };
     int64_t first = 0;
-    for (uint32_t n = get_count(r, self->row_size); n && !r->fault; n--) {
+    for (uint32_t n = get_row_count(r, self, 1); n && !r->fault; n--) {
         get_position(r, COLUMN_SELF, &at);
         int64_t *cost = table_value(self, table_append(self, &at));
         cost[0] = first = (int64_t)get_change(r, cost_column(0, COST_SELF), first);
@@ -254,7 +264,7 @@ static void get_value(struct reader *r, struct profile_inclusive *value,
 
 static void get_calls(struct reader *r, struct table *calls, struct sites sites)
 {
-    for (uint32_t n = get_count(r, calls->row_size); n && !r->fault; n--) {
+    for (uint32_t n = get_row_count(r, calls, 1); n && !r->fault; n--) {
         struct profile_call call;
         int64_t runs = get_site(r, &sites, &call.site);
         call.callee = below(r, get(r, COLUMN_CALLEE), r->p->functions.count);
@@ -265,7 +275,7 @@ static void get_calls(struct reader *r, struct table *calls, struct sites sites)
 
 static void get_jumps(struct reader *r, struct table *jumps, struct sites sites)
 {
-    for (uint32_t n = get_count(r, jumps->row_size); n && !r->fault; n--) {
+    for (uint32_t n = get_row_count(r, jumps, 1); n && !r->fault; n--) {
         struct profile_jump jump;
         int64_t runs = get_site(r, &sites, &jump.from);
         jump.to = jump.from;
@@ -278,8 +288,7 @@ static void get_jumps(struct reader *r, struct table *jumps, struct sites sites)
 
 static void get_paths(struct reader *r, struct table *paths)
 {
-    for (uint32_t row = 0, count = get_count(r, 3 * (size_t)paths->row_size);
-         row < count && !r->fault; row++) {
+    for (uint32_t row = 0, count = get_row_count(r, paths, 3); row < count && !r->fault; row++) {
         uint32_t back = below(r, get(r, COLUMN_PATH_PARENT), row + 1);
         struct profile_path path = {
             .parent = back ? row - back : PROFILE_NO_PARENT,
@@ -301,7 +310,7 @@ static void get_paths(struct reader *r, struct table *paths)
 static void get_inclusive(struct reader *r, struct table *inclusive)
 {
     uint64_t function = 0;
-    for (uint32_t n = get_count(r, inclusive->row_size); n && !r->fault; n--) {
+    for (uint32_t n = get_row_count(r, inclusive, 1); n && !r->fault; n--) {
         function =
             below(r, get_change(r, COLUMN_INCLUSIVE_FUNCTION, function), r->p->functions.count);
         get_value(r, table_value(inclusive, table_append(inclusive, &function)),

@@ -24,12 +24,12 @@ struct sites {
     struct profile_position last_unlisted;
 };
 
-static void put(struct writer *w, unsigned column, uint64_t value)
+static inline void put(struct writer *w, unsigned column, uint64_t value)
 {
     varint_append(&w->columns[column], value);
 }
 
-static void put_change(struct writer *w, unsigned column, uint64_t value, uint64_t guess)
+static inline void put_change(struct writer *w, unsigned column, uint64_t value, uint64_t guess)
 {
     uint64_t change = value - guess;
     put(w, column, change << 1 ^ -(change >> 63));
@@ -170,10 +170,10 @@ static int64_t put_site(struct writer *w, struct sites *s, const struct profile_
 }
 
 /* Many functions cost the same on every call: the quotient is then small, and the remainder 0. */
-static void put_inclusive_cost(struct writer *w, const struct profile_inclusive *value)
+static void put_inclusive_cost(struct writer *w, uint64_t calls, const int64_t *costs)
 {
     for (uint32_t e = 0; e < w->p->event_count; e++) {
-        uint64_t cost = value->cost[e], calls = value->calls;
+        uint64_t cost = costs[e];
         put(w, cost_column(e, COST_PER_CALL), calls > 1 ? cost / calls : cost);
         if (calls > 1)
             put(w, cost_column(e, COST_REMAINDER), cost % calls);
@@ -205,7 +205,7 @@ static void put_calls(struct writer *w, const struct table *calls, struct sites 
         if (put_as_paths(w, value, path_sums_of_call(&w->sums, call)))
             continue;
         put(w, COLUMN_CALL_COUNT, swap_likely(value->calls, runs));
-        put_inclusive_cost(w, value);
+        put_inclusive_cost(w, value->calls, value->cost);
     }
     free(order);
 }
@@ -226,25 +226,24 @@ static void put_jumps(struct writer *w, const struct table *jumps, struct sites 
     free(order);
 }
 
-/* A copy of the paths with each one's own cost, which is smaller and varies less from call to call.
+/* Each path's own costs, which are smaller and vary less from call to call. The caller frees them.
  */
-static struct table without_children(const struct table *paths, uint32_t event_count)
+static int64_t *without_children(const struct table *paths, size_t event_count)
 {
-    struct table own;
-    table_init(&own, paths->key_size, paths->row_size - paths->key_size);
+    int64_t *own = xrealloc(NULL, paths->count, event_count * sizeof *own);
     for (uint32_t row = 0; row < paths->count; row++) {
         const struct profile_path *path = table_key(paths, row);
         const struct profile_inclusive *value = table_value(paths, row);
-        memcpy(table_key(&own, table_append(&own, path)), path, paths->row_size);
+        memcpy(own + row * event_count, value->cost, event_count * sizeof *own);
         if (path->parent != PROFILE_NO_PARENT)
-            cost_subtract(((struct profile_inclusive *)table_value(&own, path->parent))->cost,
-                          value->cost, event_count);
+            cost_subtract(own + path->parent * event_count, value->cost, event_count);
     }
     return own;
 }
 
 static void put_paths(struct writer *w, const struct table *paths)
 {
+    int64_t *own = without_children(paths, w->p->event_count);
     put(w, COLUMN_HEAD, paths->count);
     for (uint32_t row = 0; row < paths->count; row++) {
         const struct profile_path *path = table_key(paths, row);
@@ -254,8 +253,9 @@ static void put_paths(struct writer *w, const struct table *paths)
         put(w, COLUMN_PATH_PARENT, root ? 0 : row - path->parent);
         put(w, COLUMN_PATH_FUNCTION, path->function);
         put(w, COLUMN_PATH_COUNT, swap_likely(value->calls, runs));
-        put_inclusive_cost(w, value);
+        put_inclusive_cost(w, value->calls, own + (size_t)row * w->p->event_count);
     }
+    free(own);
 }
 
 static void put_inclusive(struct writer *w, const struct table *inclusive)
@@ -270,7 +270,7 @@ static void put_inclusive(struct writer *w, const struct table *inclusive)
         if (put_as_paths(w, value, path_sums_of_function(&w->sums, function)))
             continue;
         put(w, COLUMN_INCLUSIVE_COUNT, value->calls);
-        put_inclusive_cost(w, value);
+        put_inclusive_cost(w, value->calls, value->cost);
     }
 }
 
@@ -278,18 +278,16 @@ static void put_part(struct writer *w, const struct profile_part *part)
 {
     uint32_t *order = rows_in_order(w->p, &part->self);
     struct sites sites = { .self = &part->self, .order = order };
-    struct table paths = without_children(&part->paths, w->p->event_count);
     w->sums = path_sums_new(&part->paths);
     put(w, COLUMN_HEAD, (uint32_t)part->pid);
     put(w, COLUMN_HEAD, (uint32_t)part->tid);
     put_text(w, COLUMN_HEAD, part->command);
     put_self(w, &part->self, order);
-    put_paths(w, &paths);
+    put_paths(w, &part->paths);
     put_calls(w, &part->calls, sites);
     put_jumps(w, &part->jumps, sites);
     put_inclusive(w, &part->inclusive);
     path_sums_free(&w->sums);
-    table_free(&paths);
     free(order);
 }
 
@@ -309,7 +307,7 @@ static void compress(ZSTD_CCtx *zstd, const struct buffer *in, ZSTD_EndDirective
 
 static void put_frame(struct writer *w, struct buffer *out)
 {
-    enum { SMALL_PROFILE = 1 << 20, OWN_BLOCK = 256 };
+    enum { OWN_BLOCK = 256 };
     unsigned count = cost_column(w->p->event_count, 0);
     struct buffer sizes = { 0 };
     size_t total = 0;
@@ -320,7 +318,7 @@ static void put_frame(struct writer *w, struct buffer *out)
     }
 
     ZSTD_CCtx *zstd = ZSTD_createCCtx();
-    ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, total < SMALL_PROFILE ? 7 : 3);
+    ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, 1); /* 7 saves only a twentieth more */
     ZSTD_CCtx_setParameter(zstd, ZSTD_c_checksumFlag, 1);
     ZSTD_CCtx_setPledgedSrcSize(zstd, sizes.size + total);
     compress(zstd, &sizes, ZSTD_e_continue, out);
