@@ -71,6 +71,7 @@ static void convert_self(const struct conversion *c)
 {
     const struct table *from = &c->from->self;
     bool distinct = namer_is_one_to_one(c->namer);
+    table_reserve(&c->to->self, from->count);
     for (uint32_t row = 0; row < from->count; row++) {
         struct profile_position position =
             namer_position(c->namer, *(const struct place *)table_key(from, row));
@@ -81,6 +82,7 @@ static void convert_self(const struct conversion *c)
 
 static void convert_calls_and_jumps(const struct conversion *c)
 {
+    table_reserve(&c->to->calls, c->from->calls.count);
     for (uint32_t row = 0; row < c->from->calls.count; row++) {
         const struct tally_call *call = table_key(&c->from->calls, row);
         struct profile_call key = { namer_position(c->namer, call->site),
@@ -123,6 +125,7 @@ static void convert_paths(const struct conversion *c)
         uint32_t row, mergeable;
     } *made = xcalloc(from->count, sizeof *made);
     name_path_entries(c);
+    table_reserve(to, from->count);
     for (uint32_t row = 0; row < from->count; row++) {
         uint64_t parent = ((const struct tally_path *)table_key(from, row))->parent;
         const struct path_entry *entry = table_value(&c->entries, c->path_entries[row]);

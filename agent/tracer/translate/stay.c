@@ -357,7 +357,7 @@ static void *server_main(void *argument)
 
     pthread_mutex_lock(&tr->counts_lock);
     if (rc == 0 && (!tr->kept.parts.count || tr->kept.events == stay->config.events))
-        harvest_stay(stay, &tr->kept);
+        harvest_stay(stay, &tr->kept, true);
     set_phase(stay, rc == 0 ? STAY_ENDED : STAY_FAILED);
     pthread_mutex_unlock(&tr->counts_lock);
     stay_release(stay);

@@ -260,7 +260,7 @@ static void engine_harvest(struct engine *e, pid_t only, struct tally *tally)
     for (size_t i = 0; i < list.stays.count; i++) {
         struct stay *stay = list.stays.items[i];
         if (stay->phase == STAY_OPEN && (!tally || tally->events == stay->config.events))
-            harvest_stay(stay, tally);
+            harvest_stay(stay, tally, false);
     }
     pthread_mutex_unlock(&tr->counts_lock);
     stay_list_free(&list);

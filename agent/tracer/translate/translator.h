@@ -62,6 +62,7 @@ struct known_object {
 struct area_view {
     struct thread_area *shared; /* the start of the area, mapped */
     char *baseline;             /* its counters as they were last harvested, at the same offsets */
+    bool has_baseline;          /* else that is all zeroes, and takes no memory */
     uint32_t harvested_sequence;
 };
 
@@ -200,8 +201,9 @@ int exec_launch(struct translator *tr, int go_fd, struct error *err);
 
 /* harvest.c. These need counts_lock. */
 
-/* Adds what has been counted since the last time to a tally, which may be NULL. */
-void harvest_stay(struct stay *stay, struct tally *tally);
+/* Adds what has been counted since the last time to a tally, which may be NULL. After the `last`
+ * there must be no other. */
+void harvest_stay(struct stay *stay, struct tally *tally, bool last);
 void harvest_stacks(struct stay *stay,
                     void (*visit)(void *context, const struct engine_stack *stack), void *context);
 /* About how many blocks the process has run. */
