@@ -15,10 +15,10 @@ static bool same_events(const struct profile *a, const struct profile *b)
     return same;
 }
 
-void rates_add_reading(struct rates *r, struct profile *reading, int64_t now_ns)
+void rates_add_reading(struct rates *r, struct profile *reading)
 {
     profile_free(r->earlier);
-    *r = (struct rates){ r->profile, r->latest, reading, r->latest_ns, now_ns };
+    *r = (struct rates){ r->profile, r->latest, reading };
     if (r->profile && same_events(r->profile, reading))
         return;
     profile_free(r->profile);
@@ -91,11 +91,12 @@ void rates_compute(struct rates *r, bool per_second)
     p->meta.samples = r->latest->meta.samples;
     if (!per_second)
         return;
+    /* By the agent's clock: a request may wait for any time before the counts are read. */
     int64_t elapsed_ns = r->latest->meta.wall_ns;
     if (continues(r)) {
         combine(p, r->earlier, cost_subtract);
         p->meta.samples -= r->earlier->meta.samples;
-        elapsed_ns = r->latest_ns - r->earlier_ns;
+        elapsed_ns -= r->earlier->meta.wall_ns;
     }
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         scale(tables[i], elapsed_ns > 0 ? (double)NS_PER_SECOND / (double)elapsed_ns : 0);

@@ -10,11 +10,10 @@ struct rates {
      * change. */
     struct profile *profile;
     struct profile *earlier, *latest;
-    int64_t earlier_ns, latest_ns;
 };
 
-/* Takes a reading, made at a time of the monotonic clock. */
-void rates_add_reading(struct rates *r, struct profile *reading, int64_t now_ns);
+/* Takes the reading. */
+void rates_add_reading(struct rates *r, struct profile *reading);
 /* Fills r->profile with the costs and calls of one second, or else with the latest reading. After a
  * zero or a dump, and at first, the rates are averages over the time that the reading covers. */
 void rates_compute(struct rates *r, bool per_second);

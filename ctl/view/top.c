@@ -2,7 +2,6 @@
 #include "ctl/view/top.h"
 
 #include "common/buffer.h"
-#include "common/clock.h"
 #include "ctl/control/target.h"
 #include "ctl/view/heading.h"
 
@@ -21,13 +20,12 @@ int top_read(struct top *t, struct error *err)
 {
     struct profile *reading;
     cJSON *record;
-    int64_t asked_ns = clock_ns(CLOCK_MONOTONIC);
     int rc = target_costs(t->target, &reading, &record, err);
     if (rc < 0)
         return rc;
     cJSON_Delete(t->record);
     t->record = record;
-    rates_add_reading(&t->rates, reading, asked_ns);
+    rates_add_reading(&t->rates, reading);
     top_recompute(t);
     return 0;
 }

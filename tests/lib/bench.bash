@@ -49,12 +49,6 @@ measure_run() {
     LIVEGRIND_HOME=$home measure sh -c 'livegrind run -q "$@" && exec livegrind shutdown' sh "$@"
 }
 
-# cpu_ns PID... prints the CPU time so far of those processes' living threads.
-cpu_ns() {
-    local id
-    for id; do cat "/proc/$id"/task/*/schedstat; done | awk '{ sum += $1 } END { printf "%.0f\n", sum }'
-}
-
 # calculate EXPRESSION prints its value, or nothing if an operand is missing.
 calculate() {
     awk "BEGIN { printf \"%.9g\", $1 }" 2>/dev/null || true

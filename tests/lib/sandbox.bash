@@ -105,6 +105,22 @@ proc_status() {
     awk -v field="$2:" '$1 == field { print $2 }' "/proc/$1/status" 2>/dev/null
 }
 
+# cpu_ns PID... prints the CPU time so far of those processes' living threads.
+cpu_ns() {
+    local id
+    for id; do cat "/proc/$id"/task/*/schedstat; done | awk '{ sum += $1 } END { printf "%.0f\n", sum }'
+}
+
+has_used_ns() {
+    (($(cpu_ns "$1") >= $2))
+}
+
+# let_run PID MS waits until a busy process has had that much more CPU time. A sleep would promise
+# it none on a loaded machine.
+let_run() {
+    wait_until has_used_ns "$1" $(($(cpu_ns "$1") + $2 * 1000000))
+}
+
 is_child() {
     [[ $(proc_status "$1" PPid) == "$BASHPID" ]]
 }

@@ -148,8 +148,10 @@ while True: print(s.recv(4096).decode())'
     wait_until has_execed "$pid" "$BUILD/tests/helpers/spin"
     livegrind attach "$pid" --service spinner -q
     livegrind shutdown
+    let_run "$pid" 10
     livegrind dump spinner
     send_signal KILL "$(sandbox_pids_of livegrindd)"
+    let_run "$pid" 10
     livegrind dump spinner
     run -0 livegrind history --service spinner --json
     assert_json 'length == 2 and all(.totals.Ir > 0)'

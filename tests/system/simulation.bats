@@ -71,7 +71,7 @@ exact_programs() {
     livegrind attach "$pid"
     for size in 256 1048576; do
         livegrind on "$pid" --cache-sim=yes --branch-sim=yes "--D1=$size,2,64"
-        sleep 0.1
+        let_run "$pid" 100
         livegrind dump "$pid"
         report last
         assert_json '(.events | length) == 13 and ([.functions[].self.D1mr] | add) == .totals.D1mr'

@@ -42,6 +42,11 @@ build_family() {
     assert_output --partial 'ignores SIGTRAP'
 }
 
+# On a loaded machine a short program may be over before anyone has seen it.
+has_started() {
+    grep -qsF "bin/$2" "/proc/$1"/task/*/maps || is_gone "$1"
+}
+
 switch_often() {
     livegrind attach "$1" --engine=step || return
     for _ in $(seq "$(rounds 5 50)"); do
@@ -57,7 +62,7 @@ switch_often() {
     for name in $(rounds "$quick" "$(cd "$TARGETS/bin" && echo *)"); do
         [[ $name != @(blocking|hotjs|vectors_zmm) ]] || continue
         spawn "$name" "$TARGETS/bin/$name" "$(rounds 0.3 2)"
-        wait_until grep -qsF "bin/$name" "/proc/$pid"/task/*/maps
+        wait_until has_started "$pid" "$name"
         switch_often "$pid" || is_gone "$pid"
         finish "$pid" || fail "$name failed"
         assert_equal "$(tail -n 1 "$name.log")" ok

@@ -144,14 +144,14 @@ is_named_with_lines() {
     build spin
     start ./spin
     livegrind attach "$pid" -q --sample=20%
-    sleep 0.2
+    let_run "$pid" 200
     read -r reader _ <<<"$(cat "/proc/$(status_of "$pid" agent_pid)"/task/*/children)"
     send_signal STOP "$reader"
     livegrind dump "$pid"
     is_gone "$reader"
     run -0 livegrind report last --json
     assert_json '.totals.CpuTime > 0'
-    sleep 0.2
+    let_run "$pid" 200
     livegrind dump "$pid"
     run -0 livegrind report last --json
     assert_json 'any(.functions[]; .name == "__libc_start_main")'
@@ -170,7 +170,7 @@ is_named_with_lines() {
         assert_equal "$(proc_status "$reader" Uid) $(proc_status "$reader" CapEff)" "65534 0000000000000000"
         send_signal KILL "$reader"
     done
-    sleep 0.1
+    let_run "$pid" 100
     livegrind detach "$pid"
     run -0 livegrind report last --json
     is_named_with_lines

@@ -10,11 +10,11 @@ start_ticker() {
 void tick(void) {}
 void nap(void) { usleep(20000); }
 void serve(void) { for (;; nap()) for (int i = 0; i < 100; i++) tick(); }
-int main(void) { serve(); }
+int main(void) { write(1, "ready\n", 6); serve(); }
 EOF
     gcc -g ticker.c -o ticker
     spawn ticker ./ticker
-    wait_until has_execed "$pid" ticker
+    wait_until grep -q ready ticker.log # past the dynamic linker, whose calls would outnumber tick's
     livegrind attach -q "$pid"
 }
 
@@ -28,10 +28,10 @@ shows() {
 
 @test "stack shows each frame with its cost so far" {
     start_ticker
-    is_napping() { livegrind stack "$pid" | tee stack.txt | grep -E '[0-9] +nap +ticker.c:3'; }
-    wait_until is_napping
+    has_ticked() { livegrind stack "$pid" | tee stack.txt | grep -zP ' nap .*\n.* [1-9][0-9,]* +serve '; }
+    wait_until has_ticked
     run -0 cat stack.txt
-    assert_output --regexp "Thread $pid .* nap .*[1-9][0-9]* +serve +ticker.c:4.* main +ticker.c:5"
+    assert_output --regexp "Thread $pid .*[0-9] +nap +ticker.c:3.*[1-9][0-9,]* +serve +ticker.c:4.* main +ticker.c:5"
     run -0 livegrind stack "$pid" --json
     assert_json '.[0].frames | map(.function) | index("main") < index("serve")'
 }
@@ -44,6 +44,19 @@ shows() {
     run -1 livegrind top "$$"
 }
 
+@test "a reading that comes late does not raise the rates" {
+    start_ticker
+    ticker=$pid agent=$(status_of "$pid" agent_pid)
+    spawn top livegrind top "$ticker" --interval 0.5 --iterations 3 --json
+    wait_until grep -q tick top.log
+    send_signal STOP "$agent"
+    sleep 1
+    send_signal CONT "$agent"
+    finish "$pid"
+    run -0 jq -s '[.[].functions[] | select(.name == "tick").calls]' top.log
+    assert_json 'length == 3 and max <= 5300'
+}
+
 @test "top's keys sort, open a function, dump and switch" {
     start_ticker
     screen -f /dev/null new-session -d -x 100 -y 24 "livegrind top $pid --interval 0.1; echo status \$?; sleep 60"
@@ -53,7 +66,7 @@ shows() {
     wait_until shows " tick "
     screen send-keys Enter
     wait_until shows "< serve"
-    shows "\* tick"
+    wait_until shows "\* tick"
     screen send-keys o
     wait_until is_in_state "$pid" off
     screen send-keys d
