@@ -266,6 +266,14 @@ int retention_apply(struct archive *a, int64_t now_ns, struct error *err)
     return rc;
 }
 
+int keeper_pack(struct archive *a, struct error *err)
+{
+    int rc = 1;
+    while (rc > 0 && !a->stopping)
+        rc = a->store->pack(a->store, err);
+    return MIN(rc, 0);
+}
+
 int64_t keeper_turn(void *keeper)
 {
     struct keeper *k = keeper;
@@ -279,6 +287,8 @@ int64_t keeper_turn(void *keeper)
     roster_flush(k->archive, NULL);
     rc = retention_apply(k->archive, clock_ns(CLOCK_REALTIME), &err);
     log_outcome("retention", rc < 0 ? &err : NULL, &k->last_retention);
+    rc = keeper_pack(k->archive, &err);
+    log_outcome("indexing for trends", rc < 0 ? &err : NULL, &k->last_packing);
     int64_t keep_ns = k->archive->config->keep_ns;
     return keep_ns ? MIN(TURN_NS, MAX(keep_ns / 10, NS_PER_SECOND / 2)) : TURN_NS;
 }

@@ -1,4 +1,4 @@
-/* keeper.h - the store's housekeeping: the spool, the roster, and retention.
+/* keeper.h - the store's housekeeping: the spool, the roster, retention, and packing.
  *
  * As profiles age they are summed by hour, then by day, and at last deleted; a store over its size
  * takes the same steps early, oldest first. Only profiles that no filter could tell apart are
@@ -10,12 +10,14 @@
 
 struct keeper {
     struct archive *archive;
-    struct error last_setup, last_retention;
+    struct error last_setup, last_retention, last_packing;
 };
 
 /* A worker's chore, on a struct keeper. */
 int64_t keeper_turn(void *keeper);
 /* Applies the configured retention as if it were now_ns. */
 int retention_apply(struct archive *a, int64_t now_ns, struct error *err);
+/* Packs the store until nothing is left to do. */
+int keeper_pack(struct archive *a, struct error *err);
 
 #endif

@@ -3,13 +3,12 @@
 #include "daemon/archive/trend.h"
 
 #include <errno.h>
-#include <math.h>
 #include <search.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "common/units.h"
 #include "daemon/store/costs.h"
+#include "daemon/store/tally.h"
 #include "schema/analysis/names.h"
 
 #define MAX_GROUPS 200000
@@ -38,17 +37,6 @@ static int compare_groups(const void *left, const void *right)
     return strcmp(a->group, b->group) ?: strcmp(a->event, b->event) ?: a->sampled - b->sampled;
 }
 
-static void add_moments(struct moments *sum, const struct moments *m)
-{
-    if (m->count == 0)
-        return;
-    sum->least = sum->count ? fmin(sum->least, m->least) : m->least;
-    sum->most = sum->count ? fmax(sum->most, m->most) : m->most;
-    sum->count += m->count;
-    sum->sum += m->sum;
-    sum->squares += m->squares;
-}
-
 static void on_tally(void *context, const struct store_tally *tally)
 {
     struct gathering *g = context;
@@ -63,16 +51,7 @@ static void on_tally(void *context, const struct store_tally *tally)
         tsearch(copy, &g->tree, compare_groups);
         return;
     }
-    struct store_tally *sum = *found;
-    sum->profiles += tally->profiles;
-    sum->first_ns = MIN(sum->first_ns, tally->first_ns);
-    sum->last_ns = MAX(sum->last_ns, tally->last_ns);
-    cost_add(&sum->calls, &tally->calls, 1);
-    cost_add(&sum->self, &tally->self, 1);
-    cost_add(&sum->inclusive, &tally->inclusive, 1);
-    cost_add(&sum->total, &tally->total, 1);
-    add_moments(&sum->per_call, &tally->per_call);
-    add_moments(&sum->share, &tally->share);
+    store_tally_add(*found, tally);
 }
 
 static int on_unlisted(void *context, const char *id, const char *group, struct error *err)

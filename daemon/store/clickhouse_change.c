@@ -211,6 +211,13 @@ static int saw_hosts(struct store *store, const cJSON *times, struct error *err)
     return clickhouse_run(store, &sql, NULL, err);
 }
 
+/* ClickHouse keeps its tables by column, and merges their parts by itself. */
+static int pack(struct store *store, struct error *err)
+{
+    (void)store, (void)err;
+    return 0;
+}
+
 /* Removes this shard's bodies of deleted profiles. That rewrites their parts, so it is rare. */
 static int tidy(struct store *store, struct error *err)
 {
@@ -232,5 +239,6 @@ void clickhouse_add_changes(struct store *store)
     store->mark = mark;
     store->replace = replace;
     store->saw_hosts = saw_hosts;
+    store->pack = pack;
     store->tidy = tidy;
 }

@@ -78,26 +78,3 @@ void costs_free(cost_list *costs)
         free(costs->items[i].name);
     vector_free(costs);
 }
-
-static struct moments moments_of(int64_t amount, int64_t divisor)
-{
-    if (divisor <= 0)
-        return (struct moments){ 0 };
-    double x = (double)amount / (double)divisor;
-    return (struct moments){ 1, x, x * x, x, x };
-}
-
-struct store_tally store_tally_of(const struct store_cost *cost, int64_t total, int64_t end_ns)
-{
-    return (struct store_tally){
-        .profiles = 1,
-        .first_ns = end_ns,
-        .last_ns = end_ns,
-        .calls = cost->calls,
-        .self = cost->self,
-        .inclusive = cost->inclusive,
-        .total = total,
-        .per_call = moments_of(cost->inclusive, cost->calls),
-        .share = moments_of(cost->inclusive, total),
-    };
-}

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "common/varint.h"
-
 #define KEY_BYTES 5
 
 /* FNV-1a, folded. */
@@ -20,26 +18,28 @@ void minor_pack(const struct store_entry *entry, struct buffer *out)
     for (size_t i = entry->listed; i < entry->costs.count; i++) {
         const struct store_cost *cost = &entry->costs.items[i];
         buffer_append(out, &(uint64_t){ minor_key(cost->name) }, KEY_BYTES);
-        varint_append(out, cost->calls);
-        varint_append(out, cost->self);
-        varint_append(out, (uint64_t)cost->inclusive - cost->self);
+        minor_append_counts(out, cost);
     }
 }
 
-bool minor_find(const void *packed, size_t size, uint64_t key, struct store_cost *cost)
+bool minor_take(struct buffer *packed, uint64_t *key, struct store_cost *cost)
 {
-    for (const uint8_t *at = packed, *end = size ? at + size : at; end - at > KEY_BYTES;) {
-        bool found = memcmp(at, &key, KEY_BYTES) == 0;
-        uint64_t calls, self, callees;
-        at += KEY_BYTES;
-        if (!varint_take(&at, end, &calls) || !varint_take(&at, end, &self) ||
-            !varint_take(&at, end, &callees))
-            return false;
-        if (found) {
-            *cost = (struct store_cost){ NULL, (int64_t)calls, (int64_t)self,
-                                         (int64_t)(self + callees) };
+    if (packed->size <= KEY_BYTES)
+        return false;
+    const uint8_t *start = (uint8_t *)packed->data, *at = start + KEY_BYTES;
+    *key = 0;
+    memcpy(key, start, KEY_BYTES);
+    if (!minor_take_counts(&at, start + packed->size, cost))
+        return false;
+    packed->data += at - start;
+    packed->size -= at - start;
+    return true;
+}
+
+bool minor_find(struct buffer packed, uint64_t key, struct store_cost *cost)
+{
+    for (uint64_t its_key; minor_take(&packed, &its_key, cost);)
+        if (its_key == key)
             return true;
-        }
-    }
     return false;
 }

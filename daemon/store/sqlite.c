@@ -11,6 +11,7 @@
 #include "common/clock.h"
 #include "common/fault.h"
 #include "daemon/store/minor.h"
+#include "daemon/store/sqlite_change.h"
 
 #define BUSY_TIMEOUT_MS 10000
 #define MAX_IDLE_READERS 2
@@ -65,8 +66,18 @@ static int visit_rows(struct sqlite_store *s, sqlite3 *db, const char *sql, sqli
     return rc;
 }
 
-int sqlite_select(struct store *store, const char *sql, sqlite_visitor *visit, void *context,
-                  struct error *err)
+static int read_at_one_moment(struct sqlite_store *s, sqlite3 *db, const struct sqlite_read *reads,
+                              void *context, struct error *err)
+{
+    int rc = sqlite3_exec(db, "BEGIN", NULL, NULL, NULL) ? sqlite_error(s, db, err) : 0;
+    for (; rc == 0 && reads->sql; reads++)
+        rc = visit_rows(s, db, reads->sql, reads->visit, context, err);
+    sqlite3_exec(db, "ROLLBACK", NULL, NULL, NULL);
+    return rc;
+}
+
+int sqlite_select_all(struct store *store, const struct sqlite_read *reads, void *context,
+                      struct error *err)
 {
     struct sqlite_store *s = (struct sqlite_store *)store;
     int rc = set_up(store, err);
@@ -78,7 +89,7 @@ int sqlite_select(struct store *store, const char *sql, sqlite_visitor *visit, v
 
     rc = db ? 0 : connect_to(s, SQLITE_OPEN_READONLY, &db, err);
     if (rc == 0)
-        rc = visit_rows(s, db, sql, visit, context, err);
+        rc = read_at_one_moment(s, db, reads, context, err);
     if (rc == 0)
         sqlite3_db_release_memory(db); /* the kernel caches the same pages */
 
@@ -92,203 +103,139 @@ int sqlite_select(struct store *store, const char *sql, sqlite_visitor *visit, v
     return rc;
 }
 
-/* A transaction. Its first failure sticks, and every step after it does nothing. */
-struct change {
-    struct sqlite_store *store;
-    int rc;
-    struct error *err;
-};
-
-static void check(struct change *c, int code)
+int sqlite_select(struct store *store, const char *sql, sqlite_visitor *visit, void *context,
+                  struct error *err)
 {
-    if (c->rc == 0 && code != SQLITE_OK && code != SQLITE_DONE && code != SQLITE_ROW)
-        c->rc = sqlite_error(c->store, c->store->writer, c->err);
-}
-
-static void execute(struct change *c, const char *sql)
-{
-    if (c->rc == 0)
-        check(c, sqlite3_exec(c->store->writer, sql, NULL, NULL, NULL));
-}
-
-/* The writer keeps the statements that it has prepared, which are a fixed few. */
-static sqlite3_stmt *prepare(struct change *c, const char *sql)
-{
-    sqlite3_stmt *statement = NULL;
-    while ((statement = sqlite3_next_stmt(c->store->writer, statement)))
-        if (strcmp(sqlite3_sql(statement), sql) == 0)
-            return statement;
-    check(c, sqlite3_prepare_v3(c->store->writer, sql, -1, SQLITE_PREPARE_PERSISTENT, &statement,
-                                NULL));
-    return statement;
-}
-
-/* Returns the first column of the first row, or 0 if there is none. */
-static int64_t run(struct change *c, sqlite3_stmt *statement)
-{
-    int code = c->rc == 0 ? sqlite3_step(statement) : SQLITE_DONE;
-    int64_t value = code == SQLITE_ROW ? sqlite3_column_int64(statement, 0) : 0;
-    check(c, code);
-    check(c, sqlite3_reset(statement));
-    return value;
-}
-
-/* The same, with each :name in sql taken from row. */
-static int64_t run_on(struct change *c, const char *sql, const cJSON *row)
-{
-    sqlite3_stmt *statement = prepare(c, sql);
-    for (int i = 1; i <= sqlite3_bind_parameter_count(statement); i++) {
-        const cJSON *value = json_get(row, sqlite3_bind_parameter_name(statement, i) + 1);
-        if (cJSON_IsString(value))
-            sqlite3_bind_text(statement, i, value->valuestring, -1, SQLITE_STATIC);
-        else
-            sqlite3_bind_int64(statement, i, json_int(value, 0));
-    }
-    return run(c, statement);
-}
-
-static struct change begin(struct store *store, struct error *err)
-{
-    struct change c = { (struct sqlite_store *)store, set_up(store, err), err };
-    uv_mutex_lock(&c.store->write_lock);
-    execute(&c, "BEGIN IMMEDIATE");
-    return c;
-}
-
-static int commit(struct change *c)
-{
-    execute(c, "COMMIT");
-    if (c->rc < 0)
-        sqlite3_exec(c->store->writer, "ROLLBACK", NULL, NULL, NULL);
-    if (c->rc == -ENOSPC) /* lets the next change, perhaps a deletion, reuse the log's space */
-        sqlite3_wal_checkpoint(c->store->writer, NULL);
-    uv_mutex_unlock(&c->store->write_lock);
-    return c->rc;
+    return sqlite_select_all(store, (struct sqlite_read[]){ { sql, visit }, { 0 } }, context, err);
 }
 
 static int64_t function_number(struct change *c, const char *name)
 {
-    sqlite3_stmt *statement = prepare(c, "SELECT id FROM functions WHERE name = ?");
+    sqlite3_stmt *statement = change_prepare(c, "SELECT id FROM functions WHERE name = ?");
     sqlite3_bind_text(statement, 1, name, -1, SQLITE_STATIC);
-    int64_t number = run(c, statement);
+    int64_t number = change_run(c, statement);
     if (number)
         return number;
-    statement = prepare(c, "INSERT INTO functions (name) VALUES (?) RETURNING id");
+    statement = change_prepare(c, "INSERT INTO functions (name) VALUES (?) RETURNING id");
     sqlite3_bind_text(statement, 1, name, -1, SQLITE_STATIC);
-    return run(c, statement);
+    return change_run(c, statement);
 }
 
 static void insert_contents(struct change *c, const struct store_entry *entry, int64_t profile)
 {
     struct buffer listed = { 0 }, minor = { 0 };
     buffer_printf(&listed, "[");
-    sqlite3_stmt *statement = prepare(c, "INSERT INTO costs VALUES (?, ?, ?, ?, ?)");
+    sqlite3_stmt *statement = change_prepare(c, "INSERT INTO costs VALUES (?, ?, ?, ?, ?)");
     for (size_t i = 0; i < entry->listed; i++) {
         const struct store_cost *cost = &entry->costs.items[i];
         int64_t values[] = { function_number(c, cost->name), profile, cost->calls, cost->self,
                              cost->inclusive };
         for (int column = 0; column < (int)COUNT_OF(values); column++)
             sqlite3_bind_int64(statement, column + 1, values[column]);
-        run(c, statement);
+        change_run(c, statement);
         buffer_printf(&listed, "%s%" PRId64, i ? "," : "", values[0]);
     }
     buffer_printf(&listed, "]");
 
     minor_pack(entry, &minor);
-    statement = prepare(c, "INSERT INTO minor_costs VALUES (?, ?)");
+    statement = change_prepare(c, "INSERT INTO minor_costs VALUES (?, ?)");
     sqlite3_bind_int64(statement, 1, profile);
     sqlite3_bind_blob64(statement, 2, minor.data ?: "", minor.size, SQLITE_STATIC);
-    run(c, statement);
+    change_run(c, statement);
 
-    statement = prepare(c, "INSERT INTO bodies VALUES (?, ?, ?)");
+    statement = change_prepare(c, "INSERT INTO bodies VALUES (?, ?, ?)");
     sqlite3_bind_int64(statement, 1, profile);
     sqlite3_bind_text(statement, 2, listed.data, -1, SQLITE_STATIC);
     sqlite3_bind_blob64(statement, 3, entry->body->data, entry->body->size, SQLITE_STATIC);
-    run(c, statement);
+    change_run(c, statement);
     buffer_free(&listed);
     buffer_free(&minor);
 }
 
 static void insert(struct change *c, const struct store_entry *entry)
 {
-    run_on(c,
-           "INSERT INTO profiles (" STORE_COLUMNS ") VALUES (:id, :stored_ns, :owner, :host, "
-           ":service, :build, :labels, :command, :note, :trigger, :engine, :sampled, :start_ns, "
-           ":end_ns, :wall_ns, :user_ns, :system_ns, :event, :total, :totals, :pinned, "
-           ":forwarded, :period, :summed, :size)",
-           entry->row);
+    change_run_on(
+        c,
+        "INSERT INTO profiles (" STORE_COLUMNS ") VALUES (:id, :stored_ns, :owner, :host, "
+        ":service, :build, :labels, :command, :note, :trigger, :engine, :sampled, :start_ns, "
+        ":end_ns, :wall_ns, :user_ns, :system_ns, :event, :total, :totals, :pinned, "
+        ":forwarded, :period, :summed, :size)",
+        entry->row);
     insert_contents(c, entry, json_get_int(entry->row, "stored_ns", 0));
 }
 
 static int put(struct store *store, struct store_entry *const *entries, size_t count,
                struct error *err)
 {
-    struct change c = begin(store, err);
+    struct change c = change_begin(store, err);
     for (size_t i = 0; i < count; i++)
-        if (!run_on(&c,
-                    "SELECT 1 FROM profiles WHERE id = :id "
-                    "UNION ALL SELECT 1 FROM removed WHERE id = :id",
-                    entries[i]->row))
+        if (!change_run_on(&c,
+                           "SELECT 1 FROM profiles WHERE id = :id "
+                           "UNION ALL SELECT 1 FROM removed WHERE id = :id",
+                           entries[i]->row))
             insert(&c, entries[i]);
     fault_point("store-before-commit");
-    return commit(&c);
+    return change_commit(&c);
 }
 
 static int mark(struct store *store, const cJSON *rows, const char *column, int64_t value,
                 struct error *err)
 {
-    struct change c = begin(store, err);
+    struct change c = change_begin(store, err);
     char *sql = xasprintf("UPDATE profiles SET %s = %" PRId64 " WHERE id = :id", column, value);
     for (const cJSON *row = rows->child; row; row = row->next)
-        run_on(&c, sql, row);
+        change_run_on(&c, sql, row);
     free(sql);
-    return commit(&c);
+    return change_commit(&c);
 }
 
 static int replace(struct store *store, const cJSON *rows, struct store_entry *sum,
                    struct error *err)
 {
-    struct change c = begin(store, err);
+    struct change c = change_begin(store, err);
     for (const cJSON *row = rows->child; row && c.rc == 0; row = row->next)
-        if (!run_on(&c, "DELETE FROM profiles WHERE id = :id AND NOT pinned RETURNING 1", row) &&
+        if (!change_run_on(&c, "DELETE FROM profiles WHERE id = :id AND NOT pinned RETURNING 1",
+                           row) &&
             c.rc == 0)
             c.rc = error_set(err, EAGAIN, "a profile was pinned or removed meanwhile; try again");
     if (sum)
         insert(&c, sum);
-    return commit(&c);
+    return change_commit(&c);
 }
 
 static int saw_hosts(struct store *store, const cJSON *times, struct error *err)
 {
-    struct change c = begin(store, err);
+    struct change c = change_begin(store, err);
     sqlite3_stmt *statement =
-        prepare(&c, "INSERT INTO hosts VALUES (?1, ?2) "
-                    "ON CONFLICT DO UPDATE SET last_seen_ns = max(last_seen_ns, ?2)");
+        change_prepare(&c, "INSERT INTO hosts VALUES (?1, ?2) "
+                           "ON CONFLICT DO UPDATE SET last_seen_ns = max(last_seen_ns, ?2)");
     for (const cJSON *time = times->child; time; time = time->next) {
         sqlite3_bind_text(statement, 1, time->string, -1, SQLITE_STATIC);
         sqlite3_bind_int64(statement, 2, json_int(time, 0));
-        run(&c, statement);
+        change_run(&c, statement);
     }
-    return commit(&c);
+    return change_commit(&c);
 }
 
 static int tidy(struct store *store, struct error *err)
 {
-    struct change c = begin(store, err);
-    sqlite3_stmt *statement = prepare(&c, "DELETE FROM removed WHERE removed_ns < ?");
+    struct change c = change_begin(store, err);
+    sqlite3_stmt *statement = change_prepare(&c, "DELETE FROM removed WHERE removed_ns < ?");
     sqlite3_bind_int64(statement, 1, clock_ns(CLOCK_REALTIME) - REMEMBER_REMOVED_NS);
-    run(&c, statement);
-    execute(&c, "DELETE FROM functions WHERE NOT EXISTS (SELECT 1 FROM costs WHERE function = id);"
-                "PRAGMA incremental_vacuum");
-    execute(&c, "COMMIT; PRAGMA wal_checkpoint; BEGIN"); /* the file shrinks at a checkpoint */
-    return commit(&c);
+    change_run(&c, statement);
+    change_execute(
+        &c, "DELETE FROM functions WHERE NOT EXISTS (SELECT 1 FROM costs WHERE function = id);"
+            "PRAGMA incremental_vacuum");
+    change_execute(&c,
+                   "COMMIT; PRAGMA wal_checkpoint; BEGIN"); /* the file shrinks at a checkpoint */
+    return change_commit(&c);
 }
 
 /* The version is read inside the transaction, so two daemons on one file cannot both migrate it. */
 static void migrate(struct change *c)
 {
-    execute(c, "BEGIN IMMEDIATE");
-    int64_t version = run(c, prepare(c, "PRAGMA user_version"));
+    change_execute(c, "BEGIN IMMEDIATE");
+    int64_t version = change_run(c, change_prepare(c, "PRAGMA user_version"));
     if (version < 0 || version > (int64_t)COUNT_OF(migrations))
         c->rc = error_set(c->err, ENOTSUP,
                           "%s has layout %" PRId64 " and this release knows up to %zu; use the "
@@ -297,7 +244,7 @@ static void migrate(struct change *c)
     for (; c->rc == 0 && version < (int64_t)COUNT_OF(migrations); version++) {
         char *sql =
             xasprintf("%s PRAGMA user_version = %" PRId64, migrations[version], version + 1);
-        execute(c, sql);
+        change_execute(c, sql);
         free(sql);
     }
 }
@@ -311,12 +258,13 @@ static int set_up(struct store *store, struct error *err)
     uv_mutex_lock(&s->write_lock);
     if (!s->writer)
         c.rc = connect_to(s, SQLITE_OPEN_READWRITE, &s->writer, err);
-    if (run(&c, prepare(&c, "PRAGMA page_count")) == 0)
-        execute(&c, "PRAGMA auto_vacuum = INCREMENTAL");
-    execute(&c, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;"
-                "PRAGMA journal_size_limit = 8388608");
+    if (change_run(&c, change_prepare(&c, "PRAGMA page_count")) == 0)
+        change_execute(&c, "PRAGMA auto_vacuum = INCREMENTAL");
+    change_execute(
+        &c, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;"
+            "PRAGMA journal_size_limit = 8388608");
     migrate(&c);
-    int rc = commit(&c);
+    int rc = change_commit(&c);
     if (rc == 0)
         s->ready = true;
     return rc;
@@ -351,6 +299,8 @@ int store_open_sqlite(const char *path, struct store **out, struct error *err)
                                .mark = mark,
                                .replace = replace,
                                .saw_hosts = saw_hosts,
+                               .trend = sqlite_trend,
+                               .pack = sqlite_pack,
                                .tidy = tidy,
                                .close = close_store };
     sqlite_add_queries(&s->store);

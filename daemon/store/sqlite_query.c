@@ -4,16 +4,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "daemon/store/minor.h"
-#include "daemon/store/sql.h"
 #include "daemon/store/sqlite.h"
 
 #define PROBE_LIMIT 2000
-
-static const char *text_at(sqlite3_stmt *row, int column)
-{
-    return (const char *)sqlite3_column_text(row, column) ?: "";
-}
 
 static int add_object(void *array, sqlite3_stmt *row, struct error *err)
 {
@@ -23,12 +16,12 @@ static int add_object(void *array, sqlite3_stmt *row, struct error *err)
         if (sqlite3_column_type(row, i) == SQLITE_INTEGER)
             json_add_int(object, sqlite3_column_name(row, i), sqlite3_column_int64(row, i));
         else
-            json_add_string(object, sqlite3_column_name(row, i), text_at(row, i));
+            json_add_string(object, sqlite3_column_name(row, i), sqlite_text(row, i));
     }
     return 0;
 }
 
-static int select_objects(struct store *store, const char *sql, cJSON **out, struct error *err)
+int sqlite_select_objects(struct store *store, const char *sql, cJSON **out, struct error *err)
 {
     cJSON *array = cJSON_CreateArray();
     int rc = sqlite_select(store, sql, add_object, array, err);
@@ -118,11 +111,9 @@ static struct access choose_access(struct store *store, const struct store_query
     return count ? ways[best] : any;
 }
 
-/* Appends FROM, with the profiles as p, then `joined`, WHERE and, if wanted, the order. */
-static void add_search(struct sql *sql, struct store *store, const struct store_query *query,
+static void add_search(struct sql *sql, struct access access, const struct store_query *query,
                        const char *joined, bool ordered)
 {
-    struct access access = choose_access(store, query);
     const char *end_ns = access.label.key ? "l.time_ns" : "p.end_ns";
     if (access.label.key)
         sql_add(sql, " FROM (SELECT key, value, end_ns AS time_ns, profile FROM labels) l "
@@ -147,13 +138,20 @@ static void add_search(struct sql *sql, struct store *store, const struct store_
         sql_order(sql, query, end_ns, access.label.key ? "l.profile" : "p.stored_ns");
 }
 
+void sqlite_add_search(struct sql *sql, struct store *store, const struct store_query *query,
+                       const char *index, const char *joined)
+{
+    struct access access = index ? (struct access){ .index = index } : choose_access(store, query);
+    add_search(sql, access, query, joined, false);
+}
+
 static int list(struct store *store, const struct store_query *query, cJSON **rows,
                 struct error *err)
 {
     struct sql sql = { SQL_SQLITE };
     sql_add(&sql, "SELECT " STORE_COLUMNS);
-    add_search(&sql, store, query, "", true);
-    int rc = select_objects(store, sql.text.data, rows, err);
+    add_search(&sql, choose_access(store, query), query, "", true);
+    int rc = sqlite_select_objects(store, sql.text.data, rows, err);
     buffer_free(&sql.text);
     return rc;
 }
@@ -169,7 +167,7 @@ static int visit_body(void *context, sqlite3_stmt *row, struct error *err)
     struct body_search *search = context;
     const void *bytes = sqlite3_column_blob(row, 1);
     search->missing--;
-    return search->visit(search->context, text_at(row, 0), bytes, sqlite3_column_bytes(row, 1),
+    return search->visit(search->context, sqlite_text(row, 0), bytes, sqlite3_column_bytes(row, 1),
                          err);
 }
 
@@ -190,105 +188,13 @@ static int bodies(struct store *store, const cJSON *rows, store_body_visitor *vi
     return rc;
 }
 
-enum {
-    AT_GROUP,
-    AT_EVENT,
-    AT_SAMPLED,
-    AT_END,
-    AT_TOTAL,
-    AT_CALLS,
-    AT_SELF,
-    AT_INCLUSIVE,
-    AT_MINOR,
-    AT_ID
-};
-
-struct trend_search {
-    const struct store_trend *trend;
-    uint64_t key;
-    /* The labels of the previous row, which most rows repeat, as text and parsed. */
-    char *labels_text;
-    cJSON *labels;
-};
-
-static const char *group_of(struct trend_search *search, sqlite3_stmt *row)
-{
-    const char *text = text_at(row, AT_GROUP);
-    if (search->trend->by != BY_LABEL)
-        return text;
-    if (!search->labels_text || strcmp(search->labels_text, text) != 0) {
-        free(search->labels_text);
-        cJSON_Delete(search->labels);
-        search->labels_text = xstrdup(text);
-        search->labels = cJSON_Parse(text);
-    }
-    return json_get_string(search->labels, search->trend->label, "");
-}
-
-static int visit_cost(void *context, sqlite3_stmt *row, struct error *err)
-{
-    struct trend_search *search = context;
-    const struct store_trend *t = search->trend;
-    struct store_cost cost = { NULL, sqlite3_column_int64(row, AT_CALLS),
-                               sqlite3_column_int64(row, AT_SELF),
-                               sqlite3_column_int64(row, AT_INCLUSIVE) };
-    if (sqlite3_column_type(row, AT_CALLS) == SQLITE_NULL) {
-        const void *packed = sqlite3_column_blob(row, AT_MINOR);
-        if (!minor_find(packed, sqlite3_column_bytes(row, AT_MINOR), search->key, &cost))
-            return 0;
-    }
-    if (t->event && strcmp(t->event, text_at(row, AT_EVENT)) != 0)
-        return t->on_unlisted(t->context, text_at(row, AT_ID), group_of(search, row), err);
-    struct store_tally tally = store_tally_of(&cost, sqlite3_column_int64(row, AT_TOTAL),
-                                              sqlite3_column_int64(row, AT_END));
-    tally.group = group_of(search, row);
-    tally.event = text_at(row, AT_EVENT);
-    tally.sampled = sqlite3_column_int(row, AT_SAMPLED);
-    t->on_tally(t->context, &tally);
-    return 0;
-}
-
-static int trend(struct store *store, const struct store_query *query, const struct store_trend *t,
-                 struct error *err)
-{
-    static const char *const groups[] = {
-        [BY_LABEL] = "p.labels",
-        [BY_HOST] = "host",
-        [BY_SERVICE] = "service",
-        [BY_BUILD] = "build",
-        [BY_PROFILE] = "p.id",
-        [BY_HOUR] = "p.end_ns / 3600000000000",
-        [BY_DAY] = "p.end_ns / 86400000000000",
-    };
-    struct sql joined = { SQL_SQLITE }, sql = { SQL_SQLITE };
-    sql_text(&joined,
-             "LEFT JOIN costs c ON c.profile = p.stored_ns AND c.function = "
-             "(SELECT id FROM functions WHERE name = ",
-             t->function);
-    sql_add(&joined, ")");
-    sql_add(
-        &sql,
-        "SELECT %s, event, sampled, p.end_ns, total, calls, self, inclusive, "
-        "iif(calls IS NULL, (SELECT costs FROM minor_costs WHERE profile = p.stored_ns), NULL), "
-        "%s",
-        groups[t->by], t->event ? "p.id" : "NULL");
-    add_search(&sql, store, query, joined.text.data, false);
-    struct trend_search search = { .trend = t, .key = minor_key(t->function) };
-    int rc = sqlite_select(store, sql.text.data, visit_cost, &search, err);
-    free(search.labels_text);
-    cJSON_Delete(search.labels);
-    buffer_free(&joined.text);
-    buffer_free(&sql.text);
-    return rc;
-}
-
 static int hosts(struct store *store, int64_t since_ns, int64_t until_ns, cJSON **out,
                  struct error *err)
 {
     char *sql = xasprintf("SELECT host, last_seen_ns FROM hosts WHERE last_seen_ns >= %" PRId64
                           " AND last_seen_ns < %" PRId64 " ORDER BY host",
                           since_ns, until_ns);
-    int rc = select_objects(store, sql, out, err);
+    int rc = sqlite_select_objects(store, sql, out, err);
     free(sql);
     return rc;
 }
@@ -316,7 +222,6 @@ void sqlite_add_queries(struct store *store)
 {
     store->list = list;
     store->bodies = bodies;
-    store->trend = trend;
     store->hosts = hosts;
     store->totals = totals;
     store->size = size;

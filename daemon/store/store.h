@@ -103,6 +103,7 @@ struct store {
     /* Visits the body of each row, in any order; only its id is needed. */
     int (*bodies)(struct store *s, const cJSON *rows, store_body_visitor *visit, void *context,
                   struct error *err);
+    /* Of the query, it heeds only the filter and the owner. */
     int (*trend)(struct store *s, const struct store_query *query, const struct store_trend *trend,
                  struct error *err);
     /* Sets pinned, forwarded or period. */
@@ -119,6 +120,9 @@ struct store {
                  struct error *err);
     int (*totals)(struct store *s, struct store_totals *totals, struct error *err);
     int (*size)(struct store *s, int64_t *bytes, struct error *err);
+    /* Takes one step in arranging the profiles so that trends are quick; answers are the same with
+     * or without. Returns 1 if it did, and 0 if nothing was left to do. */
+    int (*pack)(struct store *s, struct error *err);
     /* Gives back the space of what was removed. */
     int (*tidy)(struct store *s, struct error *err);
     void (*close)(struct store *s);
@@ -133,8 +137,5 @@ struct store *store_open_clickhouse(const char *url);
 int store_entry_init(struct store_entry *entry, const struct profile *p, const struct buffer *body,
                      int64_t owner, struct error *err);
 void store_entry_free(struct store_entry *entry);
-
-/* What a profile adds to a trend. */
-struct store_tally store_tally_of(const struct store_cost *cost, int64_t total, int64_t end_ns);
 
 #endif

@@ -2,10 +2,10 @@
  * profile, under ids, times, services and labels of their own.
  *
  *     hosts upload PROFILE COUNT URL CA-FILE    sends them to a hub, and prints how many a second
- *     hosts fill PROFILE FIRST COUNT DATABASE   writes them straight into a store
+ *     hosts fill PROFILE COUNT DATABASE         writes them straight into a store
  *
- * Profile N ended N minutes before the epoch below, so adding more leaves recent queries' answers
- * as they were. */
+ * Whatever their count, they cover the same 30 days and ten versions, so a query has as many rows
+ * of answer in a large store as in a small one. */
 #include <errno.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -19,23 +19,24 @@
 
 #define HOSTS 1000
 #define SERVICES 10
-#define PROFILES_PER_VERSION 2000
+#define VERSIONS 10
 #define SENDERS 32
-#define FILLED_AT_ONCE 1000
-#define EPOCH_NS (1700000000 * NS_PER_SECOND)
+#define FILLED_AT_ONCE 100
+#define START_NS (1700000000 * NS_PER_SECOND)
+#define SPAN_NS (NS_PER_SECOND * 86400 * 30)
 
 struct identity {
     char id[PROFILE_ID_LENGTH + 1], host[16], service[16], version[24];
     int64_t end_ns;
 };
 
-static struct identity identity_of(long number)
+static struct identity identity_of(long number, long count)
 {
-    struct identity i = { .end_ns = EPOCH_NS - number * 60 * NS_PER_SECOND };
+    struct identity i = { .end_ns = START_NS + SPAN_NS / count * number };
     profile_id_new(i.id);
     snprintf(i.host, sizeof i.host, "host-%ld", number % HOSTS);
     snprintf(i.service, sizeof i.service, "cache-%ld", number % SERVICES);
-    snprintf(i.version, sizeof i.version, "%ld", 1000 - number / PROFILES_PER_VERSION);
+    snprintf(i.version, sizeof i.version, "%ld", 1 + number * VERSIONS / count);
     return i;
 }
 
@@ -47,9 +48,8 @@ static void check(int rc, const struct error *err)
     }
 }
 
-static void encode_as(struct profile *p, long number, struct buffer *body)
+static void encode_as(struct profile *p, struct identity i, struct buffer *body)
 {
-    struct identity i = identity_of(number);
     p->meta.id = profile_string(p, i.id);
     p->meta.host = profile_string(p, i.host);
     p->meta.service = profile_string(p, i.service);
@@ -87,7 +87,7 @@ static void upload(struct profile *p, long count, const char *url, const char *c
                          .bodies = xcalloc(count, sizeof *u.bodies),
                          .count = count };
     for (long number = 0; number < count; number++)
-        encode_as(p, number, &u.bodies[number]);
+        encode_as(p, identity_of(number, count), &u.bodies[number]);
     uv_thread_t senders[SENDERS];
     int64_t start_ns = clock_ns(CLOCK_MONOTONIC);
     for (int i = 0; i < SENDERS; i++)
@@ -101,9 +101,8 @@ static void upload(struct profile *p, long count, const char *url, const char *c
 }
 
 /* Shares all but its row with the model. */
-static struct store_entry entry_like(const struct store_entry *model, long number)
+static struct store_entry entry_like(const struct store_entry *model, struct identity i)
 {
-    struct identity i = identity_of(number);
     struct store_entry entry = *model;
     char labels[64];
     snprintf(labels, sizeof labels, "{\"version\":\"%s\"}", i.version);
@@ -117,24 +116,26 @@ static struct store_entry entry_like(const struct store_entry *model, long numbe
     return entry;
 }
 
-/* Oldest first, as they would have arrived. */
-static void fill(struct profile *p, long first, long count, const char *database)
+/* Oldest first, and packed as they arrive, as by a daemon. */
+static void fill(struct profile *p, long count, const char *database)
 {
     static struct store_entry entries[FILLED_AT_ONCE], *batch[FILLED_AT_ONCE];
     struct store_entry model;
     struct buffer body = { 0 };
     struct store *store;
     struct error err;
-    encode_as(p, 0, &body);
+    encode_as(p, identity_of(0, count), &body);
     check(store_entry_init(&model, p, &body, OWNER_REMOTE, &err), &err);
     check(store_open_sqlite(database, &store, &err), &err);
-    while (count > 0) {
+    for (long number = 0; number < count;) {
         size_t size = 0;
-        for (; size < FILLED_AT_ONCE && count > 0; size++) {
-            entries[size] = entry_like(&model, first + --count);
+        for (; size < FILLED_AT_ONCE && number < count; size++) {
+            entries[size] = entry_like(&model, identity_of(number++, count));
             batch[size] = &entries[size];
         }
         check(store->put(store, batch, size, &err), &err);
+        for (int rc; (rc = store->pack(store, &err));)
+            check(rc, &err);
         while (size)
             cJSON_Delete(entries[--size].row);
     }
@@ -147,13 +148,14 @@ int main(int argc, char **argv)
 {
     struct profile *p;
     struct error err;
-    if (argc != 6)
+    bool uploading = argc == 6 && strcmp(argv[1], "upload") == 0;
+    if (!uploading && argc != 5)
         check(error_set(&err, EINVAL, "see the top of tests/bench/hosts.c for usage"), &err);
     check(profile_load(argv[2], &p, &err), &err);
-    if (strcmp(argv[1], "upload") == 0)
+    if (uploading)
         upload(p, strtol(argv[3], NULL, 10), argv[4], argv[5]);
     else
-        fill(p, strtol(argv[3], NULL, 10), strtol(argv[4], NULL, 10), argv[5]);
+        fill(p, strtol(argv[3], NULL, 10), argv[4]);
     profile_free(p);
     return 0;
 }

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <math.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "common/units.h"
@@ -260,6 +261,134 @@ static void trend_marks_the_release_that_changed(UNUSED void **state)
     assert_null(group(1));
 }
 
+/* A fleet of two days, whose trends are checked against sums made here. */
+enum { FLEET_SIZE = 400, FLEET_HOSTS = 7 };
+#define FLEET_START_NS (MIDNIGHT_NS + 10 * DAY_NS)
+#define FLEET_STEP_NS (7 * MINUTE_NS)
+
+struct fleet_question {
+    const char *by, *host, *version;
+    int since, until; /* numbers of profiles */
+    bool reads;
+};
+
+static struct sketch fleet_member(int i)
+{
+    static const char *const hosts[FLEET_HOSTS] = { "a", "b", "c", "d", "e", "f", "g" };
+    return (struct sketch){ "fleet",
+                            hosts[i % FLEET_HOSTS],
+                            i % 97 == 5 ? "rare"
+                            : i < 150   ? "1"
+                                        : "2",
+                            i % 11 ? "work" : "other",
+                            .end_ns = FLEET_START_NS + i * FLEET_STEP_NS,
+                            .calls = 1 + i % 13,
+                            .per_call = 100 + i * i % 89,
+                            .heavier = i % 3 ? 0 : 90,
+                            .with_reads = true };
+}
+
+static bool is_in_group(int i, const struct fleet_question *q, const char *key)
+{
+    struct sketch s = fleet_member(i);
+    char date[32];
+    strftime(date, sizeof date, strcmp(q->by, "hour") ? "%F" : "%FT%H:00Z",
+             gmtime(&(time_t){ s.end_ns / NS_PER_SECOND }));
+    const char *own = !strcmp(q->by, "host")      ? s.host
+                      : !strcmp(q->by, "version") ? s.version
+                                                  : date;
+    return i >= q->since && i < q->until && !strcmp(s.function, "work") &&
+           (!q->host || !strcmp(q->host, s.host)) &&
+           (!q->version || !strcmp(q->version, s.version)) && (!key || !strcmp(key, own));
+}
+
+/* Returns the number of profiles in the group. */
+static int check_fleet_group(const cJSON *row, const struct fleet_question *q, const bool *stored)
+{
+    int64_t profiles = 0, calls = 0, cost = 0, first_ns = 0, last_ns = 0;
+    double sum = 0, squares = 0, least = INFINITY, most = 0;
+    for (int i = 0; i < FLEET_SIZE; i++) {
+        if (!stored[i] || !is_in_group(i, q, json_get_string(row, "key", "?")))
+            continue;
+        struct sketch s = fleet_member(i);
+        double each = q->reads ? 1 : (double)s.per_call;
+        profiles++;
+        calls += s.calls;
+        cost += s.calls * (int64_t)each;
+        first_ns = first_ns ?: s.end_ns;
+        last_ns = s.end_ns;
+        sum += each;
+        squares += each * each;
+        least = fmin(least, each);
+        most = fmax(most, each);
+    }
+    assert_int_equal(json_get_int(row, "profiles", 0), profiles);
+    assert_int_equal(json_get_int(row, "calls", 0), calls);
+    assert_int_equal(json_get_int(row, "self", 0), cost);
+    assert_int_equal(json_get_int(row, "inclusive", 0), cost);
+    assert_int_equal(json_get_int(row, "first_ns", 0), first_ns);
+    assert_int_equal(json_get_int(row, "last_ns", 0), last_ns);
+    assert_float_equal(json_get_double(row, "min", 0), least, 1e-4);
+    assert_float_equal(json_get_double(row, "max", 0), most, 1e-4);
+    double n = (double)profiles;
+    assert_float_equal(json_get_double(row, "stddev", -1),
+                       n > 1 ? sqrt((squares - sum * sum / n) / (n - 1)) : 0, 1e-3);
+    return (int)profiles;
+}
+
+static void check_fleet(const bool *stored)
+{
+    static const struct fleet_question questions[] = {
+        { "version", .until = FLEET_SIZE },
+        { "day", .until = FLEET_SIZE },
+        { "host", .until = FLEET_SIZE },
+        { "hour", .since = 30, .until = 250 },
+        { "version", .since = 1, .until = 149 },
+        { "version", .host = "c", .until = FLEET_SIZE },
+        { "host", .version = "2", .since = 100, .until = 300 },
+        { "version", .since = 120, .until = 180, .reads = true },
+    };
+    for (const struct fleet_question *q = questions; q < questions + COUNT_OF(questions); q++) {
+        char *params = xasprintf("{'function': 'work', 'by': '%s', 'event': '%s', "
+                                 "'filter': 'service=fleet,since=@%lld,until=@%lld%s%s%s%s'}",
+                                 q->by, q->reads ? "Dr" : "Ir",
+                                 (long long)(fleet_member(q->since).end_ns / NS_PER_SECOND),
+                                 (long long)(fleet_member(q->until).end_ns / NS_PER_SECOND),
+                                 q->host ? ",host=" : "", q->host ?: "",
+                                 q->version ? ",version=" : "", q->version ?: "");
+        ask("profile.trend", params);
+        free(params);
+        int unexplained = 0;
+        for (int i = 0; i < FLEET_SIZE; i++)
+            unexplained += stored[i] && is_in_group(i, q, NULL);
+        for (int i = 0; group(i); i++)
+            unexplained -= check_fleet_group(group(i), q, stored);
+        assert_int_equal(unexplained, 0);
+    }
+}
+
+static void trends_stay_exact_as_profiles_are_packed_and_removed(UNUSED void **state)
+{
+    struct archive *archive = shards.items[0];
+    bool stored[FLEET_SIZE] = { 0 };
+    for (int turn = 0; turn < FLEET_SIZE; turn++) {
+        int i = turn * 37 % FLEET_SIZE; /* out of order, so that blocks overlap */
+        put(fleet_member(i));
+        stored[i] = true;
+        if (turn > 200)
+            assert_int_equal(keeper_pack(archive, &err), 0);
+    }
+    check_fleet(stored);
+
+    ask("profile.delete", "{'profile': 'service=fleet,version=1,host=b'}");
+    for (int i = 0; i < FLEET_SIZE; i++)
+        stored[i] =
+            strcmp(fleet_member(i).host, "b") != 0 || strcmp(fleet_member(i).version, "1") != 0;
+    check_fleet(stored);
+    assert_int_equal(keeper_pack(archive, &err), 0);
+    check_fleet(stored);
+}
+
 static void retention_sums_then_deletes(UNUSED void **state)
 {
     /* Before every other test's profiles. Two hours of one series, and some that must stay out. */
@@ -355,6 +484,7 @@ int main(void)
         cmocka_unit_test(trend_marks_the_release_that_changed),
         cmocka_unit_test(retention_sums_then_deletes),
         cmocka_unit_test(lists_hosts_once_each),
+        cmocka_unit_test(trends_stay_exact_as_profiles_are_packed_and_removed),
     };
     return cmocka_run_group_tests(tests, open_store, close_store);
 }
