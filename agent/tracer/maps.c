@@ -1,10 +1,24 @@
 #include "agent/tracer/maps.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/sysmacros.h>
+#include <unistd.h>
+
+/* PROCMAP_QUERY, which Linux has had since 6.11. */
+struct mapping_query {
+    uint64_t size, query_flags, address;
+    uint64_t start, end, flags, page_size, offset, inode;
+    uint32_t major, minor, name_size, build_id_size;
+    char *name, *build_id;
+};
+#define QUERY_MAPPING _IOWR('f', 17, struct mapping_query)
+enum { QUERY_PROTECTION = PROT_READ | PROT_WRITE | PROT_EXEC, QUERY_SHARED = 8 };
 
 /* Reads a number and steps over the separator behind it. */
 static uint64_t take_number(char **at, int base)
@@ -57,6 +71,25 @@ int maps_read(pid_t tid, struct maps *maps, struct error *err)
         fclose(file);
     }
     return maps->list.count ? 0 : error_set(err, ESRCH, "process %d has ended", tid);
+}
+
+int maps_read_at(pid_t tid, uint64_t address, struct maps *maps, struct error *err)
+{
+    char path[64], name[PATH_MAX] = "";
+    struct mapping_query q = { sizeof q, .address = address, .name_size = sizeof name,
+                               .name = name };
+    snprintf(path, sizeof path, "/proc/%d/maps", tid);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    bool answered = fd >= 0 && ioctl(fd, QUERY_MAPPING, &q) == 0;
+    if (fd >= 0)
+        close(fd);
+    if (!answered || strchr(name, '\n')) /* which the list spells differently */
+        return maps_read(tid, maps, err);
+    *maps = (struct maps){ 0 };
+    vector_push(&maps->list, (struct mapping){ q.start, q.end, q.offset, makedev(q.major, q.minor),
+                                               q.inode, q.flags & QUERY_PROTECTION,
+                                               q.flags & QUERY_SHARED, xstrdup(name) });
+    return 0;
 }
 
 const struct mapping *maps_find(const struct maps *maps, uint64_t address)

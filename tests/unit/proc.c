@@ -13,6 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "agent/tracer/maps.h"
 #include "agent/tracer/proc.h"
 
 enum { NOBODY = 65534 };
@@ -172,11 +173,32 @@ static void a_refused_seize_is_explained(void **state UNUSED)
     assert_explained(become_nobody, become_nobody, "not dumpable");
 }
 
+static void one_mapping_is_as_the_list_has_it(void **state UNUSED)
+{
+    struct maps all, one;
+    target = start(NULL);
+    assert_int_equal(maps_read(target, &all, NULL), 0);
+    for (const struct mapping *m = all.list.items; m < all.list.items + all.list.count; m++) {
+        assert_int_equal(maps_read_at(target, m->end - 1, &one, NULL), 0);
+        const struct mapping *same = maps_find(&one, m->start);
+        assert_non_null(same);
+        assert_memory_equal(same, m, offsetof(struct mapping, shared) + sizeof m->shared);
+        assert_string_equal(same->path, m->path);
+        maps_free(&one);
+    }
+    assert_int_equal(maps_read_at(target, 0, &one, NULL), 0);
+    assert_null(maps_find(&one, 0));
+    maps_free(&one);
+    maps_free(&all);
+    end(target);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(threads_and_descendants_are_found),
         cmocka_unit_test(what_is_traced_or_over_is_refused),
+        cmocka_unit_test(one_mapping_is_as_the_list_has_it),
         cmocka_unit_test(a_refused_seize_is_explained),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -71,7 +71,7 @@ static struct region_reply describe_region(struct stay *stay, uint64_t address)
     struct maps maps = { 0 };
     struct error ignored;
     /* Where nothing can be said, the process must not be told that its code is not there. */
-    if (maps_read(tid, &maps, &ignored) < 0 || !maps.list.count ||
+    if (maps_read_at(tid, address, &maps, &ignored) < 0 || !maps.list.count ||
         stay->objects.count == ARENA_MAX_OBJECTS) {
         maps_free(&maps);
         return (struct region_reply){ .executable = true };
