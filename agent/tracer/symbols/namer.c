@@ -21,8 +21,8 @@ struct named_object {
     uint32_t number;     /* in the profile */
     uint32_t *functions; /* for each owning extent: 0, then NOTED, then its number */
     VECTOR(uint32_t) noted;
-    uint32_t last_extent; /* places come in runs */
-    struct table strays;  /* address -> the rest of a stray; sorted once resolved */
+    uint32_t last_extent, next_stray; /* places come in runs */
+    struct table strays;              /* address -> the rest of a stray; sorted once resolved */
     struct table inlines; /* row of symbols.inlines -> uint64_t row of profile.inlines */
 };
 #define NOTED UINT32_MAX
@@ -318,7 +318,9 @@ uint32_t namer_function(struct namer *n, struct place place)
     if (owner != NO_EXTENT)
         return o->functions[owner];
     const struct stray *strays = (const struct stray *)o->strays.rows;
-    return strays[addresses_below(strays, o->strays.count, sizeof *strays, place.address)].function;
+    if (o->next_stray >= o->strays.count || strays[o->next_stray].address != place.address)
+        o->next_stray = addresses_below(strays, o->strays.count, sizeof *strays, place.address);
+    return strays[o->next_stray++].function;
 }
 
 static uint32_t add_inline(struct namer *n, struct named_object *o, const struct wire_inline *call,
