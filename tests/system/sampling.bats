@@ -116,6 +116,17 @@ finds_shares() {
     assert_equal "$(redis ping)" PONG
 }
 
+@test "the samples of a server that switches at every request add up to its processor time" {
+    start_redis
+    spawn load redis-benchmark -h 127.0.0.1 -p "$redis_port" -t incr -c 1 -l
+    let_run "$redis_pid" 100
+    livegrind attach "$redis_pid" -q --sample=50%
+    let_run "$redis_pid" 1000
+    livegrind detach "$redis_pid"
+    run -0 livegrind report last --json
+    assert_json '.totals.CpuTime / (.user_ns + .system_ns) | . > 0.7 and . < 1.3'
+}
+
 @test "an ordinary user samples their own process, and is refused another's" {
     needs_root
     share_programs

@@ -16,6 +16,8 @@
 #define MAPS_AGE_UNKNOWN_NS (5 * NS_PER_MS)
 #define MAPS_AGE_TRUNCATED_NS (500 * NS_PER_MS)
 #define MAPS_AGE_NS (5 * NS_PER_SECOND)
+/* A few switches in much less processor time than this say nothing of a rate. */
+#define TELLING_CPU_NS (50 * NS_PER_MS)
 
 void family_init(struct family *f, struct symbols *symbols, int epoll_fd)
 {
@@ -230,19 +232,34 @@ static bool read_line(pid_t tid, const char *name, char *line, size_t size)
 }
 
 /* schedstat: time on a processor, time in the queue, and the number of time slices. */
-static uint64_t scheduler_figure(pid_t tid, int index)
+static struct schedule schedule_of(pid_t tid)
 {
     char line[96], *at = line;
-    uint64_t value = 0;
+    uint64_t figures[3] = { 0 };
     if (read_line(tid, "schedstat", line, sizeof line))
-        while (index-- >= 0)
-            value = strtoull(at, &at, 10);
-    return value;
+        for (size_t i = 0; i < COUNT_OF(figures); i++)
+            figures[i] = strtoull(at, &at, 10);
+    return (struct schedule){ figures[0], figures[2] };
 }
 
 int64_t thread_cpu_ns(pid_t tid)
 {
-    return (int64_t)scheduler_figure(tid, 0);
+    return (int64_t)schedule_of(tid).cpu_ns;
+}
+
+double family_switches_per_ns(struct family *f)
+{
+    struct schedule sum = { .cpu_ns = TELLING_CPU_NS };
+    for (uint32_t row = 0; row < f->threads.count; row++) {
+        struct sampled_thread *t = family_thread_at(f, row);
+        struct schedule now = schedule_of(t->tid);
+        if (now.cpu_ns >= t->seen.cpu_ns && now.slices >= t->seen.slices) {
+            sum.cpu_ns += now.cpu_ns - t->seen.cpu_ns;
+            sum.slices += now.slices - t->seen.slices;
+        }
+        t->seen = now;
+    }
+    return (double)sum.slices / (double)sum.cpu_ns;
 }
 
 /* syscall: "running", or a line that ends with the stack pointer and the instruction pointer. */
@@ -266,7 +283,7 @@ static enum thread_state read_waiting_registers(pid_t tid, struct user_regs_stru
 enum thread_state thread_observe(struct family *f, struct sampled_thread *t, bool unwind)
 {
     struct user_regs_struct regs = { 0 };
-    uint64_t slices = unwind ? scheduler_figure(t->tid, 2) : 0;
+    uint64_t slices = unwind ? schedule_of(t->tid).slices : 0;
     if (slices && slices == t->asleep_at)
         return THREAD_WAITING; /* it has not run since */
     enum thread_state state = read_waiting_registers(t->tid, &regs);
@@ -277,7 +294,7 @@ enum thread_state thread_observe(struct family *f, struct sampled_thread *t, boo
     family_unwind(f, t->process, &(struct thread_snapshot){ &regs, .only_rip_and_rsp = true },
                   &fresh);
     /* If it woke meanwhile, its stack may have changed under us. */
-    bool undisturbed = scheduler_figure(t->tid, 2) == slices;
+    bool undisturbed = schedule_of(t->tid).slices == slices;
     if (undisturbed || fresh.complete || !t->asleep.frames.count) {
         vector_free(&t->asleep.frames);
         t->asleep = fresh;

@@ -14,15 +14,21 @@ struct sampled_process {
     uint64_t scan; /* the last that found it */
 };
 
+/* What the scheduler has given to a thread so far. */
+struct schedule {
+    uint64_t cpu_ns, slices;
+};
+
 struct sampled_thread {
     pid_t tid;
     struct sampled_process *process;
-    struct stack stack;  /* at its latest sample on a processor */
-    struct stack asleep; /* where it waited last */
-    uint64_t asleep_at;  /* its count of time slices then */
-    int64_t charged_ns;  /* its processor time that samples stand for already */
-    int64_t owed_ns;     /* elapsed time that waits for its next sample */
-    int64_t idle_cpu_ns; /* its processor time when it was last checked for being dormant */
+    struct stack stack;   /* at its latest sample on a processor */
+    struct stack asleep;  /* where it waited last */
+    uint64_t asleep_at;   /* its count of time slices then */
+    int64_t charged_ns;   /* its processor time that samples stand for already */
+    int64_t owed_ns;      /* elapsed time that waits for its next sample */
+    int64_t idle_cpu_ns;  /* its processor time when it was last checked for being dormant */
+    struct schedule seen; /* by family_switches_per_ns() */
     unsigned idle_ticks;
     bool dormant, halting;
     uint64_t scan;
@@ -69,5 +75,7 @@ enum thread_state { THREAD_RUNNING, THREAD_WAITING, THREAD_UNKNOWN };
 enum thread_state thread_observe(struct family *f, struct sampled_thread *t, bool unwind);
 /* Its processor time so far; exact only while it is not running. */
 int64_t thread_cpu_ns(pid_t tid);
+/* How often the threads were switched, for their processor time, since the last call. */
+double family_switches_per_ns(struct family *f);
 
 #endif

@@ -8,11 +8,14 @@
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "common/clock.h"
 
 enum {
     PAGE_BYTES = 4096,
@@ -20,6 +23,7 @@ enum {
     MAX_RING_BYTES = 4 << 20,
     ALL_RINGS_BYTES = 16 << 20,
     MAX_CLOCKS = 1 << 16, /* threads times processors */
+    NEAR_TIMER_NS = 100000,
 };
 
 /* The general registers and rip, which the kernel writes in the order of their numbers. */
@@ -203,6 +207,40 @@ bool perf_set_period(struct perf *p, int64_t period_ns)
     if (!opened)
         close_clocks(p);
     return opened;
+}
+
+void perf_rest(struct perf *p, bool rest)
+{
+    for (size_t i = 0; i < p->clocks.count; i++)
+        ioctl(p->clocks.items[i], rest ? PERF_EVENT_IOC_DISABLE : PERF_EVENT_IOC_ENABLE, 0);
+}
+
+/* Enabling and disabling a clock does to its timer what a switch does. The median of three tries
+ * leaves out the one that was interrupted, and the one that the kernel's tick made cheap. */
+static double start_and_stop_ns(int64_t period_ns)
+{
+    struct perf_event_attr clock = { .config = PERF_COUNT_SW_CPU_CLOCK,
+                                     .sample_period = period_ns,
+                                     .disabled = 1,
+                                     .exclude_kernel = 1 };
+    int fd = open_event(&clock, 0, -1);
+    if (fd < 0)
+        return 0;
+    int64_t ns[3];
+    for (size_t try = 0; try < COUNT_OF(ns); try++) {
+        int64_t start_ns = clock_ns(CLOCK_MONOTONIC);
+        ioctl(fd, PERF_EVENT_IOC_ENABLE, 0);
+        ioctl(fd, PERF_EVENT_IOC_DISABLE, 0);
+        ns[try] = clock_ns(CLOCK_MONOTONIC) - start_ns;
+    }
+    close(fd);
+    return (double)MAX(MIN(ns[0], ns[1]), MIN(MAX(ns[0], ns[1]), ns[2]));
+}
+
+struct switch_cost perf_switch_cost(void)
+{
+    return (struct switch_cost){ start_and_stop_ns(NEAR_TIMER_NS),
+                                 start_and_stop_ns(NS_PER_SECOND) };
 }
 
 static void take_sample(struct perf *p, const struct sample_record *r)

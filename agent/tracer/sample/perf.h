@@ -20,6 +20,8 @@ void perf_free(struct perf *p);
 
 /* Replaces the clocks by new ones on the family's threads. On failure there are none. */
 bool perf_set_period(struct perf *p, int64_t period_ns);
+/* Stops the clocks, or lets them go on from where they were. At rest they tell of no mapping. */
+void perf_rest(struct perf *p, bool rest);
 size_t perf_clock_count(const struct perf *p);
 /* Reads what the rings hold, in the order in which it happened. */
 void perf_drain(struct perf *p);
@@ -28,5 +30,13 @@ void perf_drain(struct perf *p);
 bool perf_sees_kernel(const struct perf *p);
 /* The processor time that the clocks have counted since the last call, sampled or not. */
 int64_t perf_take_counted_ns(struct perf *p);
+
+/* What a clock adds to a switch of its thread, when its timer is about to expire, and when not. */
+struct switch_cost {
+    double near_ns, far_ns;
+};
+
+/* Measures it on the calling thread. */
+struct switch_cost perf_switch_cost(void);
 
 #endif

@@ -12,17 +12,21 @@
 #include <pthread.h>
 
 #include "agent/tracer/engine.h"
+#include "agent/tracer/sample/clock_plan.h"
 #include "agent/tracer/sample/halt.h"
-#include "agent/tracer/sample/perf.h"
 #include "agent/tracer/sample/samples.h"
 
 enum { WAKE_EVENT = 4 }; /* next to FAMILY_EVENT and PERF_EVENT */
 
 /* The kernel's clocks, which are replaced from time to time to change their period. */
 struct clock_pace {
-    int64_t sample_cost_ns; /* ours for each sample, as last measured */
+    struct clock_costs costs; /* as last measured */
+    struct clock_plan plan;
     int64_t spent_ns, samples, enough_samples;
     int64_t renew_at_ns, affordable_at_ns;
+    bool resting;                  /* between two bursts */
+    int64_t turned_ns, turn_at_ns; /* the start and the end of this burst or rest */
+    double rest_owed_ns;
 };
 
 struct tick_pace {

@@ -9,16 +9,15 @@
 #include "common/clock.h"
 
 /* Shares of the budget. What is left covers the costs that cannot be measured from here: the
- * target's colder caches, and its clocks being stopped and started as it is scheduled. */
+ * target's colder caches, and its being moved between processors. */
 #define SAMPLES_SHARE 0.6
 #define SCANS_SHARE 0.08
 #define RENEWALS_SHARE 0.04
 
-#define KERNEL_SAMPLE_COST_NS 10000 /* an interrupt and a copy; a slow hypervisor doubles it */
 #define FIRST_SAMPLE_COST_NS 10000
 #define FIRST_TICK_COST_NS 80000
 #define STEP_COST_NS 25000.0
-#define MIN_PERIOD_NS 200000
+#define PERIODS_IN_A_BURST 4
 #define MIN_LOAD 0.1         /* an idle target is still looked at, as if it were this busy */
 #define MIN_SCAN_LOAD 0.25   /* it may seem idle only because its busy children are not known yet */
 #define SAMPLES_PER_CLOCK 48 /* a clock that is replaced loses half a period */
@@ -77,8 +76,9 @@ static void on_clock_sample(void *context, struct sampled_thread *t, int64_t cpu
     s->clocks.samples++;
     s->unsampled_ns -= cpu_ns;
     s->sampled_ns += cpu_ns;
-    sampler_record(s, t, &t->stack,
-                   &(struct sample_cost){ .cpu_ns = cpu_ns, .samples = !s->options.wall });
+    struct sample_cost cost = { .cpu_ns = (int64_t)((double)cpu_ns / s->clocks.plan.duty),
+                                .samples = !s->options.wall };
+    sampler_record(s, t, &t->stack, &cost);
 }
 
 static void drain(void *sampler)
@@ -110,19 +110,61 @@ static void close_clocks(struct sampler *s)
     s->family.hears_of_mappings = false;
 }
 
+static bool in_bursts(const struct sampler *s)
+{
+    return s->perf && s->clocks.plan.duty < 1;
+}
+
+static void begin_burst(struct clock_pace *pace, int64_t now_ns)
+{
+    pace->resting = false;
+    pace->turned_ns = now_ns;
+    pace->turn_at_ns = now_ns + (int64_t)(PERIODS_IN_A_BURST * pace->plan.period_ns);
+}
+
+/* Either may last longer than was planned. Later rests make up for that, since the weight of a
+ * sample depends on their proportion. */
+static void turn_burst(struct sampler *s)
+{
+    struct clock_pace *pace = &s->clocks;
+    perf_rest(s->perf, !pace->resting);
+    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    double lasted_ns = (double)(now_ns - pace->turned_ns);
+    if (pace->resting) {
+        pace->rest_owed_ns -= lasted_ns;
+        begin_burst(pace, now_ns);
+        return;
+    }
+    pace->rest_owed_ns += lasted_ns * (1 / pace->plan.duty - 1);
+    pace->resting = true;
+    pace->turned_ns = now_ns;
+    pace->turn_at_ns = now_ns + (int64_t)(pace->rest_owed_ns * (0.5 + erand48(s->random)));
+}
+
 /* The period is drawn from a wide range, so that no periodic program keeps step with it. */
 static void set_clocks(struct sampler *s)
 {
     struct clock_pace *pace = &s->clocks;
-    double cost_ns = (double)(KERNEL_SAMPLE_COST_NS + pace->sample_cost_ns);
-    int64_t period_ns = larger(affordable_ns(s, cost_ns, samples_share(s)), MIN_PERIOD_NS);
-    if (perf_set_period(s->perf, (int64_t)((double)period_ns * (0.7 + erand48(s->random)))))
-        s->family.hears_of_mappings = true;
+    if (in_bursts(s))
+        family_forget_mappings(&s->family);
+    pace->costs.switches_per_ns = family_switches_per_ns(&s->family);
+    pace->plan = clock_plan_for(&pace->costs, s->options.sample_budget * samples_share(s),
+                                0.7 + erand48(s->random));
+    if (perf_set_period(s->perf, (int64_t)pace->plan.period_ns))
+        s->family.hears_of_mappings = !in_bursts(s);
     else
         close_clocks(s);
+    begin_burst(pace, clock_ns(CLOCK_MONOTONIC));
+    pace->rest_owed_ns = 0;
     pace->spent_ns = pace->samples = 0;
     pace->enough_samples = s->perf ? SAMPLES_PER_CLOCK * (int64_t)perf_clock_count(s->perf) : 0;
     pace->renew_at_ns = clock_ns(CLOCK_MONOTONIC) + CLOCK_LIFETIME_NS;
+}
+
+/* Too low while the samples are few, but bursts that find none must come to seem dear. */
+static double spent_per_sample_ns(const struct clock_pace *pace)
+{
+    return (double)pace->spent_ns / (double)larger(pace->samples, SAMPLES_PER_CLOCK);
 }
 
 /* The clocks that new threads have inherited cannot be given another period, only replaced. That is
@@ -131,8 +173,8 @@ static void renew_clocks(struct sampler *s)
 {
     struct clock_pace *pace = &s->clocks;
     worker_scan(s);
-    if (pace->samples >= SAMPLES_PER_CLOCK)
-        pace->sample_cost_ns = (pace->sample_cost_ns + 3 * pace->spent_ns / pace->samples) / 4;
+    if (pace->samples >= SAMPLES_PER_CLOCK || spent_per_sample_ns(pace) > pace->costs.sample_ns)
+        pace->costs.sample_ns = (pace->costs.sample_ns + 3 * spent_per_sample_ns(pace)) / 4;
     set_clocks(s);
     if (!s->perf)
         tick_prepare(s);
@@ -143,8 +185,7 @@ static void renew_clocks(struct sampler *s)
 
 static bool renewal_is_due(const struct clock_pace *pace, int64_t now_ns)
 {
-    bool too_dear = pace->samples >= SAMPLES_PER_CLOCK &&
-                    pace->spent_ns > 3 * pace->samples * pace->sample_cost_ns / 2;
+    bool too_dear = spent_per_sample_ns(pace) > 1.5 * pace->costs.sample_ns;
     return now_ns >= (too_dear || pace->samples >= pace->enough_samples ? pace->affordable_at_ns
                                                                         : pace->renew_at_ns);
 }
@@ -152,7 +193,7 @@ static bool renewal_is_due(const struct clock_pace *pace, int64_t now_ns)
 void worker_start_sampling(struct sampler *s)
 {
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-    s->clocks = (struct clock_pace){ .sample_cost_ns = FIRST_SAMPLE_COST_NS };
+    s->clocks = (struct clock_pace){ .costs.sample_ns = FIRST_SAMPLE_COST_NS, .plan.duty = 1 };
     s->ticks = (struct tick_pace){ FIRST_TICK_COST_NS, 1, .last_ns = now_ns, .next_ns = now_ns };
     if (s->options.engine == ENGINE_STEP)
         s->ticks.cost_ns += STEP_COST_NS * estimate_window_steps(&s->options);
@@ -160,8 +201,10 @@ void worker_start_sampling(struct sampler *s)
     family_forget_mappings(&s->family);
     if (s->options.engine != ENGINE_STEP)
         s->perf = perf_new(&s->family, on_clock_sample, s);
-    if (s->perf)
+    if (s->perf) {
+        s->clocks.costs.per_switch = perf_switch_cost();
         set_clocks(s);
+    }
     tick_prepare(s);
     s->on = true;
 }
@@ -213,6 +256,8 @@ static void scan(struct sampler *s, int64_t now_ns)
 static void do_chores(struct sampler *s, bool process_ended)
 {
     *(needs_ticks(s) ? &s->ticks.spent_ns : &s->clocks.spent_ns) += take_spent_ns(s);
+    if (in_bursts(s) && clock_ns(CLOCK_MONOTONIC) >= s->clocks.turn_at_ns)
+        turn_burst(s);
     if (s->perf) {
         drain(s);
         s->clocks.spent_ns += take_spent_ns(s);
@@ -223,7 +268,7 @@ static void do_chores(struct sampler *s, bool process_ended)
             smaller(s->scan_at_ns, now_ns + 10 * NS_PER_MS * (s->family.processes.count - 1));
     if (now_ns >= s->scan_at_ns + (s->halts.pending.count ? MAX_HALT_POLL_NS : 0)) /* halts first */
         scan(s, now_ns);
-    if (s->perf && renewal_is_due(&s->clocks, now_ns))
+    if (s->perf && !s->clocks.resting && renewal_is_due(&s->clocks, now_ns))
         renew_clocks(s);
     if (needs_ticks(s) && now_ns >= s->ticks.next_ns)
         tick(s, now_ns);
@@ -235,7 +280,7 @@ static int64_t sleep_ns(const struct sampler *s, int64_t halt_poll_ns)
         return halt_poll_ns;
     int64_t wake_ns = s->scan_at_ns;
     if (s->perf)
-        wake_ns = smaller(wake_ns, s->clocks.renew_at_ns);
+        wake_ns = smaller(wake_ns, in_bursts(s) ? s->clocks.turn_at_ns : s->clocks.renew_at_ns);
     if (needs_ticks(s))
         wake_ns = smaller(wake_ns, s->ticks.next_ns);
     return larger(wake_ns - clock_ns(CLOCK_MONOTONIC), 0);
