@@ -16,7 +16,7 @@ $(BUILD)/obj/daemon/web/assets.o: daemon/web/assets.S $(WEB_STYLES) $(WEB_MODULE
 		-DSTYLES='$(WEB_STYLES:%="%")' -DD3_LICENCE='"$(D3_LICENCE)"' -c -o $@ $<
 
 $(BUILD)/bin/livegrind-web: $(WEB_MAIN) $(WEB) $(BUILD)/obj/http.a $(CORE)
-	$(LINK) $(WEB_LIBS) $(HTTP_LIBS) $(CORE_LIBS) -lcapstone -lcurl -ldw -lelf
+	$(LINK) $(WEB_LIBS) $(HTTP_LIBS) $(CORE_LIBS) -lcapstone -lZydis -lcurl -ldw -lelf
 
 all: $(BUILD)/bin/livegrind-web
 

@@ -2,6 +2,7 @@
  * starts afresh at each address that ran, so one that Capstone gets wrong spoils no other. */
 #include "schema/analysis/disassembly.h"
 
+#include <Zydis/Zydis.h>
 #include <capstone/capstone.h>
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
@@ -14,7 +15,7 @@
 
 #include "common/buffer.h"
 
-enum { LONGEST_INSTRUCTION = 15, LONGEST_GAP = 96 };
+enum { LONGEST_INSTRUCTION = 15, LONGEST_GAP = 96, EVEX_PREFIX = 0x62 };
 
 struct binary {
     char *path;
@@ -49,6 +50,26 @@ static char *spell_bytes(const uint8_t *bytes, size_t size)
     return text.data;
 }
 
+/* Capstone 4 lacks much of AVX-512, which glibc's string routines use, and misspells the rest. */
+static void decode_with_zydis(struct instruction *result, const uint8_t *bytes, size_t size)
+{
+    ZydisDecoder decoder;
+    ZydisFormatter formatter;
+    ZydisDecodedInstruction insn;
+    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+    char text[256];
+    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    ZydisFormatterInit(&formatter, ZYDIS_FORMATTER_STYLE_INTEL);
+    ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_FORCE_SIZE, true);
+    ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_HEX_UPPERCASE, false);
+    bool known = ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, bytes, size, &insn, operands)) &&
+                 ZYAN_SUCCESS(ZydisFormatterFormatInstruction(
+                     &formatter, &insn, operands, insn.operand_count_visible, text, sizeof text,
+                     ZYDIS_RUNTIME_ADDRESS_NONE, NULL));
+    result->size = known ? insn.length : size;
+    result->text = known ? xstrdup(text) : spell_bytes(bytes, size);
+}
+
 /* Decodes one instruction, which ends at or before `limit`. */
 static struct instruction decode(const struct binary *b, uint64_t address, uint64_t limit)
 {
@@ -59,9 +80,9 @@ static struct instruction decode(const struct binary *b, uint64_t address, uint6
     const cs_insn *insn = b->scratch;
     if (!bytes) {
         result.text = xstrdup("(not in the binary)");
-    } else if (!cs_disasm_iter(b->capstone, &bytes, &(size_t){ size }, &address, b->scratch)) {
-        result.size = size;
-        result.text = spell_bytes(bytes, size);
+    } else if (*bytes == EVEX_PREFIX ||
+               !cs_disasm_iter(b->capstone, &bytes, &(size_t){ size }, &address, b->scratch)) {
+        decode_with_zydis(&result, bytes, size);
     } else {
         const cs_x86 *x86 = &insn->detail->x86;
         result.size = insn->size;

@@ -1,4 +1,5 @@
-/* disassembly.h - a function's instructions, read from its binary. Needs Capstone, libelf, libdw.
+/* disassembly.h - a function's instructions, read from its binary. Needs Capstone, Zydis, libelf,
+ * libdw.
  */
 #ifndef SCHEMA_ANALYSIS_DISASSEMBLY_H
 #define SCHEMA_ANALYSIS_DISASSEMBLY_H

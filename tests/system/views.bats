@@ -193,6 +193,27 @@ EOF
     assert_json "[.sections[0].instructions[].self.Ir] == [range($length) | 100]"
 }
 
+@test "annotate names the AVX-512 instructions that objdump does" {
+    # They are jumped over, so any processor will do.
+    gcc -nostdlib -static -x assembler -o wide - <<'EOF'
+        .intel_syntax noprefix
+        .globl _start
+        .type _start, @function
+_start: jmp 1f
+        vptestnmb k0{k2}, ymm17, [rdi + 64]
+        kmovd eax, k0
+        vpternlogd zmm1{k1}{z}, zmm2, zmm30, 0xde
+1:      mov eax, 231
+        xor edi, edi
+        syscall
+        .size _start, . - _start
+EOF
+    livegrind run -q -o a.lg ./wide
+    run -0 livegrind annotate a.lg _start --asm --json
+    assert_equal "$(jq -r '.sections[0].instructions[].text | split(" ")[0]' <<<"$output")" \
+        "$(objdump -d -M intel --no-show-raw-insn wide | awk '/^ .*:/ { print $2 }')"
+}
+
 @test "annotate finds moved files, and warns of changed ones" {
     mkdir build && cd build && record_squares && cd ..
     livegrind run -q --engine=step -o a.lg build/squares
