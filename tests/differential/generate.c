@@ -139,7 +139,7 @@ static unsigned block(unsigned statements, unsigned nesting, unsigned repeats)
 
 static void begin(const char *name)
 {
-    emitf(".skip %u, 0xcc; .type %s, @function; %s:", pick(200), name, name);
+    emitf(".skip %u, 0xcc; .type %s, @function; %s:", 1 + pick(200), name, name);
 }
 
 static void end(const char *name)

@@ -28,6 +28,28 @@ build_family() {
     done
 }
 
+@test "a gather that a page fault interrupts is counted once" {
+    grep -qw avx2 /proc/cpuinfo || skip "needs AVX2"
+    gcc -nostdlib -static -x assembler -o gather - <<'EOF'
+        .intel_syntax noprefix
+        .globl _start
+_start: vmovdqu ymm1, [rip + offsets]
+        vpcmpeqd ymm2, ymm2, ymm2
+        lea rbx, [rip + untouched]
+        vpgatherdd ymm0, [rbx + ymm1], ymm2
+        mov eax, 231
+        xor edi, edi
+        syscall
+offsets: .long 0, 1 << 20, 2 << 20, 3 << 20, 4 << 20, 5 << 20, 6 << 20, 7 << 20
+        .lcomm untouched, 8 << 20
+EOF
+    for engine in step translate; do
+        livegrind run -q -o profile "--engine=$engine" --cache-sim=yes -- ./gather
+        run -0 livegrind report --json profile
+        assert_json '.totals.Ir == 7 and .totals.Dr == 1 + 8'
+    done
+}
+
 @test "a program that is about to ignore SIGTRAP goes native, and the profile says why" {
     # shellcheck disable=SC2016 # the inner shell expands it
     spawn target sh -c 'until [ -e go ]; do :; done; trap "" TRAP; kill -TRAP $$; echo ok; sleep 30'

@@ -59,9 +59,10 @@ static void prepare(struct stepper *s, struct stepped_thread *t)
 static void advance(struct stepper *s, struct stepped_thread *t, int signal)
 {
     bool restarts = trap_restart_pending(&t->regs);
-    if (!restarts && !t->process->leaving)
+    t->suspended &= t->regs.rip == t->insn.app_pc;
+    if (!restarts && !t->suspended && !t->process->leaving)
         prepare(s, t);
-    t->in_flight = !restarts;
+    t->in_flight = !restarts && !t->suspended;
     if (must_go(s, t)) {
         detach(s, t, signal);
     } else if (restarts || t->insn.kind == INSTRUCTION_SYSTEM_CALL ||
@@ -82,6 +83,8 @@ static void finish_step(struct stepper *s, struct stepped_thread *t)
     const struct instruction *insn = &t->insn;
     trap_clean_up(insn, t->process->memory_fd, &t->regs);
     count_instruction(s, t);
+    /* A gather or scatter that meets a page fault after its first lane traps where it stands. */
+    t->suspended = insn->model.dynamic && t->regs.rip == insn->app_pc;
     if (insn->kind == INSTRUCTION_PLAIN && t->regs.rip != insn->next_pc &&
         t->regs.rip != insn->app_pc)
         stepper_leave(s, t->process, "it uses restartable sequences, which a step aborts");

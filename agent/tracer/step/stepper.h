@@ -50,6 +50,7 @@ struct stepped_thread {
     struct trap trap;
     bool interrupted; /* by us, since it last ran an instruction */
     bool in_flight;   /* insn has been started, and is not counted yet */
+    bool suspended;   /* insn has been counted, and has lanes left to do */
     struct instruction insn;
     struct location at;  /* of insn */
     int64_t system_call; /* the number of the one in progress, or -1 */
