@@ -14,6 +14,7 @@
 #define MAX_LINE 8192
 #define MAX_SERVICES 10000
 #define MINUTE_NS (60 * NS_PER_SECOND)
+#define NO_BREAK_SPACE "\xc2\xa0"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 enum section { SECTION_NONE, SECTION_DAEMON, SECTION_FORWARD, SECTION_HUB, SECTION_SERVICE };
@@ -267,6 +268,13 @@ static char *read_line(char *line, int size, void *context)
     p->line++;
     if (!strchr(line, '\n') && !feof(p->file))
         mistake(p, p->line, "the line is over %d bytes, or the file is not UTF-8 text", MAX_LINE);
+    const char *carriage_return = strchr(line, '\r');
+    if (carriage_return && carriage_return[strspn(carriage_return, "\r\n")])
+        mistake(p, p->line, "it ends in a bare carriage return; save the file with LF or CRLF");
+    for (char *at = line; (at = strstr(at, NO_BREAK_SPACE));) { /* pasted from a web page */
+        *at = ' ';
+        memmove(at + 1, at + 2, strlen(at + 2) + 1);
+    }
     const char *start = line;
     if (strncmp(start, BYTE_ORDER_MARK, 3) == 0)
         start += 3;

@@ -72,11 +72,11 @@ static bool parse_line(char *line, token_list *tokens)
 {
     char *rest;
     const char *name = strtok_r(line, SPACES, &rest), *scope = strtok_r(NULL, SPACES, &rest),
-               *hash = strtok_r(NULL, SPACES, &rest);
+               *hash = strtok_r(NULL, SPACES, &rest), *more = strtok_r(NULL, SPACES, &rest);
     if (!name || *name == '#')
         return true;
     struct token token = { .scope = token_scope_named(scope ?: "") };
-    if (!token.scope || !hash || !parse_hash(hash, &token))
+    if (!token.scope || !hash || !parse_hash(hash, &token) || (more && *more != '#'))
         return false;
     token.name = xstrdup(name);
     vector_push(tokens, token);

@@ -111,6 +111,9 @@ all_forwarded() {
 
     LIVEGRIND_TOKEN=$(<write.token) run -1 livegrind history --hub "$hub"
     assert_output --partial "scope 'read'"
+    tr '\n' '\r' <tokens >joined
+    run -1 livegrind token --list --file joined
+    assert_output --partial 'joined:1: expected'
     livegrind token test --revoke --file tokens
     assert_equal "$(status_for /v1/profile.list "${reader[@]}")" 401
 }

@@ -90,6 +90,8 @@ static void mistakes_have_a_line_and_a_cause(UNUSED void **state)
         { "[daemon]\nkeep = 30\n", ":2: keep: '30' needs a unit" },
         { "[daemon]\nkeep = 1d\n\nkeep = 2d\n", ":4: keep was already set on line 2" },
         { "[daemon]\nmax-size = 10\n", ":2: max-size:" },
+        { "; mine\r[daemon]\rkeep = 1d\r", ":1: it ends in a bare carriage return" },
+        { "[daemon]\nkeep\u00a0=\u00a030\n", ":2: keep: '30' needs a unit" },
         { "[service]\n", ":1: a service needs a name" },
         { "[service a]\n[daemon]\n", ":1: [service a] names no process" },
         { "[service a]\nmatch = a\n[service a]\n", ":3: [service a] comes twice" },
