@@ -46,6 +46,22 @@ load ../lib/clerk
     assert_equal "$(calls_of unit_of_work)" 4
 }
 
+@test "a process that is slow to leave its old events does not hide its new ones" {
+    spawn target "$HELPERS/spin" 1 1000000
+    wait_until has_execed "$pid" "$HELPERS/spin"
+    livegrind attach "$pid"
+    let_run "$pid" 10
+    send_signal STOP "$pid"
+    wait_until grep -q '^State:.T' "/proc/$pid/status"
+    livegrind on "$pid" --branch-sim=yes
+    send_signal CONT "$pid"
+    has_counted_branches() { livegrind top "$pid" --interval 10ms --json | jq -e '.totals.Bc > 0'; }
+    wait_until has_counted_branches
+    livegrind dump "$pid"
+    run -0 livegrind report last --json
+    assert_json '.totals.Bc > 0'
+}
+
 @test "attach --for ends by itself, at Ctrl-C, and without its command" {
     start_clerk
     run -0 livegrind attach "$puppet" --for 50ms --json

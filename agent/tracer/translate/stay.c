@@ -356,7 +356,8 @@ static void *server_main(void *argument)
     arena_disown(stay);
 
     pthread_mutex_lock(&tr->counts_lock);
-    if (rc == 0 && (!tr->kept.parts.count || tr->kept.events == stay->config.events))
+    /* One that outlasted a change of events would shut out the counts that are wanted now. */
+    if (rc == 0 && stay->config.events == options_events(&tr->options))
         harvest_stay(stay, &tr->kept, true);
     set_phase(stay, rc == 0 ? STAY_ENDED : STAY_FAILED);
     pthread_mutex_unlock(&tr->counts_lock);

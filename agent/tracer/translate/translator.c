@@ -137,6 +137,9 @@ static bool translate_alike(const struct options *a, const struct options *b)
 static void keep_options(struct translator *tr, const struct options *given)
 {
     struct options *kept = &tr->options;
+    pthread_mutex_lock(&tr->counts_lock);
+    if (tr->kept.parts.count && tr->kept.events != options_events(given))
+        tally_free(&tr->kept); /* the last few instructions of a process that left late */
     pthread_mutex_lock(&tr->lock);
     for (size_t i = 0; i < kept->rules.count; i++)
         free(kept->rules.items[i].pattern);
@@ -153,6 +156,7 @@ static void keep_options(struct translator *tr, const struct options *given)
     kept->exec_skip_by_argument =
         given->exec_skip_by_argument ? xstrdup(given->exec_skip_by_argument) : NULL;
     pthread_mutex_unlock(&tr->lock);
+    pthread_mutex_unlock(&tr->counts_lock);
 }
 
 static enum arena_mode mode_asked(const struct options *options)
