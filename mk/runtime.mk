@@ -24,4 +24,4 @@ LOADER_FLAGS = -DRUNTIME_PATH='"$(RUNTIME)"' -DZYDIS_PATH='"$(ZYDIS_PATH)"'
 $(BUILD)/obj/agent/runtime/loader/image.o $(BUILD)/obj/pic/agent/runtime/loader/image.o: $(RUNTIME)
 tidy/agent/runtime/%: TIDY_FLAGS += $(LOADER_FLAGS)
 
-AGENT_EXTRA += $(addprefix $(BUILD)/obj/agent/runtime/,loader/image.o layout.o filter.o)
+AGENT_EXTRA += $(addprefix $(BUILD)/obj/agent/runtime/,loader/image.o layout.o ledger.o filter.o)

@@ -1,13 +1,13 @@
 /* arena.h - the memory that one process shares with its agent for one stay in the code cache.
  *
- *   header | places | traits | edges | meters | functions | extents | heap | code | area 0 | 1 ...
+ *   header | places | traits | edges | meters | functions | arcs | extents | heap | code | areas
  *
  * It is one sparse memfd, sized and sealed by the agent. The records are append-only, and are
  * published before the code that they describe first runs, so a counter keeps its meaning whatever
  * happens to that code or to the process. The heap and the code are the runtime's own business.
  * Each thread has an area, at its GS base, which only that thread writes while it runs:
  *
- *   thread_area | edge counts | meter counts | cells | slots | two indexes | caches | frames
+ *   thread_area | edge counts | meter counts | accounts | sums | children | caches | frames
  *
  * The runtime trusts the arena. The agent trusts nothing in it. */
 #ifndef RUNTIME_ARENA_H
@@ -19,6 +19,7 @@
 
 #include "agent/model/branch.h"
 #include "agent/runtime/control.h"
+#include "agent/runtime/ledger.h"
 #include "schema/events.h"
 
 #define ARENA_NAME "livegrind"
@@ -82,7 +83,7 @@ struct arena_header {
     uint64_t leave_app_pc;
     _Atomic uint32_t forking; /* threads whose child the agent has yet to hear of */
     _Atomic bool paths_cut, stacks_switched, exiting;
-    _Atomic uint32_t insn_count, edge_count, meter_count, function_count, area_count;
+    _Atomic uint32_t insn_count, edge_count, meter_count, function_count, arc_count, area_count;
 };
 
 _Static_assert(offsetof(struct arena_header, halt) <= PAGE_BYTES, "adoption maps one page");
@@ -98,7 +99,12 @@ struct arena_traits {
     uint16_t reads : 3, writes : 3;
     uint16_t conditional : 1, indirect : 1, atomic : 1;
     uint16_t phantom : 1; /* a later step of a string instruction: no Ir of its own */
-    uint16_t stub : 1;    /* PLT code, whose cost goes to its caller by way of the call's slot */
+    uint16_t stub : 1;    /* PLT code, whose cost goes to its caller by way of the call's arc */
+};
+
+enum {
+    EVENTS_STATIC = EVENT_BIT(EVENT_IR) | EVENT_BIT(EVENT_DR) | EVENT_BIT(EVENT_DW) |
+                    EVENT_BIT(EVENT_BC) | EVENT_BIT(EVENT_BI) | EVENT_BIT(EVENT_GE),
 };
 
 static inline int64_t traits_cost(struct arena_traits traits, enum event event)
@@ -130,7 +136,7 @@ struct arena_edge {
 };
 
 enum {
-    EDGE_CALL = 1 << 0,      /* also taken once for every call in the slots of this site */
+    EDGE_CALL = 1 << 0,      /* also taken once for every call in the arcs of this site */
     EDGE_SITE_ONLY = 1 << 1, /* no instruction ran */
     EDGE_MUTED = 1 << 2,     /* from code that is not counted */
     EDGE_JUMP = 1 << 3,
@@ -158,64 +164,20 @@ struct arena_extent {
 enum { CODE_FUNCTION, CODE_FRAGMENT, CODE_PLT, CODE_RESOLVER };
 enum { ACTION_TOGGLE = 1, ACTION_DUMP_BEFORE = 2, ACTION_DUMP_AFTER = 4, ACTION_ZERO_BEFORE = 8 };
 
-/* The calls to one function from one site, along one path. A path, or context, is named by the
- * number of the first slot that led to it. */
-struct slot {
-    uint64_t key;     /* context, function and site: see slot_key() */
-    uint32_t context; /* the callee's; the caller's too if the call is in no path */
-    uint32_t cell;    /* where the callee's cell is in the area */
-    int64_t calls;
-    int64_t cost[]; /* of activations that have ended */
+/* The calls to one function from one site. */
+struct arena_arc {
+    uint32_t site, function;
 };
 
 enum {
-    CONTEXT_ROOT = 0,
-    CONTEXT_CUT = 1, /* the path is no longer known */
-    FIRST_SLOT = 2,
-    KEY_FUNCTION_SHIFT = 22,
-    KEY_CONTEXT_SHIFT = 43,
     SITE_AGAIN = 1 << 21, /* in a site: a second call from it, which does not take its edge again */
-    SITE_NONE = 0,        /* edge 0 and function 0 stand for nothing */
+    SITE_NONE = 0,        /* edge 0, function 0 and arc 0 stand for nothing */
 };
 
-static inline uint64_t slot_key(uint32_t context, uint32_t function, uint32_t site)
+static inline uint32_t site_edge(uint32_t site)
 {
-    return (uint64_t)context << KEY_CONTEXT_SHIFT | (uint64_t)function << KEY_FUNCTION_SHIFT | site;
+    return site & (SITE_AGAIN - 1);
 }
-
-static inline uint32_t key_site(uint64_t key)
-{
-    return key & (SITE_AGAIN - 1);
-}
-
-static inline uint32_t key_function(uint64_t key)
-{
-    return key >> KEY_FUNCTION_SHIFT & ((1u << (KEY_CONTEXT_SHIFT - KEY_FUNCTION_SHIFT)) - 1);
-}
-
-static inline uint32_t key_context(uint64_t key)
-{
-    return key >> KEY_CONTEXT_SHIFT;
-}
-
-/* A function's inclusive cost is that of all its slots, less that of its nested activations. */
-struct cell {
-    int64_t depth;
-    int64_t nested[];
-};
-
-/* An entry of the shadow stack, which grows downwards. Translated code builds it with pushes and a
- * real call instruction, so that the processor predicts the return. */
-struct frame {
-    uint64_t context; /* the callee's, shifted into its place in a key */
-    uint64_t slot;    /* where the slot is in the area; 0 in the frame that a signal pushes */
-    uint64_t landing; /* the cache_pc to return to */
-    uint32_t site;
-    uint32_t spread;    /* keeps the callees of an indirect call apart in recent_slots */
-    uint64_t return_pc; /* 0 for a tail call */
-    uint64_t sp;        /* the program's, once the call has returned; all ones in a root */
-    int64_t entry[];    /* the running counts at the call */
-};
 
 /* What a thread asks of the agent. It waits, in a safe state, until `request` is ASK_NOTHING. */
 enum ask {
@@ -247,15 +209,16 @@ enum thread_state {
 
 enum debug_event { DEBUG_NONE, DEBUG_BREAKPOINT, DEBUG_STEPPED, DEBUG_FAULT };
 
-/* A first-level cache keeps the time of each line's last use here, so that a hit is one store. */
-enum { RECENT_LINES = 1 << 14, RECENT_SLOTS = 1 << 15, SAVED_REGISTERS = 128 };
+/* The simulated data cache keeps the time of each line's last use here, so that a hit is one store.
+ */
+enum { RECENT_LINES = 1 << 14, SAVED_REGISTERS = 128 };
 struct recent_line {
     uint64_t key, used; /* see caches.c */
 };
 
 struct thread_area {
     /* Used by translated code. gates.S knows the first few offsets. */
-    uint64_t no_slot; /* 0: the key that an empty entry of the index leads to */
+    uint64_t nothing; /* 0: what an offset of 0 leads to */
     struct thread *thread;
     uint64_t app_sp, next;
     /* Polled in every cycle of the code. The top byte asks for a safe point. The rest holds the
@@ -268,14 +231,16 @@ struct thread_area {
         };
     };
     uint32_t exit;
-    uint64_t canary; /* for Zydis's stack protector, in place of the program's */
-    struct frame *top;
+    uint64_t canary;   /* for Zydis's stack protector, in place of the program's */
+    struct frame *top; /* in r10 while translated code runs */
     uint64_t frame_limit;
-    uint64_t spill[16], app_r11, flags, target;
-    uint64_t site;
-    uint32_t index_mask;
-    uint64_t paths_full, clock, fs_base;
-    int64_t running[EVENT_COUNT]; /* by column; the first is in r11 while translated code runs */
+    uint64_t target, site;
+    uint64_t clock, deadline; /* with simulation: see simulate.h */
+    /* Early, so that a displacement of one byte reaches it. Untouched without simulation. */
+    struct recent_line recent[RECENT_LINES];
+    uint64_t spill[16], fs_base;
+    struct ledger ledger;
+    uint32_t path_count, children_used, paths_full, sums_charged;
 
     /* Shared with the agent. */
     _Atomic uint32_t state;    /* futex */
@@ -285,7 +250,6 @@ struct thread_area {
     _Atomic uint32_t reusable; /* a thread has gone, and its counts may be added to */
     uint32_t tid;              /* in the process's own namespace */
     uint32_t vfork_child;
-    uint32_t slot_count;
     uint64_t address;      /* of this area in the process, to make sense of `top` */
     struct frame *counted; /* frames from here outwards are interrupted by a signal handler */
     uint64_t arguments[3], result;
@@ -300,29 +264,52 @@ struct thread_area {
         uint64_t app_pc, sp;
     } unwound[ARENA_MAX_UNWOUND];
 
-    /* In front of the index: the slots last used, with those of one caller close together. */
-    uint32_t recent_slots[RECENT_SLOTS];
-
     /* Used only with simulation. */
     uint64_t saved[SAVED_REGISTERS];
     struct branch_predictor branches;
-    struct recent_line recent[2][RECENT_LINES];
-    uint16_t displaced_counts[2][RECENT_LINES];
+    uint16_t displaced_counts[RECENT_LINES];
 };
 
 struct arena_layout {
     uint32_t columns;
     int8_t column_of[EVENT_COUNT]; /* -1 where the event is not counted */
-    uint32_t slot_size, cell_size, frame_size;
-    uint32_t max_insns, max_edges, max_meters, max_functions, max_extents, max_slots, max_frames;
+    uint32_t lanes, words;         /* see ledger.h; no lanes without simulation */
+    uint32_t account_size, path_size, frame_size;
+    uint32_t max_insns, max_edges, max_meters, max_functions, max_arcs, max_extents;
+    uint32_t max_paths, max_sums, max_frames;
     /* Offsets in the arena. */
-    uint64_t places, traits, edges, meters, functions, extents, heap, code, areas, size;
+    uint64_t places, traits, edges, meters, functions, arcs, extents, heap, code, areas, size;
     /* Offsets in an area. The frames start at its end. */
-    uint32_t edge_counts, meter_counts, cells, slots, slot_index, context_index;
-    uint32_t cache_lines[CACHE_LEVELS], frames, area_size;
+    uint32_t edge_counts, meter_counts, function_accounts, arc_accounts, paths, sums, children;
+    uint32_t code_lines, cache_lines[CACHE_LEVELS], frames, area_size;
 };
 
 /* Both sides work the layout out for themselves. Everything scales with the memory cap. */
 void arena_lay_out(const struct arena_config *config, struct arena_layout *layout);
+
+static inline void *in_area(const struct thread_area *area, uint64_t offset)
+{
+    return (char *)area + offset;
+}
+
+static inline uint32_t offset_in_area(const struct thread_area *area, const void *part)
+{
+    return (const char *)part - (const char *)area;
+}
+
+static inline uint32_t function_account(const struct arena_layout *l, uint32_t function)
+{
+    return l->function_accounts + function * l->account_size;
+}
+
+static inline uint32_t arc_account(const struct arena_layout *l, uint32_t arc)
+{
+    return l->arc_accounts + arc * l->account_size;
+}
+
+static inline uint32_t path_offset(const struct arena_layout *l, uint32_t path)
+{
+    return l->paths + path * l->path_size;
+}
 
 #endif

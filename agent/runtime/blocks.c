@@ -12,7 +12,7 @@ static struct {
     struct map pages;    /* unstable blocks, by the page that they start in */
     struct map partials; /* edges made by blocks_count() */
     struct map jumps;    /* site -> a map from target to edge */
-    struct map sites;
+    struct map sites, arcs;
     struct block **by_cache_pc;
     _Atomic uint32_t block_count;
     struct function **by_number;
@@ -42,7 +42,7 @@ void blocks_open(void)
     made.by_number = reserve(l->max_functions * sizeof(struct function *));
     code = (struct code){ .hot = { process.code, write_offset },
                           .cold = { made.cold_start, write_offset } };
-    process.header->edge_count = process.header->function_count = 1;
+    process.header->edge_count = process.header->function_count = process.header->arc_count = 1;
     regions_open();
     decode_open();
     lookup_open();
@@ -63,13 +63,13 @@ bool space_is_low(void)
     uint64_t hot_size = made.cold_start - process.code;
     /* The heap also needs room for a map to double. */
     uint64_t heap_wanted = process.heap_used + 2 * sizeof(struct map_entry) * made.blocks.mask;
-    bool low = is_low(code.hot.cache_pc - process.code, hot_size) ||
-               is_low(code.cold.cache_pc - made.cold_start, code_size() - hot_size) ||
-               is_low(heap_wanted + LOOKUP_RESERVE_BYTES, l->code - l->heap) ||
-               is_low(header->insn_count, l->max_insns) ||
-               is_low(header->edge_count, l->max_edges) || is_low(made.block_count, l->max_edges) ||
-               is_low(header->meter_count, l->max_meters) ||
-               is_low(header->function_count, l->max_functions);
+    bool low =
+        is_low(code.hot.cache_pc - process.code, hot_size) ||
+        is_low(code.cold.cache_pc - made.cold_start, code_size() - hot_size) ||
+        is_low(heap_wanted + LOOKUP_RESERVE_BYTES, l->code - l->heap) ||
+        is_low(header->insn_count, l->max_insns) || is_low(header->edge_count, l->max_edges) ||
+        is_low(made.block_count, l->max_edges) || is_low(header->meter_count, l->max_meters) ||
+        is_low(header->arc_count, l->max_arcs) || is_low(header->function_count, l->max_functions);
     if (low)
         process_leave(LEAVE_MEMORY_CAP, 0);
     return low;
@@ -83,7 +83,8 @@ void blocks_charge(void)
                     header->insn_count * (sizeof(arena_place) + sizeof(struct arena_traits)) +
                     header->edge_count * (sizeof(struct arena_edge) + 2 * sizeof(int64_t)) +
                     header->meter_count * (sizeof(struct arena_meter) + sizeof(int64_t)) +
-                    header->function_count * (3 * sizeof(uint64_t) + process.layout.cell_size);
+                    header->arc_count * (sizeof(struct arena_arc) + process.layout.account_size) +
+                    header->function_count * (3 * sizeof(uint64_t) + process.layout.account_size);
     process_charge(used - made.charged);
     made.charged = used;
 }
@@ -280,6 +281,17 @@ uint32_t record_meter(uint32_t insn, enum event event)
     return publish(&process.header->meter_count);
 }
 
+uint32_t record_arc(uint32_t site, const struct function *function)
+{
+    void **entry = map_at(&made.arcs, (uint64_t)function->number << 32 | site);
+    if (!*entry) {
+        ((struct arena_arc *)in_arena(process.layout.arcs))[process.header->arc_count] =
+            (struct arena_arc){ site, function->number };
+        *entry = (void *)(uintptr_t)publish(&process.header->arc_count);
+    }
+    return (uintptr_t)*entry;
+}
+
 uint32_t record_site(arena_place place)
 {
     void **entry = map_at(&made.sites, place | 1ull << 63);
@@ -289,12 +301,20 @@ uint32_t record_site(arena_place place)
     return (uintptr_t)*entry;
 }
 
-int64_t block_cost(const struct block *block, unsigned first, unsigned count, enum event event)
+void block_words(const struct block *block, unsigned first, unsigned count,
+                 uint64_t words[MAX_WORDS])
 {
-    int64_t cost = 0;
-    for (unsigned i = first; i < first + count; i++)
-        cost += traits_cost(block_traits(block)[i], event);
-    return cost;
+    const struct arena_layout *l = &process.layout;
+    const struct arena_traits *traits =
+        (const struct arena_traits *)in_arena(l->traits) + block->first_insn + first;
+    memset(words, 0, MAX_WORDS * sizeof *words);
+    for (uint32_t events = l->lanes ? process.config.events & EVENTS_STATIC : EVENT_BIT(EVENT_IR);
+         events; events &= events - 1) {
+        enum event event = __builtin_ctz(events);
+        unsigned column = (unsigned)l->column_of[event];
+        for (unsigned i = 0; i < count; i++)
+            words[lane_word(column)] += traits_cost(traits[i], event) * lane_unit(column);
+    }
 }
 
 uint32_t blocks_jump_edge(uint32_t site, arena_place target)
@@ -303,7 +323,7 @@ uint32_t blocks_jump_edge(uint32_t site, arena_place target)
     if (!*targets)
         *targets = memset(heap_alloc(sizeof(struct map)), 0, sizeof(struct map));
     void **entry = map_at(*targets, target);
-    const struct arena_edge *like = (struct arena_edge *)in_arena(process.layout.edges) + site;
+    const struct arena_edge *like = edge_numbered(site);
     if (!*entry)
         *entry = (void *)(uintptr_t)record_edge(like->first, like->count, EDGE_JUMP, target);
     return (uintptr_t)*entry;
@@ -322,8 +342,8 @@ void blocks_count(struct thread *t, const struct block *block, unsigned first, u
     lock_release(&process.lock);
 
     ((int64_t *)in_area(t->area, process.layout.edge_counts))[edge] += times;
-    for (int event = 0; event < EVENT_COUNT; event++)
-        if (process.layout.column_of[event] >= 0)
-            t->area->running[process.layout.column_of[event]] +=
-                times * block_cost(block, first, count, event);
+    uint64_t words[MAX_WORDS];
+    block_words(block, first, count, words);
+    for (unsigned i = 0; i < process.layout.words; i++)
+        t->area->ledger.words[i] += times * words[i];
 }

@@ -15,14 +15,22 @@
 #include "agent/runtime/regions.h"
 #include "agent/runtime/x86.h"
 
+/* How far a block has got. */
+struct progress {
+    int32_t app_offset;
+    uint16_t swapped;  /* see emit.h */
+    int16_t sp_moved;  /* see simulate.h */
+    uint8_t completed; /* instructions */
+    uint8_t simulated; /* probes */
+    /* Only at a point. */
+    uint8_t parked; /* a register whose value is out of the way: see emit_park(); or REG_NONE */
+    bool repeats;   /* the passes that rcx still asks for have been counted already */
+};
+
 /* An instruction of a block that may fault, and how to get the program's state back there. */
 struct point {
-    uint16_t offset;  /* in the block's code */
-    uint16_t spilled; /* registers whose values are in the area's spill slots */
-    int32_t app_offset;
-    uint8_t completed; /* instructions */
-    bool swapped;      /* r11 is the program's, and the running count is in the area */
-    bool repeats;      /* the passes that rcx still asks for have been counted already */
+    uint32_t offset; /* in the block's code */
+    struct progress at;
 };
 
 struct block {
@@ -31,9 +39,9 @@ struct block {
     uint64_t cache_pc;
     struct point *points;
     struct probe *probes;
-    uint32_t first_insn; /* in the arena */
-    uint16_t point_count, probe_count;
-    uint8_t insn_count, variant;
+    uint32_t first_insn;           /* in the arena */
+    uint16_t point_count, swapped; /* at its entry */
+    uint8_t probe_count, insn_count, variant;
     bool step; /* one instruction for a debugger, after which every way out leads to a safe point */
     struct checked *checked; /* NULL in stable code */
 };
@@ -62,7 +70,7 @@ enum exit_kind {
     /* From shared code. Where the program goes is in area->target. */
     EXIT_JUMP_MISS,
     EXIT_CALL_MISS, /* this and EXIT_ENTRY and EXIT_CALL leave a frame half built */
-    EXIT_ENTRY,
+    EXIT_ENTRY,     /* to the function of that frame's arc */
     EXIT_RETURN,
     EXIT_LANDED,
     EXIT_SHARED_KINDS,
@@ -89,19 +97,19 @@ struct exit {
     uint64_t target;
     uint32_t link;   /* the displacement to patch, as an offset in the code; or 0 */
     uint32_t detail; /* by kind: a site, meter, leave reason, count of bytes, or that it is made */
-    int32_t from;    /* the instruction that leaves, relative to the block */
-    uint8_t kind;
-    uint8_t completed; /* instructions */
-    uint8_t route;
-    bool swapped;
+    struct progress at; /* app_offset is that of the instruction that leaves */
+    uint8_t kind, route;
 };
 
 extern struct code {
     struct x86 hot, cold;
+    /* At the hot position: the swapped registers, and those that still equal their spill slots. */
+    unsigned swapped, unchanged;
     /* Shared routines. */
     uint64_t exit, shared_exits[EXIT_SHARED_KINDS];
-    uint64_t no_match, tail_return, tail_landing, foreign_landing, find_slot, save_counts, simulate,
-        simulate_straddle;
+    uint64_t no_match, tail_return, tail_landing, foreign_landing, simulated_return;
+    uint64_t entry_with_flags, find_path, save_words;
+    uint64_t simulate_fetch, simulate_access, simulate_run;
 } code;
 
 void blocks_open(void);
@@ -133,6 +141,8 @@ struct function *function_numbered(uint32_t number);
 uint32_t record_insn(arena_place place, struct arena_traits traits);
 uint32_t record_edge(uint32_t first_insn, unsigned count, unsigned flags, arena_place target);
 uint32_t record_meter(uint32_t insn, enum event event);
+/* There is one arc for a site and a function, however often it is asked for. */
+uint32_t record_arc(uint32_t site, const struct function *function);
 /* An edge that stands for a call made at `place`, and counts no instruction. */
 uint32_t record_site(arena_place place);
 
@@ -142,12 +152,21 @@ void blocks_count(struct thread *t, const struct block *block, unsigned first, u
 /* The edge that is like `site`, but for the jumps to one target. Under the lock; needs space. */
 uint32_t blocks_jump_edge(uint32_t site, arena_place target);
 
-static inline const struct arena_traits *block_traits(const struct block *block)
+/* These need no lock. */
+static inline const struct arena_edge *edge_numbered(uint32_t number)
 {
-    return (const struct arena_traits *)in_arena(process.layout.traits) + block->first_insn;
+    return (const struct arena_edge *)in_arena(process.layout.edges) + number;
 }
 
-/* The cost of a block's instructions [first, first + count). */
-int64_t block_cost(const struct block *block, unsigned first, unsigned count, enum event event);
+static inline struct arena_arc frame_arc(const struct frame *frame)
+{
+    const struct arena_layout *l = &process.layout;
+    return ((struct arena_arc *)in_arena(
+        l->arcs))[(uint32_t)(frame->arc - l->arc_accounts) / l->account_size];
+}
+
+/* What a block's instructions [first, first + count) add to the ledger. */
+void block_words(const struct block *block, unsigned first, unsigned count,
+                 uint64_t words[MAX_WORDS]);
 
 #endif

@@ -16,29 +16,23 @@ void copy_check(struct block *block)
     block->checked->size = size;
 
     uint64_t changed = cold->cache_pc;
-    x86_flags_from_ax(cold);
-    emit_unspill(cold, RAX);
-    emit_unspill(cold, RCX);
+    emit_unpark_flags(cold, ARITHMETIC_FLAGS);
     emit_exit(&(struct exit){ .kind = EXIT_CHANGED, .block = block, .target = block->app_pc },
               NULL);
 
-    emit_spill(a, RAX);
-    emit_spill(a, RCX);
-    x86_flags_to_ax(a);
-    x86_move_value(a, RCX, block->app_pc);
+    emit_park_flags();
+    x86_move_value(a, R9, block->app_pc);
     enum width width = size < DWORD ? BYTE : DWORD;
     for (uint32_t next = 0; next < size; next += width) {
         uint32_t offset = next + width > size ? size - width : next;
         int32_t value = 0;
         memcpy(&value, bytes + offset, width);
         if (next == 0 || (block->app_pc + offset + width - 1) % PAGE_BYTES < width)
-            translate_mark(1 << RAX | 1 << RCX);
-        x86_alu_memory(a, ALU_CMP, width, at(RCX, (int32_t)offset), value);
+            translate_mark(RAX);
+        x86_alu_memory(a, ALU_CMP, width, at(R9, (int32_t)offset), value);
         x86_jump(a, CC_NE, changed);
     }
-    x86_flags_from_ax(a);
-    emit_unspill(a, RAX);
-    emit_unspill(a, RCX);
+    emit_unpark_flags(a, ARITHMETIC_FLAGS);
 }
 
 /* Copies an instruction with another ModRM byte, an optional SIB byte, and a displacement. */
@@ -63,13 +57,13 @@ void copy_verbatim(const struct insn *insn)
     if (insn->lea_to != REG_NONE && !fits_int32(distance)) {
         x86_move_value(a, insn->lea_to, insn->target);
     } else if (insn->rip_relative && !fits_int32(distance) && !absolute) {
-        emit_spill(a, insn->scratch);
+        emit_park(insn->scratch);
         x86_move_value(a, insn->scratch, insn->target);
-        translate_mark(1 << insn->scratch);
+        translate_mark(insn->scratch);
         copy_readdressed(insn, FROM_REGISTER | (insn->scratch & 7), -1, 0);
-        emit_unspill(a, insn->scratch);
+        emit_unpark(insn->scratch);
     } else {
-        translate_mark(0);
+        translate_mark(REG_NONE);
         if (!insn->rip_relative)
             x86_bytes(a, insn->bytes, insn->length);
         else if (fits_int32(distance))
@@ -85,13 +79,11 @@ static void emit_repeat(unsigned index)
     struct x86 *a = &code.hot;
     if (draft.block->variant == VARIANT_COUNT) {
         struct mem passes = gs(edge_counter(record_edge(draft.block->first_insn + index, 1, 0, 0)));
-        draft_swap(false);
+        emit_borrow(1 << R8 | 1 << R11);
         x86_lea(a, R11, indexed(R11, RCX, 1, 0));
-        emit_spill(a, R10);
-        x86_load(a, R10, passes);
-        x86_lea(a, R10, indexed(R10, RCX, 1, 0));
-        x86_store(a, passes, R10);
-        emit_unspill(a, R10);
+        x86_load(a, R8, passes);
+        x86_lea(a, R8, indexed(R8, RCX, 1, 0));
+        x86_store(a, passes, R8);
     }
     draft.now.repeats = true;
     copy_verbatim(&draft.insns[index]);
@@ -101,7 +93,7 @@ static void emit_repeat(unsigned index)
 static void emit_string_step(const struct insn *insn)
 {
     struct x86 *a = &code.hot;
-    translate_mark(0);
+    translate_mark(REG_NONE);
     for (unsigned i = 0; i < insn->length; i++)
         if (insn->bytes[i] != 0xf2 && insn->bytes[i] != 0xf3)
             x86_byte(a, insn->bytes[i]);
@@ -123,11 +115,10 @@ static void emit_short_branch(const struct insn *insn, uint8_t opcode, const str
 static void emit_pop_flags(unsigned index)
 {
     struct x86 *a = &code.hot;
-    draft_swap(false);
-    translate_mark(0);
+    translate_mark(REG_NONE);
     x86_test32(a, at(RSP, 0), FLAGS_WITH_TRAPS);
     struct exit exit = draft_exit(index, EXIT_UNSUPPORTED, ROUTE_FALL, draft.insns[index].app_pc);
-    exit.completed = index;
+    exit.at = draft.now;
     exit.detail = LEAVE_TRAP_FLAG;
     x86_jump(a, CC_NE, emit_exit(&exit, NULL));
     copy_verbatim(&draft.insns[index]);

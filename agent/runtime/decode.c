@@ -71,27 +71,15 @@ static struct fields fields_of(const ZydisDecodedInstruction *d, const ZydisDeco
     return f;
 }
 
-static bool is_r11(ZydisRegister r)
+/* Decoding operands is slow, so xmm8 passes for r8. No instruction that is copied uses a borrowed
+ * register without naming it. */
+static uint16_t borrowed_in(struct fields f)
 {
-    return r == ZYDIS_REGISTER_R11 || r == ZYDIS_REGISTER_R11D || r == ZYDIS_REGISTER_R11W ||
-           r == ZYDIS_REGISTER_R11B;
-}
-
-/* Decoding operands is slow, so it is left to the few instructions with an 11 in some field. */
-static bool uses_r11(const ZydisDecodedInstruction *d, const ZydisDecoderContext *context,
-                     struct fields f)
-{
-    if (f.reg != R11 && f.rm != R11 && f.base != R11 && f.index != R11 && f.vvvv != R11)
-        return false;
-    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-    ZydisDecoderDecodeOperands(&decoder, context, d, operands, d->operand_count);
-    for (const ZydisDecodedOperand *o = operands; o < operands + d->operand_count; o++)
-        if (o->type == ZYDIS_OPERAND_TYPE_REGISTER
-                ? is_r11(o->reg.value)
-                : o->type == ZYDIS_OPERAND_TYPE_MEMORY &&
-                      (is_r11(o->mem.base) || is_r11(o->mem.index)))
-            return true;
-    return false;
+    const uint8_t named[] = { f.reg, f.rm, f.base, f.index, f.vvvv };
+    unsigned registers = 0;
+    for (size_t i = 0; i < sizeof named; i++)
+        registers |= named[i] <= R15 ? 1u << named[i] : 0;
+    return registers & BORROWED;
 }
 
 static void describe_rip_operand(const ZydisDecodedInstruction *d,
@@ -246,7 +234,7 @@ static void describe(const ZydisDecodedInstruction *d, const ZydisDecoderContext
         describe_rip_operand(d, context, f, insn);
     if (insn->kind == INSN_CALL_INDIRECT || insn->kind == INSN_JUMP_INDIRECT)
         describe_branch_operand(d, f, insn);
-    insn->uses_r11 = uses_r11(d, context, f);
+    insn->uses = insn->writes = borrowed_in(f);
     insn->loads_sp = loads_sp(d, f);
     describe_flags(d, insn);
     insn->reason = obstacle(d, insn);

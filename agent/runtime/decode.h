@@ -33,6 +33,7 @@ enum insn_kind {
     INSN_TRUNCATED, /* runs on into memory that is not known */
 };
 
+enum { BORROWED = 1 << R8 | 1 << R9 | 1 << R10 | 1 << R11 }; /* see emit.h */
 enum { FLAG_CARRY = 1, ARITHMETIC_FLAGS = 0x8d5, CLIENT_PREAMBLE_BYTES = 16 };
 
 struct insn {
@@ -49,9 +50,10 @@ struct insn {
     uint8_t scratch; /* a register that can stand in for RIP */
     uint8_t lea_to;  /* the destination of a 64-bit lea from RIP, or REG_NONE */
     bool rip_relative : 1, takes_absolute : 1, in_memory : 1, address32 : 1;
-    bool uses_r11 : 1, loads_sp : 1;
+    bool loads_sp : 1;
     bool phantom : 1; /* a later step of a string instruction */
-    uint16_t saves;   /* registers that the simulation needs as they are before it */
+    /* Sets of registers, which may hold more than they need. Only the borrowed ones are sure. */
+    uint16_t uses, writes;
 };
 
 void decode_open(void);

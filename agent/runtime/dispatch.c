@@ -4,6 +4,7 @@
 #include "agent/runtime/client.h"
 #include "agent/runtime/emit.h"
 #include "agent/runtime/frames.h"
+#include "agent/runtime/lookup.h"
 #include "agent/runtime/map.h"
 #include "agent/runtime/signals.h"
 #include "agent/runtime/simulate.h"
@@ -81,8 +82,9 @@ static struct region *lock_code(struct thread *t, uint64_t app_pc)
     return NULL;
 }
 
-/* The block where the thread stands, or NULL if a safe point must come first. */
-static struct block *find_block(struct thread *t, bool step)
+/* The block where the thread stands, or NULL if a safe point must come first. A new one is entered
+ * with the given registers swapped, if it can be. */
+static struct block *find_block(struct thread *t, bool step, unsigned swapped)
 {
     uint64_t app_pc = t->registers.app_pc;
     struct block **recent = &t->recent_blocks[hash_word(app_pc) % RECENT_BLOCKS], *block = *recent;
@@ -95,6 +97,7 @@ static struct block *find_block(struct thread *t, bool step)
         block = NULL;
         if (begin_emitting(t) && !(block = blocks_find(app_pc, t->variant, step))) {
             decode(region, app_pc, &first);
+            code.swapped = region->unstable ? 0 : swapped;
             if (first.kind != INSN_TRUNCATED)
                 block = translate(region, app_pc, t->variant, step, CHAIN_BUDGET);
         }
@@ -113,6 +116,12 @@ static uint64_t link_of(const struct exit *exit)
     return process.code + exit->link;
 }
 
+static void resume_emitting(const struct exit *exit)
+{
+    code.swapped = exit->at.swapped;
+    code.unchanged = 0;
+}
+
 /* Makes an edge, unless another thread just has. Returns its code. */
 static uint64_t make_edge(struct thread *t, struct exit *exit)
 {
@@ -120,6 +129,7 @@ static uint64_t make_edge(struct thread *t, struct exit *exit)
     begin_emitting(t);
     if (!exit->detail) {
         uint64_t edge = code.hot.cache_pc;
+        resume_emitting(exit);
         emit_edge(exit, CHAIN_BUDGET);
         x86_patch(&code.hot, link_of(exit), edge);
         exit->detail = true;
@@ -131,47 +141,57 @@ static uint64_t make_edge(struct thread *t, struct exit *exit)
 static void link_goto(struct thread *t, struct exit *exit)
 {
     const struct block *from = exit->block, *to;
-    if (!exit->link || from->variant != t->variant || !(to = find_block(t, false)))
+    if (!exit->link || from->variant != t->variant ||
+        !(to = find_block(t, false, exit->at.swapped)))
         return;
     lock_acquire(&process.lock);
     if (begin_emitting(t) && exit->link && block_is_live(to)) {
-        uint64_t cache_pc = may_link(from->region, to->region) ? to->cache_pc : code.hot.cache_pc;
-        if (cache_pc != to->cache_pc)
+        uint64_t cache_pc = code.hot.cache_pc;
+        resume_emitting(exit);
+        if (!may_link(from->region, to->region))
             emit_far_goto(exit->target, from->variant, exit->detail);
+        else if (to->swapped != exit->at.swapped)
+            emit_goto(from->region, exit->target, from->variant, exit->detail, CHAIN_BUDGET);
+        else
+            cache_pc = to->cache_pc;
         x86_patch(&code.hot, link_of(exit), cache_pc);
         exit->link = 0;
     }
     end_emitting(t);
 }
 
-/* The site has pushed the return address and begun a frame, with the program's rsp + 8 in rdx. */
-static void complete_call(struct thread *t, enum exit_kind kind, const struct exit *exit)
+/* The site has pushed the return address, and begun a frame that has its arc. */
+static void complete_call(struct thread *t, const struct exit *unlinked)
 {
-    struct registers *registers = &t->registers;
-    registers->general[RSP] = registers->general[RDX] - sizeof(uint64_t);
-    registers->general[RDX] = t->area->spill[RDX];
-
-    struct function *function = NULL;
-    struct region *region = regions_lock_at(t, registers->app_pc);
-    if (region && kind == EXIT_ENTRY) {
-        function = function_at(region, registers->app_pc);
-        lock_release(&process.lock);
-    } else if (region) {
+    struct function *function = function_numbered(frame_arc(frames_half_built(t)).function);
+    t->registers.app_pc = function->app_pc;
+    if (unlinked) {
+        lock_acquire(&process.lock);
         if (begin_emitting(t))
-            function = function_at(region, registers->app_pc);
-        if (function && kind == EXIT_CALL)
-            x86_patch(&code.hot, link_of(exit),
-                      emit_call_link(exit->block->region, function, t->variant));
-        else if (function)
-            emit_call_target(function, t->variant);
+            x86_patch(&code.hot, link_of(unlinked), emit_entry(function, t->variant));
         end_emitting(t);
     }
+    frames_call(t);
+}
 
-    uint32_t site = frames_half_built(t)->site;
-    if (function)
-        frames_call(t, function);
-    else if (site < SITE_AGAIN &&
-             ((struct arena_edge *)in_arena(process.layout.edges))[site].flags == EDGE_CALL)
+/* The same, but the frame has only the site's ticket. */
+static void complete_indirect_call(struct thread *t)
+{
+    struct frame *frame = frames_half_built(t);
+    uint32_t site = lookup_site_of(frame->arc), arc = 0;
+    struct region *region = regions_lock_at(t, t->registers.app_pc);
+    if (region && begin_emitting(t)) {
+        struct function *function = function_at(region, t->registers.app_pc);
+        emit_call_target(function, t->variant, site);
+        arc = record_arc(site, function);
+    }
+    if (region)
+        end_emitting(t);
+
+    frame->arc = arc_account(&process.layout, arc);
+    if (arc)
+        frames_call(t);
+    else if (site < SITE_AGAIN && edge_numbered(site)->flags == EDGE_CALL)
         ++*(int64_t *)in_area(t->area, edge_counter(site));
 }
 
@@ -192,13 +212,13 @@ static void complete_jump(struct thread *t, enum exit_kind kind)
     if (function && kind == EXIT_SIBLING)
         frames_sibling_call(t, function);
     else if (function && t->root_wanted == ROOT_PRESENT)
-        frames_tail_call(t, function, t->area->site);
+        frames_tail_call(t, function, lookup_site_of(t->area->site));
 }
 
 static void count_listed_jump(struct thread *t)
 {
     uint64_t app_pc = t->registers.app_pc;
-    uint32_t edge = t->area->site;
+    uint32_t edge = lookup_site_of(t->area->site);
     struct region *region = regions_lock_at(t, app_pc);
     if (region && !is_call_target(region, app_pc) && !space_is_low())
         edge = blocks_jump_edge(edge, region_place(region, app_pc));
@@ -207,29 +227,26 @@ static void count_listed_jump(struct thread *t)
     ++*(int64_t *)in_area(t->area, edge_counter(edge));
 }
 
+static void count_cut_short(struct thread *t, const struct block *block, struct progress at)
+{
+    blocks_count(t, block, 0, at.completed, 1);
+    simulate_cut_short(t, block, at);
+}
+
 static void recover_from_fault(struct thread *t)
 {
     struct registers *registers = &t->registers;
-    struct thread_area *area = t->area;
     struct block *block;
     const struct point *point = blocks_find_point(t->fault_cache_pc, &block);
     /* A signal that came first is delivered before the instruction, which then faults again. Else
      * the fault's handler would find the other handler's entry in its context. */
     bool overtaken = t->pending_count > 1;
-    if (overtaken && point->completed > 0 && point->completed == block->insn_count)
-        point--;          /* a trap, which is reported after its instruction */
-    if (point->swapped) { /* run() has taken each of the two for the other */
-        registers->general[R11] = area->running[0];
-        area->running[0] = t->count_in_area;
-    }
-    for (int r = RAX; r <= R15; r++)
-        if (point->spilled >> r & 1)
-            registers->general[r] = area->spill[r];
-    registers->app_pc = block->app_pc + point->app_offset;
-    blocks_count(t, block, 0, point->completed, 1);
-    simulate_cut_short(t, block, point->completed);
-    if (point->repeats)
-        blocks_count(t, block, point->completed, 1, -(int64_t)registers->general[RCX]);
+    if (overtaken && point->at.completed > 0 && point->at.completed == block->insn_count)
+        point--; /* a trap, which is reported after its instruction */
+    registers->app_pc = block->app_pc + point->at.app_offset;
+    count_cut_short(t, block, point->at);
+    if (point->at.repeats)
+        blocks_count(t, block, point->at.completed, 1, -(int64_t)registers->general[RCX]);
 
     if (overtaken) {
         t->pending_count--;
@@ -253,7 +270,7 @@ static void make_syscall(struct thread *t, const struct exit *exit)
         process_leave(LEAVE_AGENT, 0);
     if (!syscall_make(t)) { /* it will be come to, and counted, again */
         t->registers.app_pc -= SYSCALL_BYTES;
-        blocks_count(t, exit->block, exit->completed - 1, 1, -1);
+        blocks_count(t, exit->block, exit->at.completed - 1, 1, -1);
         return;
     }
     if (!timed)
@@ -261,9 +278,10 @@ static void make_syscall(struct thread *t, const struct exit *exit)
     int64_t cpu_ns = cpu_timed ? clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns : 0;
     int64_t costs[] = { 1, (clock_ns(CLOCK_MONOTONIC) - start_ns) / process.config.systime_unit_ns,
                         cpu_ns };
+    frames_settle(t);
     for (int i = 0; i < 2 + cpu_timed; i++) {
         ((int64_t *)in_area(t->area, process.layout.meter_counts))[exit->detail + i] += costs[i];
-        t->area->running[column_of[EVENT_SYS_COUNT + i]] += costs[i];
+        t->area->ledger.totals[column_of[EVENT_SYS_COUNT + i]] += costs[i];
     }
 }
 
@@ -286,31 +304,37 @@ static void serve_client(struct thread *t)
     }
 }
 
+static struct progress progress_at(const struct thread *t, const struct exit *exit)
+{
+    if (exit)
+        return exit->at;
+    if (t->area->exit == EXIT_FAULT)
+        return blocks_find_point(t->fault_cache_pc, NULL)->at;
+    return (struct progress){ .parked = REG_NONE };
+}
+
 /* Runs translated code until it comes to a safe point. Returns the exit, or NULL for a shared one.
  */
-static struct exit *run(struct thread *t, uint64_t cache_pc)
+static struct exit *run(struct thread *t, const struct block *block)
 {
     struct thread_area *area = t->area;
-    uint64_t *r11 = &t->registers.general[R11];
-    struct exit *exit;
-    area->app_r11 = *r11;
-    *r11 = area->running[0];
-    for (;;) {
+    borrow_registers(t, block->swapped);
+    for (uint64_t cache_pc = block->cache_pc;;) {
         gate_run(t, cache_pc);
-        exit = area->exit < EXIT_SHARED_KINDS ? NULL : in_arena(process.layout.heap + area->exit);
+        struct exit *exit =
+            area->exit < EXIT_SHARED_KINDS ? NULL : in_arena(process.layout.heap + area->exit);
         if (exit && exit->kind == EXIT_EDGE) {
             cache_pc = make_edge(t, exit);
-        } else if (exit && exit->kind == EXIT_DYNAMIC) {
-            simulate_dynamic(t, exit->block);
-            cache_pc = link_of(exit) + sizeof(int32_t);
-        } else {
-            break;
+            continue;
         }
+        return_registers(t, progress_at(t, exit));
+        if (!exit || exit->kind != EXIT_DYNAMIC)
+            return exit;
+        simulate_dynamic(t, exit->block);
+        frames_settle(t); /* it may have made more accesses than a lane allows for */
+        borrow_registers(t, exit->at.swapped);
+        cache_pc = link_of(exit) + sizeof(int32_t);
     }
-    t->count_in_area = area->running[0];
-    area->running[0] = (int64_t)*r11;
-    *r11 = area->app_r11;
-    return exit;
 }
 
 static void handle_exit(struct thread *t, struct exit *exit)
@@ -328,9 +352,11 @@ static void handle_exit(struct thread *t, struct exit *exit)
         link_goto(t, exit);
         break;
     case EXIT_CALL:
-    case EXIT_CALL_MISS:
     case EXIT_ENTRY:
-        complete_call(t, kind, exit);
+        complete_call(t, exit);
+        break;
+    case EXIT_CALL_MISS:
+        complete_indirect_call(t);
         break;
     case EXIT_SWITCH:
         frames_land(t, true);
@@ -366,7 +392,7 @@ static void handle_exit(struct thread *t, struct exit *exit)
         lock_release(&process.lock);
         break;
     case EXIT_UNSUPPORTED:
-        blocks_count(t, exit->block, 0, exit->completed, 1);
+        count_cut_short(t, exit->block, exit->at);
         process_leave(exit->detail, registers->app_pc);
         break;
     default:
@@ -388,15 +414,18 @@ _Noreturn void dispatch(struct thread *t)
             continue;
         }
 
+        if (t->area->clock > t->area->deadline)
+            frames_settle(t);
+
         bool step = t->stepping || t->passing;
-        const struct block *block = find_block(t, step);
+        const struct block *block = find_block(t, step, 0);
         if (!block || t->area->attention)
             continue;
         t->passing = false;
         /* The next poll ends a step. A system call has no need of it, and would be refused. */
         if (step && memcmp((const void *)block->app_pc, "\x0f\x05", SYSCALL_BYTES) != 0)
             t->area->attention = 0x80;
-        handle_exit(t, run(t, block->cache_pc));
+        handle_exit(t, run(t, block));
         if (t->stepping && !t->area->debug_event)
             debug_report(t, DEBUG_STEPPED, 0);
     }

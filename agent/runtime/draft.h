@@ -20,8 +20,7 @@ extern struct draft {
     unsigned call_index; /* a fault in a PLT stub that was run in place restarts the call */
     bool loads_sp;
     struct point points[3 * (MAX_INSNS + SLACK)];
-    struct point now; /* the state at the instruction being emitted */
-    unsigned always_spilled;
+    struct progress now; /* at the instruction being emitted */
 } draft;
 
 /* choose.c */
@@ -34,9 +33,7 @@ bool draft_append_stub(const struct region *region, uint64_t app_pc, uint64_t ch
 /* translate.c: where the emitting has got to. */
 
 void draft_stand_at(unsigned index, uint64_t app_pc);
-/* Makes r11 the program's, or the running count. */
-void draft_swap(bool to_program);
-/* A way out of the block at instruction `index`, which has then run. */
+/* A way out of the block at the instruction where it stands, `index`, which has then run. */
 struct exit draft_exit(unsigned index, enum exit_kind kind, enum route route, uint64_t target);
 
 /* copy.c */

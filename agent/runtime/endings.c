@@ -8,56 +8,38 @@ void draft_leave(const struct exit *exit)
     x86_jump(&code.hot, CC_ALWAYS, emit_exit(exit, NULL));
 }
 
-/* Puts the target of an indirect branch in rcx, which is spilled; and simulates the block. */
-static void load_target(const struct insn *insn, const struct exit *exit)
+/* The target of an indirect branch or a return is in r9, and with simulation in the area too. */
+static void keep_target(void)
+{
+    if (simulate_is_on())
+        x86_store(&code.hot, gs(AREA(target)), R9);
+}
+
+static void load_target(const struct insn *insn)
 {
     struct x86 *a = &code.hot;
     struct mem operand = insn->operand;
-    emit_spill(a, RCX);
+    emit_borrow(1 << R8 | 1 << R9);
     if (insn->rip_relative) {
-        x86_move_value(a, RCX, insn->target);
-        operand.base = RCX;
+        x86_move_value(a, R9, insn->target);
+        operand.base = R9;
         operand.displacement = 0;
     }
-    translate_mark(1 << RCX);
+    translate_mark(REG_NONE);
     if (insn->in_memory)
-        x86_load(a, RCX, operand);
-    else if (operand.base != RCX)
-        x86_move(a, RCX, operand.base);
-    draft_swap(false);
-    if (simulate_is_on() && exit->block->variant != VARIANT_STANDBY) {
-        x86_store(a, gs(AREA(target)), RCX);
-        emit_unspill(a, RCX);
-        simulate_emit(exit, 0, ARITHMETIC_FLAGS);
-        x86_load(a, RCX, gs(AREA(target)));
-    }
-    draft.always_spilled = 1 << RCX;
-}
-
-static void count_insns(const struct exit *exit)
-{
-    if (exit->block->variant == VARIANT_COUNT)
-        x86_lea(&code.hot, R11,
-                at(R11, (int32_t)block_cost(exit->block, 0, exit->completed, EVENT_IR)));
+        x86_load(a, R9, operand);
+    else if (operand.base != R9)
+        x86_move(a, R9, operand.base);
+    emit_swap(0);
+    keep_target();
 }
 
 static void leave_for_target(struct exit *exit, enum exit_kind kind)
 {
     exit->kind = kind;
-    x86_store(&code.hot, gs(AREA(target)), RCX);
-    emit_unspill(&code.hot, RCX);
+    if (!simulate_is_on())
+        x86_store(&code.hot, gs(AREA(target)), R9);
     draft_leave(exit);
-}
-
-/* Adds one to a counter by way of a spilled register. */
-static void count_edge(const struct exit *exit, uint32_t edge, enum reg scratch)
-{
-    count_insns(exit);
-    if (exit->block->variant != VARIANT_COUNT)
-        return;
-    x86_load(&code.hot, scratch, gs(edge_counter(edge)));
-    x86_lea(&code.hot, scratch, at(scratch, 1));
-    x86_store(&code.hot, gs(edge_counter(edge)), scratch);
 }
 
 static void emit_indirect_jump(struct exit *exit)
@@ -65,54 +47,53 @@ static void emit_indirect_jump(struct exit *exit)
     struct x86 *a = &code.hot;
     const struct block *block = exit->block;
     const struct arena_extent *own =
-        region_extent(block->region, draft.charged[exit->completed - 1]);
+        region_extent(block->region, draft.charged[exit->at.completed - 1]);
     bool from_stub = extent_is_skipped(own) || (own && own->kind == CODE_RESOLVER);
+    bool listed = process.config.collect_jumps && block->variant == VARIANT_COUNT && !from_stub &&
+                  !draft.loads_sp;
     uint32_t edge = exit_edge(exit, 0);
-    if (process.config.collect_jumps && block->variant == VARIANT_COUNT && !from_stub &&
-        !draft.loads_sp) {
-        count_insns(exit);
-        x86_store32_value(a, gs(AREA(site)), edge);
-        leave_for_target(exit, EXIT_LISTED_JUMP);
+    exit->kind = EXIT_JUMP_MISS;
+    emit_count(exit, listed ? 0 : edge, ARITHMETIC_FLAGS);
+    x86_store_value(a, gs(AREA(site)), lookup_ticket(edge));
+    if (listed || from_stub || draft.loads_sp) {
+        leave_for_target(exit, listed ? EXIT_LISTED_JUMP : from_stub ? EXIT_SIBLING : EXIT_SWITCH);
         return;
     }
-    emit_spill(a, RAX);
-    count_edge(exit, edge, RAX);
-    x86_store32_value(a, gs(AREA(site)), edge);
-    if (from_stub || draft.loads_sp) {
-        emit_unspill(a, RAX);
-        leave_for_target(exit, from_stub ? EXIT_SIBLING : EXIT_SWITCH);
-    } else {
-        lookup_emit_site(LOOKUP_JUMP, block->variant, false);
-    }
+    emit_park(RCX);
+    if (simulate_is_on())
+        x86_load(a, RCX, gs(AREA(target)));
+    else
+        x86_move(a, RCX, R9);
+    lookup_emit_site((struct lookup){ LOOKUP_JUMP, block->variant, SITE_NONE, 0 }, false);
 }
 
 static void emit_return(const struct insn *insn, struct exit *exit)
 {
-    struct x86 *a = &code.hot;
-    const struct block *block = exit->block;
     uint32_t edge = exit_edge(exit, 0);
-    simulate_emit(exit, 0, ARITHMETIC_FLAGS);
-    emit_spill(a, RCX);
-    emit_spill(a, RDX);
-    translate_mark(0);
-    x86_pop(a, RCX);
-    if (insn->popped || block->step) {
-        count_edge(exit, edge, RDX);
-        emit_unspill(a, RDX);
+    exit->kind = EXIT_RETURN;
+    emit_swap(0);
+    translate_mark(REG_NONE);
+    x86_pop(&code.hot, R9);
+    keep_target();
+    if (insn->popped || exit->block->step) {
+        emit_count(exit, edge, ARITHMETIC_FLAGS);
         exit->detail = insn->popped;
         leave_for_target(exit, EXIT_SLOW_RETURN);
-        return;
+    } else if (simulate_is_on()) {
+        simulate_emit_return(exit, edge);
+    } else {
+        emit_park_flags();
+        emit_count(exit, edge, 0);
+        emit_popped_return();
     }
-    count_insns(exit);
-    emit_popped_return(block->variant == VARIANT_COUNT ? edge : 0);
 }
 
 static void emit_runtime_call(struct exit *exit, enum exit_kind kind)
 {
-    emit_count(exit, exit_edge(exit, 0), ARITHMETIC_FLAGS);
     exit->kind = kind;
+    emit_count(exit, exit_edge(exit, 0), ARITHMETIC_FLAGS);
     if (kind == EXIT_SYSCALL && process.layout.column_of[EVENT_SYS_COUNT] >= 0) {
-        uint32_t insn = exit->block->first_insn + exit->completed - 1;
+        uint32_t insn = exit->block->first_insn + exit->at.completed - 1;
         exit->detail = record_meter(insn, EVENT_SYS_COUNT);
         record_meter(insn, EVENT_SYS_TIME);
         record_meter(insn, EVENT_SYS_CPU_TIME);
@@ -129,16 +110,12 @@ static bool emit_transfer(const struct insn *insn, struct exit *exit, int budget
     if (indirect && draft.return_pc)
         draft_stand_at(draft.call_index, draft.insns[draft.call_index].app_pc);
     if (indirect)
-        load_target(insn, exit);
-    if (insn->kind > INSN_ABORT)
-        draft_swap(false);
+        load_target(insn);
 
-    if (draft.return_pc && indirect) {
-        emit_indirect_call(exit, draft.return_pc, budget);
-    } else if (insn->kind == INSN_CALL) {
-        exit->target = insn->target;
-        simulate_emit(exit, 0, decode_live_flags(exit->block->region, insn->target));
-        emit_direct_call(exit, draft.return_pc, budget);
+    if (draft.return_pc) {
+        exit->kind = indirect ? EXIT_CALL_MISS : EXIT_CALL;
+        exit->target = indirect ? exit->target : insn->target;
+        emit_call(exit, draft.return_pc, budget);
     } else if (indirect) {
         emit_indirect_jump(exit);
     } else if (insn->kind == INSN_RETURN) {
@@ -151,7 +128,7 @@ static bool emit_transfer(const struct insn *insn, struct exit *exit, int budget
     } else if (insn->kind == INSN_TRAP) {
         copy_verbatim(insn);
         draft_stand_at(index + 1, draft.end_pc);
-        translate_mark(0);
+        translate_mark(REG_NONE);
         x86_nop(a, 1);
     } else {
         return true;
@@ -173,7 +150,6 @@ static void choose_last_edge(const struct insn *insn, struct exit *exit)
         x86_move_value(&code.hot, RAX, 0);
     } else if (insn->kind != INSN_JUMP) {
         copy_insn(index);
-        exit->swapped = draft.now.swapped;
         return;
     }
     exit->route = taken;

@@ -1,30 +1,31 @@
 /* Besides those of calls, the shadow stack holds roots, which have no caller and never return, and
- * barriers, which have no slot. One barrier lies at the bottom, and one under each signal handler.
+ * barriers, which have no arc. One barrier lies at the bottom, and one under each signal handler.
  * While a handler runs, the frames that it interrupted are suspended, so its cost is not theirs. */
 #include "agent/runtime/frames.h"
 
 #include "agent/runtime/decode.h"
+#include "agent/runtime/simulate.h"
 
 enum {
     FIRST_CAPACITY = 256,
-    HEADROOM_BYTES = 8192, /* below the limit, where simulate_access() runs */
+    HEADROOM_BYTES = 8192, /* below the limit, where the caches' slow path runs */
     UNFOLDED_DEPTH = 256,
-    UNFOLDED_SLOTS = 1 << 15,
+    UNFOLDED_PATHS = 1 << 15,
     MAX_SUSPENDED = 4096, /* beyond this a signal would cost too much, and is charged to them */
     TAIL_CALLS_KEPT = 32, /* of an endless chain */
     NEAR_BYTES = 4096,
     FRAME_BYTES = 8 << 20,
 };
 #define ROOT_SP UINT64_MAX
-#define WATCHED (1ull << 63) /* in a return_pc: the return cannot match, and comes here */
 
 /* What a barrier keeps in the fields of a frame. */
 struct barrier {
-    uint64_t context, no_slot;
-    struct frame *counted;
-    uint64_t context_address, interrupted_sp, root_sp;
     bool collecting;
     uint8_t root_wanted;
+    uint32_t path;
+    struct frame *counted;
+    uint64_t no_arc, root_sp;
+    uint64_t context_address, interrupted_sp;
 };
 
 static struct frame *outer(const struct frame *frame)
@@ -49,35 +50,22 @@ static size_t frames_between(const struct frame *top, const struct frame *end)
 
 static bool is_tail_call(const struct frame *frame)
 {
-    return frame->slot && (frame->return_pc & ~WATCHED) == 0;
+    return frame->arc && (frame->return_pc & ~FRAME_WATCHED) == 0;
 }
 
-static struct function *function_of(const struct thread *t, const struct frame *frame)
+static struct function *function_of(const struct frame *frame)
 {
-    return function_numbered(key_function(((struct slot *)in_area(t->area, frame->slot))->key));
+    return function_numbered(frame_arc(frame).function);
 }
 
-static struct cell *cell_of(const struct thread *t, const struct frame *frame)
+static int64_t *count_at(const struct thread *t, uint64_t account)
 {
-    return in_area(t->area, ((struct slot *)in_area(t->area, frame->slot))->cell);
+    return &((struct account *)in_area(t->area, account))->count;
 }
 
-static void start_charging(struct thread *t, struct frame *frame)
+static uint32_t root_path(void)
 {
-    memcpy(frame->entry, t->area->running, process.layout.columns * sizeof(int64_t));
-    cell_of(t, frame)->depth++;
-}
-
-static void stop_charging(struct thread *t, const struct frame *frame)
-{
-    struct slot *slot = in_area(t->area, frame->slot);
-    struct cell *cell = cell_of(t, frame);
-    cell->depth--;
-    for (unsigned column = 0; column < process.layout.columns; column++) {
-        int64_t cost = t->area->running[column] - frame->entry[column];
-        slot->cost[column] += cost;
-        cell->nested[column] += cell->depth ? cost : 0;
-    }
+    return path_offset(&process.layout, PATH_ROOT);
 }
 
 static void set_capacity(struct thread *t, uint32_t capacity)
@@ -90,9 +78,20 @@ void frames_open(struct thread *t)
 {
     struct thread_area *area = t->area;
     area->top = area->counted = bottom(t);
-    *(struct barrier *)area->top = (struct barrier){ .root_sp = ROOT_SP };
+    area->ledger.widened = offset_in_area(area, area->top);
+    *(struct barrier *)area->top = (struct barrier){ .path = root_path(), .root_sp = ROOT_SP };
     set_capacity(t, FIRST_CAPACITY);
-    slots_open(t);
+    paths_open(t);
+}
+
+void frames_settle(struct thread *t)
+{
+    struct thread_area *area = t->area;
+    ledger_settle(area, &process.layout);
+    area->deadline = area->clock + (uint64_t)STEPS_UNSETTLED * CLOCK_STEP;
+    process_charge((area->ledger.sum_count - area->sums_charged) * sizeof(int64_t) *
+                   process.layout.columns);
+    area->sums_charged = area->ledger.sum_count;
 }
 
 static void set_collecting(struct thread *t, bool collecting)
@@ -118,19 +117,22 @@ static void pop(struct thread *t, unsigned actions)
 {
     struct thread_area *area = t->area;
     struct frame *frame = area->top;
+    if (frame->arc)
+        ledger_close(area, &process.layout, frame);
     area->top = outer(frame);
-    if (frame->slot) {
-        stop_charging(t, frame);
-        if (frame->return_pc & WATCHED && cell_of(t, frame)->depth == 0)
-            act(t, function_of(t, frame), actions);
+    if (area->ledger.widened < offset_in_area(area, area->top))
+        area->ledger.widened = offset_in_area(area, area->top);
+    if (frame->arc) {
+        if (frame->return_pc & FRAME_WATCHED && *count_at(t, frame->function) == 0)
+            act(t, function_of(frame), actions);
         return;
     }
 
     const struct barrier *barrier = (struct barrier *)frame;
     if (area->counted == frame)
         for (struct frame *f = inner(barrier->counted); f > frame; f = inner(f))
-            if (f->slot)
-                start_charging(t, f);
+            if (f->arc)
+                ledger_open(area, &process.layout, f);
     area->counted = barrier->counted;
     t->root_wanted = barrier->root_wanted;
     set_collecting(t, barrier->collecting);
@@ -154,7 +156,7 @@ static void make_room(struct thread *t)
     if ((uint64_t)inner(area->top) > area->frame_limit)
         return;
     struct frame *caller = area->top;
-    while (is_tail_call(caller) && caller->site != SITE_NONE)
+    while (is_tail_call(caller) && frame_arc(caller).site != SITE_NONE)
         caller = outer(caller);
     uint32_t most = process.layout.max_frames - HEADROOM_BYTES / process.layout.frame_size - 2;
     if (frames_between(area->top, caller) > 4ul * TAIL_CALLS_KEPT) {
@@ -171,41 +173,59 @@ static void make_room(struct thread *t)
 
 /* Recursion makes paths without end. Where they grow deep or many, or a chain of tail calls comes
  * round again, a function that is already on the path is not added to it once more. */
-static bool folds_path(const struct thread *t, const struct function *function, bool tail_call)
+static bool folds_path(const struct thread *t, const struct frame *wanted)
 {
     const struct thread_area *area = t->area;
-    const struct arena_layout *l = &process.layout;
-    if (((struct cell *)in_area(area, l->cells + function->number * l->cell_size))->depth == 0)
+    if (*count_at(t, wanted->function) == 0)
         return false;
-    if (area->slot_count > UNFOLDED_SLOTS || frames_between(area->top, bottom(t)) >= UNFOLDED_DEPTH)
+    if (area->path_count > UNFOLDED_PATHS || frames_between(area->top, bottom(t)) >= UNFOLDED_DEPTH)
         return true;
-    for (const struct frame *frame = area->top; tail_call && frame->slot; frame = outer(frame)) {
-        if (function_of(t, frame) == function)
+    bool tail_call = !wanted->return_pc;
+    for (const struct frame *frame = area->top; tail_call && frame->arc; frame = outer(frame)) {
+        if (frame->function == wanted->function)
             return true;
         tail_call = is_tail_call(frame);
     }
     return false;
 }
 
-static void push(struct thread *t, struct function *function, struct frame wanted, int64_t calls)
+static uint32_t path_for(struct thread *t, const struct frame *wanted, struct arena_arc arc)
+{
+    uint32_t caller = arc.site == SITE_NONE ? root_path() : t->area->top->path;
+    uint32_t path = paths_find(t, caller, arc.function);
+    return path ? path : paths_add(t, caller, arc.function, folds_path(t, wanted));
+}
+
+/* `wanted` has its landing, arc, sp and return_pc. */
+static void push(struct thread *t, struct frame wanted, int64_t calls)
 {
     struct thread_area *area = t->area;
+    struct arena_arc arc = frame_arc(&wanted);
+    const struct function *function = function_numbered(arc.function);
     make_room(t);
-    uint32_t context = wanted.site == SITE_NONE ? CONTEXT_ROOT : key_context(area->top->context);
-    struct slot *slot =
-        slots_find(t, context, function, wanted.site, folds_path(t, function, !wanted.return_pc));
-    slot->calls += calls;
+    wanted.function = function_account(&process.layout, arc.function);
+    wanted.path = process.config.call_paths ? path_for(t, &wanted, arc) : 0;
+    wanted.return_pc &= ~FRAME_WATCHED;
+    wanted.return_pc |= function->actions ? FRAME_WATCHED : 0;
+    *count_at(t, wanted.arc) += calls;
+    if (wanted.path && !(edge_numbered(site_edge(arc.site))->flags & EDGE_MUTED))
+        *count_at(t, wanted.path + sizeof(struct path)) += calls;
 
     struct frame *frame = inner(area->top);
     *frame = wanted;
-    frame->context = slot_key(slot->context, 0, 0);
-    frame->slot = (char *)slot - (char *)area;
-    frame->return_pc |= function->actions ? WATCHED : 0;
-    start_charging(t, frame);
+    ledger_open(area, &process.layout, frame);
     area->top = frame;
-    if (cell_of(t, frame)->depth == 1)
+    if (*count_at(t, frame->function) == 1)
         act(t, function,
             calls ? ACTION_TOGGLE | ACTION_DUMP_BEFORE | ACTION_ZERO_BEFORE : ACTION_TOGGLE);
+}
+
+static uint32_t arc_between(uint32_t site, const struct function *function)
+{
+    lock_acquire(&process.lock);
+    uint32_t arc = record_arc(site, function);
+    lock_release(&process.lock);
+    return arc_account(&process.layout, arc);
 }
 
 struct frame *frames_half_built(const struct thread *t)
@@ -215,7 +235,7 @@ struct frame *frames_half_built(const struct thread *t)
 
 static uint32_t site_like(uint32_t site)
 {
-    const struct arena_edge *edge = (struct arena_edge *)in_arena(process.layout.edges) + site;
+    const struct arena_edge *edge = edge_numbered(site);
     const arena_place *places = in_arena(process.layout.places);
     if (site == SITE_NONE)
         return site;
@@ -225,37 +245,39 @@ static uint32_t site_like(uint32_t site)
     return site;
 }
 
-static void call(struct thread *t, struct function *function, struct frame wanted)
+static void call(struct thread *t, struct frame wanted)
 {
     /* The call that switches collection on is counted, though its site is not. */
-    if (function->actions & ACTION_TOGGLE && t->variant == VARIANT_MUTED)
-        wanted.site = site_like(key_site(wanted.site));
-    push(t, function, wanted, 1);
+    if (t->variant == VARIANT_MUTED && function_of(&wanted)->actions & ACTION_TOGGLE)
+        wanted.arc =
+            arc_between(site_like(site_edge(frame_arc(&wanted).site)), function_of(&wanted));
+    push(t, wanted, 1);
 }
 
-void frames_call(struct thread *t, struct function *function)
+void frames_call(struct thread *t)
 {
-    call(t, function, *frames_half_built(t));
+    call(t, *frames_half_built(t));
 }
 
 void frames_tail_call(struct thread *t, struct function *function, uint32_t site)
 {
-    push(t, function,
-         (struct frame){ .landing = code.tail_landing, .site = site, .sp = t->area->top->sp }, 1);
+    struct frame wanted = { .landing = code.tail_landing, .sp = t->area->top->sp };
+    wanted.arc = arc_between(site, function);
+    push(t, wanted, 1);
 }
 
 void frames_sibling_call(struct thread *t, struct function *function)
 {
-    if (!t->area->top->slot)
+    if (!t->area->top->arc)
         return;
     struct frame wanted = *t->area->top;
+    uint32_t site = frame_arc(&wanted).site;
     pop(t, 0);
-    if (wanted.site == SITE_NONE) {
-        push(t, function, wanted, 0);
-        return;
-    }
-    wanted.site |= SITE_AGAIN;
-    call(t, function, wanted);
+    wanted.arc = arc_between(site == SITE_NONE ? site : site | SITE_AGAIN, function);
+    if (site == SITE_NONE)
+        push(t, wanted, 0);
+    else
+        call(t, wanted);
 }
 
 /* The function that holds app_pc, and a site there. *known is false where no symbol says so. */
@@ -284,6 +306,7 @@ static void push_unwound(struct thread *t)
         return;
     t->partial_root = !area->unwound_whole;
     struct frame wanted = { .sp = ROOT_SP, .landing = code.foreign_landing };
+    uint32_t caller_site = SITE_NONE;
     for (uint32_t i = area->unwound_count; i-- > 0;) {
         uint32_t site;
         bool known;
@@ -291,10 +314,11 @@ static void push_unwound(struct thread *t)
             function_around(t, area->unwound[i].app_pc - (i > 0), &site, &known);
         if (!function)
             continue;
-        if (wanted.site != SITE_NONE)
+        if (caller_site != SITE_NONE)
             wanted.sp = area->unwound[i].sp;
-        push(t, function, wanted, 0);
-        wanted.site = site;
+        wanted.arc = arc_between(caller_site, function);
+        push(t, wanted, 0);
+        caller_site = site;
         wanted.return_pc = area->unwound[i].app_pc;
     }
 }
@@ -335,8 +359,10 @@ void frames_make_root(struct thread *t)
         root.return_pc = *(const uint64_t *)t->registers.general[RSP];
         root.sp = t->registers.general[RSP] + sizeof(uint64_t);
     }
-    if (function)
-        push(t, function, root, 0);
+    if (!function)
+        return;
+    root.arc = arc_between(SITE_NONE, function);
+    push(t, root, 0);
 }
 
 /* The frame whose function the thread is now in, judging by rsp and by the code; or NULL. */
@@ -346,11 +372,11 @@ static struct frame *frame_landed_in(struct thread *t, bool loaded_sp)
     bool known = false;
     const struct function *function = function_around(t, t->registers.app_pc, NULL, &known);
     for (struct frame *frame = t->area->top; frame < bottom(t); frame = outer(frame)) {
-        if (!frame->slot) {
+        if (!frame->arc) {
             callee_sp = ((struct barrier *)frame)->interrupted_sp;
             continue;
         }
-        bool same_code = known && function == function_of(t, frame) &&
+        bool same_code = known && function == function_of(frame) &&
                          (frame->sp == ROOT_SP || frame->sp - sp < FRAME_BYTES);
         bool near = callee_sp ? sp - callee_sp < NEAR_BYTES / 8
                               : !(loaded_sp && known) && frame->sp - sp < NEAR_BYTES;
@@ -378,7 +404,7 @@ void frames_land(struct thread *t, bool loaded_sp)
     bool from_root = area->top->sp == ROOT_SP && !loaded_sp;
     if (area->top->sp != ROOT_SP)
         process.header->stacks_switched = true;
-    for (kept = area->top; kept < bottom(t) && (!from_root || kept->slot);)
+    for (kept = area->top; kept < bottom(t) && (!from_root || kept->arc);)
         kept = outer(kept);
     pop_to(t, kept);
     if (t->root_wanted == ROOT_PRESENT)
@@ -393,6 +419,7 @@ void frames_enter_handler(struct thread *t, uint64_t interrupted_sp)
     make_room(t);
     struct frame *frame = inner(area->top);
     *(struct barrier *)frame = (struct barrier){
+        .path = root_path(),
         .counted = area->counted,
         .context_address = t->registers.general[RDX],
         .interrupted_sp = interrupted_sp,
@@ -402,8 +429,8 @@ void frames_enter_handler(struct thread *t, uint64_t interrupted_sp)
     };
     if (frames_between(area->top, area->counted) <= MAX_SUSPENDED) {
         for (struct frame *f = area->top; f < area->counted; f = outer(f))
-            if (f->slot)
-                stop_charging(t, f);
+            if (f->arc)
+                ledger_close(area, &process.layout, f);
         area->counted = frame;
     }
     area->top = frame;
@@ -415,7 +442,7 @@ void frames_leave_handler(struct thread *t, uint64_t context_address)
 {
     struct frame *frame = t->area->top;
     while (frame < bottom(t) &&
-           (frame->slot || ((struct barrier *)frame)->context_address != context_address))
+           (frame->arc || ((struct barrier *)frame)->context_address != context_address))
         frame = outer(frame);
     if (frame < bottom(t)) {
         pop_to(t, outer(frame));
@@ -428,6 +455,6 @@ void frames_leave_handler(struct thread *t, uint64_t context_address)
 void frames_forget_landings(struct thread *t)
 {
     for (struct frame *frame = t->area->top; frame < bottom(t); frame = outer(frame))
-        if (frame->slot)
+        if (frame->arc)
             frame->landing = is_tail_call(frame) ? code.tail_landing : code.foreign_landing;
 }

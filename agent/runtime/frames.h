@@ -6,7 +6,7 @@
 
 #include "agent/runtime/blocks.h"
 
-/* Gives a thread an empty shadow stack. The slots of an area that is reused are kept. */
+/* Gives a thread an empty shadow stack. The accounts of an area that is reused are kept. */
 void frames_open(struct thread *t);
 void frames_close_all(struct thread *t);
 /* Puts under the thread what root_wanted asks for. */
@@ -14,8 +14,8 @@ void frames_make_root(struct thread *t);
 
 /* The frame that translated code had begun when it left the cache. */
 struct frame *frames_half_built(const struct thread *t);
-/* Completes it, as a call to the function where the thread now stands. */
-void frames_call(struct thread *t, struct function *function);
+/* Completes it, once it has its arc. */
+void frames_call(struct thread *t);
 /* A jump from `site` to the function where the thread now stands. */
 void frames_tail_call(struct thread *t, struct function *function, uint32_t site);
 /* A stub or the resolver has jumped there: it is called in their place, from their caller. */
@@ -30,11 +30,14 @@ void frames_enter_handler(struct thread *t, uint64_t interrupted_sp);
 void frames_leave_handler(struct thread *t, uint64_t context_address);
 /* Makes every frame return through the runtime: the code that it came from must not run again. */
 void frames_forget_landings(struct thread *t);
+/* Settles the ledger, and sets the deadline for the next time. */
+void frames_settle(struct thread *t);
 
-/* slots.c */
-void slots_open(struct thread *t);
-/* The slot for a call, made if need be. With `fold`, the callee's path is its caller's. */
-struct slot *slots_find(struct thread *t, uint32_t context, const struct function *function,
-                        uint32_t site, bool fold);
+/* paths.c. Paths are given by where they are in the area. */
+void paths_open(struct thread *t);
+/* The path that a function adds to another, or 0 if there is none yet. */
+uint32_t paths_find(struct thread *t, uint32_t caller, uint32_t function);
+/* Makes it. A folded one stands for its caller's. */
+uint32_t paths_add(struct thread *t, uint32_t caller, uint32_t function, bool folded);
 
 #endif

@@ -2,7 +2,7 @@
 #include "agent/model/cache.h"
 #include "agent/runtime/arena.h"
 
-enum { MIB = 1 << 20 };
+enum { MIB = 1 << 20, CHILDREN_BYTES_PER_PATH = 64 };
 
 static uint64_t clamp(uint64_t value, uint64_t low, uint64_t high)
 {
@@ -23,11 +23,12 @@ static void lay_out_area(const struct arena_config *config, struct arena_layout 
     take(&end, sizeof(struct thread_area));
     l->edge_counts = take(&end, l->max_edges * sizeof(int64_t));
     l->meter_counts = take(&end, l->max_meters * sizeof(int64_t));
-    l->cells = take(&end, (uint64_t)l->max_functions * l->cell_size);
-    l->slots = take(&end, (uint64_t)l->max_slots * l->slot_size);
-    /* An index has a power of two of entries, and is at most half full. */
-    l->slot_index = take(&end, 4 * sizeof(uint32_t) * l->max_slots);
-    l->context_index = take(&end, 4 * sizeof(uint32_t) * l->max_slots);
+    l->function_accounts = take(&end, (uint64_t)l->max_functions * l->account_size);
+    l->arc_accounts = take(&end, (uint64_t)l->max_arcs * l->account_size);
+    l->paths = take(&end, (uint64_t)l->max_paths * l->path_size);
+    l->sums = take(&end, (uint64_t)l->max_sums * l->columns * sizeof(int64_t));
+    l->children = take(&end, (uint64_t)l->max_paths * CHILDREN_BYTES_PER_PATH);
+    l->code_lines = take(&end, config->events & EVENTS_CACHE ? l->max_edges * sizeof(uint64_t) : 0);
     if (config->events & EVENTS_CACHE) {
         for (int level = CACHE_I1; level < CACHE_LL; level++) {
             const struct cache_geometry *g = &config->caches[level];
@@ -40,14 +41,25 @@ static void lay_out_area(const struct arena_config *config, struct arena_layout 
     l->area_size = end;
 }
 
+static void size_records(uint32_t events, struct arena_layout *l)
+{
+    for (int event = 0; event < EVENT_COUNT; event++) {
+        bool counted = events & EVENT_BIT(event);
+        l->column_of[event] = (int8_t)(counted ? (int)l->columns++ : -1);
+        if (counted && event > EVENT_IR && event <= EVENT_GE)
+            l->lanes = l->columns;
+    }
+    l->words = l->lanes ? lane_word(l->lanes - 1) + 1 : 1;
+    bool widens = l->columns > 1;
+    l->account_size = sizeof(struct account) + (l->words + widens) * sizeof(uint64_t);
+    l->path_size = sizeof(struct path) + l->account_size;
+    l->frame_size = sizeof(struct frame) + (l->words + widens * l->columns) * sizeof(uint64_t);
+}
+
 void arena_lay_out(const struct arena_config *config, struct arena_layout *l)
 {
     *l = (struct arena_layout){ 0 };
-    for (int event = 0; event < EVENT_COUNT; event++)
-        l->column_of[event] = (int8_t)(config->events & EVENT_BIT(event) ? (int)l->columns++ : -1);
-    l->slot_size = sizeof(struct slot) + l->columns * sizeof(int64_t);
-    l->cell_size = sizeof(struct cell) + l->columns * sizeof(int64_t);
-    l->frame_size = sizeof(struct frame) + l->columns * sizeof(int64_t);
+    size_records(config->events, l);
 
     uint64_t cap = config->memory_cap;
     l->max_insns = clamp(cap / 32, 1 << 18, 1 << 26);
@@ -55,7 +67,9 @@ void arena_lay_out(const struct arena_config *config, struct arena_layout *l)
     l->max_meters = l->columns > 1 ? clamp(cap / 64, 1 << 18, 1 << 25) : 0;
     l->max_functions = clamp(cap / 2048, 1 << 15, 1 << 20);
     l->max_extents = clamp(cap / 256, 1 << 18, 1 << 23);
-    l->max_slots = clamp(cap / 256, 1 << 15, 1 << (64 - KEY_CONTEXT_SHIFT));
+    l->max_arcs = l->max_edges / 2;
+    l->max_paths = config->call_paths ? clamp(cap / 512, 1 << 14, 1 << 20) : 0;
+    l->max_sums = l->columns > 1 ? l->max_functions + l->max_arcs + l->max_paths : 0;
     l->max_frames = clamp(cap / 1024, 1 << 14, 1 << 20);
     lay_out_area(config, l);
 
@@ -66,6 +80,7 @@ void arena_lay_out(const struct arena_config *config, struct arena_layout *l)
     l->edges = take(&end, l->max_edges * sizeof(struct arena_edge));
     l->meters = take(&end, l->max_meters * sizeof(struct arena_meter));
     l->functions = take(&end, l->max_functions * sizeof(struct arena_function));
+    l->arcs = take(&end, l->max_arcs * sizeof(struct arena_arc));
     l->extents = take(&end, l->max_extents * sizeof(struct arena_extent));
     l->heap = take(&end, clamp(cap, 16ull * MIB, 1024ull * MIB));
     l->code = take(&end, clamp(cap, 16ull * MIB, 1024ull * MIB));

@@ -3,169 +3,230 @@
 #include "agent/runtime/emit.h"
 #include "agent/runtime/simulate.h"
 
-#define FRAME(field) offsetof(struct frame, field)
+enum { PATH_ACCOUNT = sizeof(struct path), WORDS = offsetof(struct account, words) };
+
+void emit_abandon_frame(struct x86 *a)
+{
+    x86_lea(a, RSP, at(RSP, (int32_t)process.layout.frame_size - FRAME(landing)));
+    emit_leave_shadow(a);
+}
+
+static void emit_leave_as(struct x86 *a, enum exit_kind kind, enum reg target)
+{
+    x86_store(a, gs(AREA(target)), target);
+    if (target == RCX)
+        x86_move(a, RCX, R8);
+    x86_store32_value(a, gs(AREA(exit)), kind);
+    x86_jump(a, CC_ALWAYS, code.exit);
+}
 
 static void emit_shared_exits(struct x86 *a)
 {
     code.exit = a->cache_pc;
     x86_jump_far(a, (uint64_t)gate_exit);
-    for (int kind = EXIT_JUMP_MISS; kind < EXIT_SHARED_KINDS; kind++) {
-        code.shared_exits[kind] = a->cache_pc;
-        x86_store(a, gs(AREA(target)), RCX);
-        emit_unspill(a, RAX);
-        emit_unspill(a, RCX);
-        x86_store32_value(a, gs(AREA(exit)), kind);
-        x86_jump(a, CC_ALWAYS, code.exit);
-    }
-}
 
-/* Adds what the frame at rsp has cost to the array at gs:[rcx + offset]. r11 holds the first
- * column's share already, and comes back as it was. */
-static void emit_add_costs(struct x86 *a, size_t offset)
-{
-    x86_alu_store(a, ALU_ADD, gs_at(RCX, offset), R11);
-    if (process.layout.columns == 1)
-        return;
-    x86_push(a, R11);
-    for (unsigned column = 1; column < process.layout.columns; column++) {
-        x86_load(a, R11, running_count(column));
-        x86_alu_load(a, ALU_SUB, QWORD, R11, at(RSP, 8 + FRAME(entry[column])));
-        x86_alu_store(a, ALU_ADD, gs_at(RCX, offset + column * sizeof(int64_t)), R11);
-    }
-    x86_pop(a, R11);
-}
+    code.shared_exits[EXIT_JUMP_MISS] = a->cache_pc;
+    emit_leave_as(a, EXIT_JUMP_MISS, RCX);
 
-/* Closes the frame at rsp, and leaves rsp at its landing. Clobbers rcx. */
-static void emit_close_frame(struct x86 *a)
-{
-    x86_load_narrow(a, DWORD, RCX, at(RSP, FRAME(slot)));
-    x86_alu_load(a, ALU_SUB, QWORD, R11, at(RSP, FRAME(entry)));
-    emit_add_costs(a, offsetof(struct slot, cost));
-    x86_load_narrow(a, DWORD, RCX, gs_at(RCX, offsetof(struct slot, cell)));
-    x86_dec(a, QWORD, gs_at(RCX, offsetof(struct cell, depth)));
-    x86_jump(a, CC_NE, code.cold.cache_pc);
-    emit_add_costs(&code.cold, offsetof(struct cell, nested));
-    x86_jump(&code.cold, CC_ALWAYS, a->cache_pc);
+    code.shared_exits[EXIT_CALL_MISS] = a->cache_pc;
+    emit_abandon_frame(a);
+    emit_leave_as(a, EXIT_CALL_MISS, RCX);
 
-    x86_alu_load(a, ALU_ADD, QWORD, R11, at(RSP, FRAME(entry)));
-    x86_lea(a, RCX, at(RSP, (int32_t)process.layout.frame_size));
-    x86_store(a, gs(AREA(top)), RCX);
-    x86_lea(a, RSP, at(RSP, FRAME(landing)));
-}
-
-/* With the flags in ax, the return address in rcx and the program's rsp in rdx, all three spilled.
- * At the landing, rdx still is. */
-static void emit_match(struct x86 *a)
-{
-    x86_load(a, RSP, gs(AREA(top)));
-    x86_alu_load(a, ALU_CMP, QWORD, RDX, at(RSP, FRAME(sp)));
-    x86_jump(a, CC_NE, code.no_match);
-    x86_alu_load(a, ALU_CMP, QWORD, RCX, at(RSP, FRAME(return_pc)));
-    x86_jump(a, CC_NE, code.tail_return);
-    emit_close_frame(a);
+    code.entry_with_flags = a->cache_pc;
     x86_flags_from_ax(a);
     emit_unspill(a, RAX);
-    emit_unspill(a, RCX);
-    x86_ret(a);
+    code.shared_exits[EXIT_ENTRY] = a->cache_pc;
+    emit_abandon_frame(a);
+    emit_leave_as(a, EXIT_ENTRY, R9);
+
+    code.no_match = a->cache_pc;
+    emit_leave_shadow(a);
+    emit_unpark_flags(a, ARITHMETIC_FLAGS);
+    emit_leave_as(a, EXIT_RETURN, R9);
+
+    /* For a frame that has no translated caller. It has just been popped. */
+    code.foreign_landing = a->cache_pc;
+    x86_load(a, R9, at(RSP, FRAME(return_pc) - (int32_t)process.layout.frame_size));
+    emit_leave_shadow(a);
+    emit_unpark_flags(a, ARITHMETIC_FLAGS);
+    emit_leave_as(a, EXIT_LANDED, R9);
 }
 
-void emit_popped_return(uint32_t edge)
+static struct mem in_frame(int32_t offset)
 {
-    struct x86 *a = &code.hot;
-    emit_spill(a, RAX);
-    x86_flags_to_ax(a);
-    if (edge)
-        x86_inc(a, QWORD, gs(edge_counter(edge)));
-    x86_move(a, RDX, RSP);
-    if (process.layout.columns == 1)
-        emit_match(a);
-    else /* too long to repeat */
-        x86_jump(a, CC_ALWAYS, code.tail_landing);
+    return at(RSP, offset);
+}
+
+static void emit_pop_frame(struct x86 *a)
+{
+    x86_lea(a, RSP, in_frame(FRAME(landing)));
+    x86_ret(a, process.layout.frame_size - FRAME(arc));
+}
+
+/* Charges the frame at rsp, by way of r9. */
+static void emit_charge_count(struct x86 *a)
+{
+    x86_alu_load(a, ALU_SUB, QWORD, R11, in_frame(FRAME(words)));
+    x86_load_narrow(a, DWORD, R9, in_frame(FRAME(function)));
+    x86_dec(a, QWORD, gs_at(R9, offsetof(struct account, count)));
+    x86_jump(a, CC_NE, code.cold.cache_pc);
+    x86_alu_store(&code.cold, ALU_ADD, gs_at(R9, WORDS), R11);
+    x86_jump(&code.cold, CC_ALWAYS, a->cache_pc);
+
+    x86_load(a, R9, in_frame(FRAME(arc)));
+    x86_alu_store(a, ALU_ADD, gs_at(R9, WORDS), R11);
+    if (process.config.call_paths) {
+        x86_load_narrow(a, DWORD, R9, in_frame(FRAME(path)));
+        x86_alu_store(a, ALU_ADD, gs_at(R9, PATH_ACCOUNT + WORDS), R11);
+    }
+    x86_alu_load(a, ALU_ADD, QWORD, R11, in_frame(FRAME(words)));
+}
+
+/* Adds what the frame at rsp has cost to an account, and to a path's if r8 is to have one. */
+static void emit_add_words(struct x86 *a, enum reg account, bool path_too)
+{
+    for (unsigned i = 0; i < process.layout.words; i++) {
+        int32_t word = (int32_t)(i * sizeof(uint64_t));
+        x86_load(a, R9, ledger_word(i));
+        x86_alu_load(a, ALU_SUB, QWORD, R9, in_frame(FRAME(words) + word));
+        x86_alu_store(a, ALU_ADD, gs_at(account, WORDS + word), R9);
+        if (path_too)
+            x86_alu_store(a, ALU_ADD, gs_at(RDX, PATH_ACCOUNT + WORDS + word), R9);
+    }
+}
+
+static void emit_unless_full(struct x86 *a, struct mem first_word, uint64_t full)
+{
+    x86_test32(a, first_word, ACCOUNT_FULL);
+    x86_jump(a, CC_NE, full);
+}
+
+static void emit_restore_rcx_and_rdx(struct x86 *a)
+{
+    x86_load(a, RCX, at(RSP, -8));
+    x86_load(a, RDX, at(RSP, -16));
+}
+
+/* The same with lanes, unless one of them could overflow. The return address is in area->target. */
+static void emit_charge_lanes(struct x86 *a)
+{
+    struct x86 *cold = &code.cold;
+    uint64_t full = cold->cache_pc;
+    emit_restore_rcx_and_rdx(cold);
+    x86_load(cold, R9, gs(AREA(target)));
+    x86_jump(cold, CC_ALWAYS, code.no_match);
+
+    x86_store(a, at(RSP, -8), RCX);
+    x86_store(a, at(RSP, -16), RDX);
+    x86_alu_load(a, ALU_CMP, QWORD, R11, gs(AREA(deadline)));
+    x86_jump(a, CC_A, full);
+    x86_load(a, RCX, in_frame(FRAME(arc)));
+    emit_unless_full(a, gs_at(RCX, WORDS), full);
+    if (process.config.call_paths) {
+        x86_load_narrow(a, DWORD, RDX, in_frame(FRAME(path)));
+        emit_unless_full(a, gs_at(RDX, PATH_ACCOUNT + WORDS), full);
+    }
+    x86_load_narrow(a, DWORD, R9, in_frame(FRAME(function)));
+    emit_unless_full(a, gs_at(R9, WORDS), full);
+
+    x86_dec(a, QWORD, gs_at(R9, offsetof(struct account, count)));
+    x86_jump(a, CC_NE, cold->cache_pc);
+    x86_move(cold, RCX, R9);
+    emit_add_words(cold, RCX, false);
+    x86_load(cold, RCX, in_frame(FRAME(arc)));
+    x86_jump(cold, CC_ALWAYS, a->cache_pc);
+
+    emit_add_words(a, RCX, process.config.call_paths);
+    emit_restore_rcx_and_rdx(a);
+}
+
+static void emit_charge(struct x86 *a)
+{
+    (simulate_is_on() ? emit_charge_lanes : emit_charge_count)(a);
+}
+
+/* With the frame at rsp, the program's rsp in r10, the return address in r9 and the flags parked,
+ * as they still are at the landing. */
+static void emit_match(struct x86 *a)
+{
+    x86_alu_load(a, ALU_CMP, QWORD, R10, in_frame(FRAME(sp)));
+    x86_jump(a, CC_NE, code.no_match);
+    x86_alu_load(a, ALU_CMP, QWORD, R9, in_frame(FRAME(return_pc)));
+    x86_jump(a, CC_NE, code.tail_return);
+    emit_charge(a);
+    emit_pop_frame(a);
+}
+
+void emit_popped_return(void)
+{
+    emit_enter_shadow(&code.hot);
+    emit_match(&code.hot);
 }
 
 static void emit_returns(struct x86 *a)
 {
-    code.no_match = a->cache_pc;
-    x86_flags_from_ax(a);
-    x86_move(a, RSP, RDX);
-    emit_unspill(a, RDX);
-    x86_jump(a, CC_ALWAYS, code.shared_exits[EXIT_RETURN]);
-
     code.tail_return = a->cache_pc;
-    x86_alu_memory(a, ALU_CMP, QWORD, at(RSP, FRAME(return_pc)), 0);
+    x86_alu_memory(a, ALU_CMP, QWORD, in_frame(FRAME(return_pc)), 0);
     x86_jump(a, CC_NE, code.no_match);
-    x86_store(a, gs(AREA(target)), RCX);
-    emit_close_frame(a);
-    x86_load(a, RCX, gs(AREA(target)));
-    x86_ret(a);
+    x86_store(a, gs(AREA(target)), R9);
+    emit_charge(a);
+    x86_load(a, R9, gs(AREA(target)));
+    emit_pop_frame(a);
 
+    code.simulated_return = a->cache_pc;
+    x86_load(a, R8, spill_slot(RAX));
+    x86_load(a, R9, gs(AREA(target)));
+    emit_enter_shadow(a);
     code.tail_landing = a->cache_pc; /* a tail call's frame is closed, and its caller's is next */
     emit_match(a);
-
-    /* For a frame that has no translated caller. rax and rcx are still in their slots. */
-    code.foreign_landing = a->cache_pc;
-    x86_load(a, RCX, at(RSP, FRAME(return_pc) - FRAME(site)));
-    x86_move(a, RSP, RDX);
-    emit_unspill(a, RDX);
-    x86_jump(a, CC_ALWAYS, code.shared_exits[EXIT_LANDED]);
 }
 
-/* Called with a key in rcx that is not among the recent slots. Sets the zero flag if it
- * finds the slot, which is then in rax. Once the paths are full it tries the plain arc too. */
-static void emit_find_slot(struct x86 *a)
+/* Called with a function's number in r9 that is not in its first place among the caller's children.
+ * Sets the zero flag if it has a path, which is then in r8. */
+static void emit_find_path(struct x86 *a)
 {
-    code.find_slot = a->cache_pc;
+    const struct arena_layout *l = &process.layout;
+    code.find_path = a->cache_pc;
+    x86_push(a, RCX);
     x86_push(a, RDX);
-    uint64_t again = a->cache_pc;
-    x86_move_value(a, RDX, 0);
-    x86_crc32(a, RDX, RCX);
+    x86_load_narrow(a, DWORD, RDX,
+                    at(RSP, 24 + (int32_t)l->frame_size + FRAME(path) - FRAME(landing)));
+    x86_lea32(a, RCX, indexed(REG_NONE, R9, sizeof(uint32_t), 0));
+
     uint64_t next = a->cache_pc;
-    x86_alu_load(a, ALU_AND, DWORD, RDX, gs(AREA(index_mask)));
-    x86_load_narrow(a, DWORD, RAX,
-                    in_gs(indexed(REG_NONE, RDX, 4, (int32_t)process.layout.slot_index)));
-    x86_alu_load(a, ALU_CMP, QWORD, RCX, gs_at(RAX, offsetof(struct slot, key)));
+    x86_alu_load(a, ALU_AND, DWORD, RCX, gs_at(RDX, offsetof(struct path, mask)));
+    x86_load_narrow(a, DWORD, R8, gs_at(RDX, offsetof(struct path, children)));
+    x86_load_narrow(a, DWORD, R8, in_gs(indexed(R8, RCX, 1, 0)));
+    x86_alu_load(a, ALU_CMP, DWORD, R9, gs_at(R8, offsetof(struct path, function)));
     uint64_t found = x86_skip(a, SHORT_JE);
-    x86_alu_value(a, ALU_ADD, DWORD, RDX, 1);
-    x86_alu_value(a, ALU_CMP, DWORD, RAX, 0);
-    x86_jump(a, CC_NE, next);
+    x86_alu_value(a, ALU_ADD, DWORD, RCX, sizeof(uint32_t));
+    x86_alu_value(a, ALU_CMP, DWORD, R8, 0);
+    x86_skip_back(a, SHORT_JNE, next);
 
-    x86_alu_load(a, ALU_CMP, QWORD, RAX, gs(AREA(paths_full)));
-    uint64_t missing = x86_skip(a, SHORT_JE);
-    x86_move(a, RAX, RCX);
-    x86_move_value(a, RCX, slot_key(1, 0, 0) - 1);
-    x86_alu(a, ALU_AND, RCX, RAX);
-    x86_alu_load(a, ALU_OR, QWORD, RCX, gs(AREA(paths_full)));
-    x86_alu(a, ALU_CMP, RCX, RAX);
-    x86_jump(a, CC_NE, again);
-    x86_land(a, missing);
-    x86_alu_value(a, ALU_CMP, QWORD, RSP, 0);
-    uint64_t done = x86_skip(a, SHORT_JMP);
-
+    x86_move_value(a, R8, path_offset(l, PATH_UNKNOWN));
+    x86_alu_memory(a, ALU_CMP, DWORD, gs(AREA(paths_full)), true);
     x86_land(a, found);
-    emit_recent_slot_number(a, RDX, 16 - (int32_t)FRAME(landing));
-    x86_store32(a, in_gs(indexed(REG_NONE, RDX, 4, AREA(recent_slots))), RAX);
-    x86_alu(a, ALU_CMP, RAX, RAX);
-    x86_land(a, done);
     x86_pop(a, RDX);
-    x86_ret(a);
+    x86_pop(a, RCX);
+    x86_ret(a, 0);
 }
 
-/* Called with the new frame just above the return address. Clobbers rcx. */
-static void emit_save_counts(struct x86 *a)
+/* Called with the new frame just above the return address. */
+static void emit_save_words(struct x86 *a)
 {
-    code.save_counts = a->cache_pc;
-    for (unsigned column = 1; column < process.layout.columns; column++) {
-        x86_load(a, RCX, running_count(column));
-        x86_store(a, at(RSP, 8 + FRAME(entry[column])), RCX);
+    code.save_words = a->cache_pc;
+    for (unsigned i = 0; i < process.layout.words; i++) {
+        x86_load(a, R9, ledger_word(i));
+        x86_store(a, at(RSP, 8 + FRAME(words) + (int32_t)(i * sizeof(uint64_t))), R9);
     }
-    x86_ret(a);
+    x86_ret(a, 0);
 }
 
 void emit_routines(void)
 {
     emit_shared_exits(&code.cold);
     emit_returns(&code.hot);
-    emit_find_slot(&code.hot);
-    emit_save_counts(&code.hot);
-    simulate_emit_routine(&code.hot);
+    emit_find_path(&code.hot);
+    emit_save_words(&code.hot);
+    simulate_emit_routines(&code.hot);
 }

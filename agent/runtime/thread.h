@@ -50,13 +50,10 @@ struct question {
 
 /* A first-level cache in a thread's area: see caches.c. */
 struct first_level {
-    struct thread_area *area;
-    struct recent_line *recent;
-    uint16_t *displaced_count;     /* by place in `recent` */
-    struct recent_line *displaced; /* by set and way */
-    uint32_t *records;             /* the same: offsets in the area */
+    uint32_t *times;               /* by set and way: where in the area its line's last use is */
+    struct recent_line *displaced; /* the same */
     uint64_t set_mask;
-    unsigned ways, set_shift, place_shift;
+    unsigned ways, line_bits;
 };
 
 struct thread {
@@ -86,7 +83,6 @@ struct thread {
     volatile unsigned pending_count;
     struct pending_signal pending[MAX_PENDING];
     uint64_t fault_cache_pc;
-    int64_t count_in_area; /* the running count, if a fault came while r11 was the program's */
 
     uint32_t frame_capacity;
     struct first_level first_levels[CACHE_LL];
@@ -119,11 +115,6 @@ extern struct control control;
 static inline void *in_arena(uint64_t offset)
 {
     return (char *)process.header + offset;
-}
-
-static inline void *in_area(const struct thread_area *area, uint64_t offset)
-{
-    return (char *)area + offset;
 }
 
 /* process.c: the beginning and end of a stay. */
@@ -186,7 +177,7 @@ bool debug_has_breakpoint(uint64_t app_pc, bool armed_only);
 
 /* gates.S: every switch between the program's registers and the runtime's. */
 
-/* Runs translated code until it exits. r11 holds the running count both ways. */
+/* Runs translated code until it exits. The registers are as emit.h has them, both ways. */
 void gate_run(struct thread *t, uint64_t cache_pc);
 /* Makes the program's system call, unless the attention byte is set first. */
 enum gate_outcome { GATE_DONE, GATE_REFUSED, GATE_KICKED };

@@ -18,37 +18,28 @@ static void record_insns(struct block *block)
         record_insn(region_place(block->region, draft.charged[i]), traits[i]);
 }
 
-void translate_mark(unsigned spilled)
+void translate_mark(enum reg parked)
 {
     struct block *block = draft.block;
     struct point *point = &draft.points[block->point_count++];
-    *point = draft.now;
-    point->offset = code.hot.cache_pc - block->cache_pc;
-    point->spilled = spilled | draft.always_spilled;
+    *point = (struct point){ code.hot.cache_pc - block->cache_pc, draft.now };
+    point->at.swapped = code.swapped;
+    point->at.parked = parked;
 }
 
 void draft_stand_at(unsigned index, uint64_t app_pc)
 {
     draft.now.completed = index;
     draft.now.app_offset = (int32_t)(app_pc - draft.block->app_pc);
-}
-
-void draft_swap(bool to_program)
-{
-    if (draft.now.swapped != to_program)
-        emit_swap(to_program);
-    draft.now.swapped = to_program;
+    draft.now.sp_moved = simulate_sp_moved(draft.block, index);
 }
 
 struct exit draft_exit(unsigned index, enum exit_kind kind, enum route route, uint64_t target)
 {
-    return (struct exit){ .block = draft.block,
-                          .target = target,
-                          .kind = kind,
-                          .route = route,
-                          .from = (int32_t)(draft.insns[index].app_pc - draft.block->app_pc),
-                          .completed = index + 1,
-                          .swapped = draft.now.swapped };
+    struct exit exit = { draft.block, target, .at = draft.now, .kind = kind, .route = route };
+    exit.at.completed = index + 1;
+    exit.at.sp_moved = simulate_sp_moved(draft.block, index + 1);
+    return exit;
 }
 
 static void emit_body(int budget)
@@ -56,9 +47,10 @@ static void emit_body(int budget)
     for (unsigned i = 0; i < draft.count; i++) {
         const struct insn *insn = &draft.insns[i];
         draft_stand_at(i, insn->app_pc);
-        if (insn->uses_r11)
-            draft_swap(true);
-        simulate_emit_saves(insn, i);
+        simulate_emit_due(draft.block, &draft.now);
+        emit_swap(code.swapped | insn->uses);
+        code.unchanged &= ~insn->writes;
+        simulate_emit_saves(draft.block, i);
         if (i + 1 < draft.count)
             copy_insn(i);
     }
@@ -101,6 +93,8 @@ static struct block *begin(struct region *region, uint64_t app_pc, enum variant 
     finish();
     struct block *block = heap_alloc(sizeof *block);
     *block = (struct block){ .app_pc = app_pc, .region = region, .variant = variant, .step = step };
+    block->swapped = code.swapped;
+    code.unchanged = 0;
     if (region->unstable) {
         block->checked = heap_alloc(sizeof *block->checked);
         x86_nop(&code.hot, -code.hot.cache_pc % sizeof(uint64_t));
@@ -108,11 +102,11 @@ static struct block *begin(struct region *region, uint64_t app_pc, enum variant 
     block->cache_pc = code.hot.cache_pc;
     block->points = draft.points;
     draft.block = block;
-    draft.count = draft.always_spilled = 0;
+    draft.count = 0;
     draft.end_pc = app_pc;
     draft.return_pc = 0;
     draft.loads_sp = false;
-    draft.now = (struct point){ 0 };
+    draft.now = (struct progress){ 0 };
     return block;
 }
 

@@ -113,6 +113,17 @@ void x86_store32_value(struct x86 *a, struct mem to, uint32_t value)
     dword(a, value);
 }
 
+void x86_store_value(struct x86 *a, struct mem to, int32_t value)
+{
+    with_memory(a, QWORD, 0xc7, 0, to);
+    dword(a, value);
+}
+
+void x86_exchange(struct x86 *a, enum reg r, enum reg other)
+{
+    with_register(a, QWORD, 0x87, r, other);
+}
+
 void x86_move(struct x86 *a, enum reg to, enum reg from)
 {
     with_register(a, QWORD, 0x8b, to, from);
@@ -155,14 +166,6 @@ void x86_not(struct x86 *a, enum reg r)
     with_register(a, QWORD, 0xf7, 2, r);
 }
 
-void x86_crc32(struct x86 *a, enum reg sum, enum reg value)
-{
-    x86_byte(a, 0xf2);
-    opcode(a, QWORD, 0x0f38, sum, REG_NONE, value);
-    x86_byte(a, 0xf1);
-    x86_byte(a, 0xc0 | (sum & 7) << 3 | (value & 7));
-}
-
 void x86_push(struct x86 *a, enum reg r)
 {
     opcode(a, DWORD, 0x50 | (r & 7), 0, REG_NONE, r);
@@ -194,9 +197,9 @@ void x86_flags_from_ax(struct x86 *a)
     x86_bytes(a, "\x04\x7f\x9e", 3); /* add al, 127 overflows if al is 1; sahf */
 }
 
-void x86_alu(struct x86 *a, enum alu op, enum reg to, enum reg from)
+void x86_alu(struct x86 *a, enum alu op, enum width width, enum reg to, enum reg from)
 {
-    with_register(a, QWORD, op << 3 | 3, to, from);
+    with_register(a, width, op << 3 | (width == BYTE ? 2 : 3), to, from);
 }
 
 static unsigned alu_immediate_opcode(enum width width, int32_t value)
@@ -248,18 +251,6 @@ void x86_inc(struct x86 *a, enum width width, struct mem m)
 void x86_dec(struct x86 *a, enum width width, struct mem m)
 {
     with_memory(a, width, width == BYTE ? 0xfe : 0xff, 1, m);
-}
-
-void x86_multiply32(struct x86 *a, enum reg to, struct mem from, int32_t factor)
-{
-    with_memory(a, DWORD, 0x69, to, from);
-    dword(a, factor);
-}
-
-void x86_shl(struct x86 *a, enum reg r, uint8_t count)
-{
-    with_register(a, QWORD, 0xc1, 4, r);
-    x86_byte(a, count);
 }
 
 void x86_shr32(struct x86 *a, enum reg r, uint8_t count)
@@ -320,9 +311,11 @@ void x86_jump_far(struct x86 *a, uint64_t address)
     x86_bytes(a, &address, 8);
 }
 
-void x86_ret(struct x86 *a)
+void x86_ret(struct x86 *a, uint16_t popped)
 {
-    x86_byte(a, 0xc3);
+    x86_byte(a, popped ? 0xc2 : 0xc3);
+    if (popped)
+        x86_bytes(a, &popped, sizeof popped);
 }
 
 uint64_t x86_skip(struct x86 *a, uint8_t code)
@@ -335,4 +328,10 @@ uint64_t x86_skip(struct x86 *a, uint8_t code)
 void x86_land(struct x86 *a, uint64_t skip)
 {
     *(uint8_t *)writable(a, skip - 1) = a->cache_pc - skip;
+}
+
+void x86_skip_back(struct x86 *a, uint8_t code, uint64_t cache_pc)
+{
+    x86_byte(a, code);
+    x86_byte(a, cache_pc - (a->cache_pc + 1));
 }

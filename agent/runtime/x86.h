@@ -68,6 +68,8 @@ void x86_load_narrow(struct x86 *a, enum width width, enum reg to, struct mem fr
 void x86_store(struct x86 *a, struct mem to, enum reg from);
 void x86_store32(struct x86 *a, struct mem to, enum reg from);
 void x86_store32_value(struct x86 *a, struct mem to, uint32_t value);
+void x86_store_value(struct x86 *a, struct mem to, int32_t value);
+void x86_exchange(struct x86 *a, enum reg r, enum reg other);
 void x86_move(struct x86 *a, enum reg to, enum reg from);
 void x86_move_narrow(struct x86 *a, enum width width, enum reg to, enum reg from);
 void x86_move_value(struct x86 *a, enum reg to, uint64_t value);
@@ -75,7 +77,6 @@ void x86_move_value64(struct x86 *a, enum reg to, uint64_t value); /* always ten
 void x86_lea(struct x86 *a, enum reg to, struct mem address);
 void x86_lea32(struct x86 *a, enum reg to, struct mem address);
 void x86_not(struct x86 *a, enum reg r);
-void x86_crc32(struct x86 *a, enum reg sum, enum reg value);
 void x86_push(struct x86 *a, enum reg r);
 void x86_push_value(struct x86 *a, int32_t value);
 void x86_push_memory(struct x86 *a, struct mem from);
@@ -85,7 +86,7 @@ void x86_flags_to_ax(struct x86 *a);
 void x86_flags_from_ax(struct x86 *a);
 
 /* These change them; inc and dec all but the carry. */
-void x86_alu(struct x86 *a, enum alu op, enum reg to, enum reg from);
+void x86_alu(struct x86 *a, enum alu op, enum width width, enum reg to, enum reg from);
 void x86_alu_value(struct x86 *a, enum alu op, enum width width, enum reg to, int32_t value);
 void x86_alu_load(struct x86 *a, enum alu op, enum width width, enum reg to, struct mem from);
 void x86_alu_store(struct x86 *a, enum alu op, struct mem to, enum reg from);
@@ -93,8 +94,6 @@ void x86_alu_memory(struct x86 *a, enum alu op, enum width width, struct mem to,
 void x86_test32(struct x86 *a, struct mem m, uint32_t bits);
 void x86_inc(struct x86 *a, enum width width, struct mem m);
 void x86_dec(struct x86 *a, enum width width, struct mem m);
-void x86_multiply32(struct x86 *a, enum reg to, struct mem from, int32_t factor);
-void x86_shl(struct x86 *a, enum reg r, uint8_t count);
 void x86_shr32(struct x86 *a, enum reg r, uint8_t count);
 
 /* A jump or call returns the address of its displacement, for x86_patch(). That never straddles a
@@ -107,11 +106,12 @@ void x86_jump_memory(struct x86 *a, struct mem m);
 void x86_call_memory(struct x86 *a, struct mem m);
 void x86_call_register(struct x86 *a, enum reg r);
 void x86_jump_far(struct x86 *a, uint64_t address);
-void x86_ret(struct x86 *a);
+void x86_ret(struct x86 *a, uint16_t popped);
 
 /* A short jump forwards, to where x86_land() is given its result. */
-enum { SHORT_JMP = 0xeb, SHORT_JRCXZ = 0xe3, SHORT_JE = 0x74 };
+enum { SHORT_JMP = 0xeb, SHORT_JRCXZ = 0xe3, SHORT_JE = 0x74, SHORT_JNE = 0x75 };
 uint64_t x86_skip(struct x86 *a, uint8_t opcode);
 void x86_land(struct x86 *a, uint64_t skip);
+void x86_skip_back(struct x86 *a, uint8_t opcode, uint64_t cache_pc);
 
 #endif

@@ -166,7 +166,7 @@ void arena_unmap(struct stay *stay)
 {
     for (size_t i = 0; i < stay->areas.count; i++) {
         unmap_linked(stay->areas.items[i]->shared, sizeof(struct thread_area));
-        munmap(stay->areas.items[i]->baseline, stay->layout.slot_index);
+        munmap(stay->areas.items[i]->baseline, baseline_offset(&stay->layout, stay->layout.sums));
         free(stay->areas.items[i]);
     }
     vector_free(&stay->areas);
@@ -186,13 +186,14 @@ static bool add_area(struct stay *stay)
     struct area_view view = {
         .shared = map_linked(stay, arena_area_offset(stay, stay->areas.count),
                              sizeof(struct thread_area)),
-        .baseline = mmap(NULL, stay->layout.slot_index, PROT_READ | PROT_WRITE,
-                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0),
+        .baseline =
+            mmap(NULL, baseline_offset(&stay->layout, stay->layout.sums), PROT_READ | PROT_WRITE,
+                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0),
     };
     if (!view.shared || view.baseline == MAP_FAILED) {
         unmap_linked(view.shared, sizeof(struct thread_area));
         if (view.baseline != MAP_FAILED)
-            munmap(view.baseline, stay->layout.slot_index);
+            munmap(view.baseline, baseline_offset(&stay->layout, stay->layout.sums));
         return false;
     }
     link_futex(stay, &view.shared->attention_word);

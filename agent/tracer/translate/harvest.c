@@ -9,14 +9,6 @@ enum { MAX_PATH_DEPTH = 1024 };
 
 typedef VECTOR(int64_t) count_list;
 
-/* The slots of one site and callee, added up. They are far fewer than the slots. */
-struct arc {
-    uint64_t key; /* of a slot, without its context */
-    bool muted, stub;
-    int64_t calls;
-    int64_t cost[];
-};
-
 struct harvest {
     struct stay *stay;
     const struct arena_layout *layout;
@@ -32,9 +24,8 @@ struct harvest {
     struct ranks self_rows;  /* finds rows of part->self, until it must be searched */
 
     /* Of one thread. */
-    struct table arcs;
-    bool paths_are_new;  /* no context can have the path of another, or of an earlier harvest */
-    uint32_t *path_rows; /* by context, plus one */
+    bool paths_are_new;  /* no path can be the same as another, or as one of an earlier harvest */
+    uint32_t *path_rows; /* by number, plus one */
     struct profile_inclusive *function_costs; /* by function */
 };
 
@@ -50,22 +41,34 @@ static void take_gains(int64_t *words, int64_t *baseline, size_t count)
 }
 
 /* NULL if there are none to add. A run that is harvested only at its end touches no baseline. */
-static int64_t *gains_at(struct harvest *h, const struct area_view *view, uint64_t offset,
-                         size_t count)
+static int64_t *gains_of(struct harvest *h, const struct area_view *view, uint32_t offset,
+                         int64_t *words, size_t count)
 {
-    int64_t *words = (int64_t *)(h->snapshot.bytes + offset);
     if (view->has_baseline)
-        take_gains(words, (int64_t *)(view->baseline + offset), count);
+        take_gains(words, (int64_t *)(view->baseline + baseline_offset(h->layout, offset)), count);
     for (size_t i = 0; h->tally && i < count; i++)
         if (words[i])
             return words;
     return NULL;
 }
 
+struct account_gains {
+    int64_t count, cost[EVENT_COUNT];
+};
+
+static bool account_gains(struct harvest *h, const struct area_view *view, uint32_t offset,
+                          struct account_gains *gains)
+{
+    const struct account *account = in_area(h->snapshot.area, offset);
+    gains->count = account->count;
+    ledger_account_cost(h->snapshot.area, h->layout, account, gains->cost);
+    return gains_of(h, view, offset, (int64_t *)gains, 1 + h->layout->columns);
+}
+
 static void add_gains(struct harvest *h, const struct area_view *view, uint64_t offset,
                       size_t count, count_list *sums)
 {
-    const int64_t *gains = gains_at(h, view, offset, count);
+    const int64_t *gains = gains_of(h, view, offset, in_area(h->snapshot.area, offset), count);
     if (h->tally && sums->count < count) {
         vector_reserve(sums, count);
         memset(sums->items + sums->count, 0, (count - sums->count) * sizeof *sums->items);
@@ -111,19 +114,22 @@ static struct profile_inclusive *function_cost(const struct harvest *h, uint32_t
                                         (size_t)function * (1 + h->layout->columns));
 }
 
-/* The row of the path that ends with a slot's call. */
+static const struct path *path_numbered(const struct harvest *h, uint32_t number)
+{
+    return in_area(h->snapshot.area, path_offset(h->layout, number));
+}
+
 static uint32_t path_row(struct harvest *h, uint32_t number, int depth) // NOLINT(misc-no-recursion)
 {
-    uint64_t key = snapshot_slot(&h->snapshot, h->layout, number)->key;
-    uint32_t context = key_context(key);
+    const struct path *found = path_numbered(h, number);
     if (h->path_rows[number])
         return h->path_rows[number] - 1;
     struct tally_path path = {
-        PROFILE_NO_PARENT, function_place(h, key_function(key) % h->snapshot.records.function_count)
+        PROFILE_NO_PARENT, function_place(h, found->function % h->snapshot.records.function_count)
     };
-    if (context >= FIRST_SLOT && context < number && depth < MAX_PATH_DEPTH)
-        path.parent = path_row(h, context, depth + 1);
-    else if (context != CONTEXT_ROOT)
+    if (found->parent >= FIRST_PATH && found->parent < number && depth < MAX_PATH_DEPTH)
+        path.parent = path_row(h, found->parent, depth + 1);
+    else if (found->parent != PATH_ROOT)
         h->paths_are_new = false;
     uint32_t row = (h->paths_are_new ? table_append : table_intern)(&h->part->paths, &path);
     h->path_rows[number] = row + 1;
@@ -142,94 +148,63 @@ static bool functions_are_distinct(const struct records *records)
     return distinct;
 }
 
-static struct arc *arc_of(struct harvest *h, const struct slot *slot)
+static void harvest_paths(struct harvest *h, const struct area_view *view)
 {
-    const struct records *records = &h->snapshot.records;
-    uint64_t key = slot->key - slot_key(key_context(slot->key), 0, 0);
-    uint32_t known = h->arcs.count, row = table_intern(&h->arcs, &key);
-    struct arc *arc = table_key(&h->arcs, row);
-    if (row == known) {
-        arc->muted = records_edge(records, key_site(key)).flags & EDGE_MUTED;
-        arc->stub = records->functions[key_function(key)].stub;
+    const struct snapshot *s = &h->snapshot;
+    h->path_rows = xcalloc(s->path_count, sizeof *h->path_rows);
+    h->paths_are_new = h->part && !h->part->paths.count && functions_are_distinct(&s->records);
+    if (h->paths_are_new)
+        table_reserve(&h->part->paths, s->path_count);
+    for (uint32_t i = FIRST_PATH; i < s->path_count; i++) {
+        const struct path *path = path_numbered(h, i);
+        struct account_gains gains;
+        if (path->folded || path->function >= s->records.function_count ||
+            s->records.functions[path->function].stub ||
+            !account_gains(h, view, path_offset(h->layout, i) + sizeof *path, &gains))
+            continue;
+        uint32_t row = path_row(h, i, 0);
+        add_inclusive(h, table_value(&h->part->paths, row), gains.count, gains.cost);
     }
-    return arc;
+    free(h->path_rows);
 }
 
-static void add_slot(struct harvest *h, uint32_t number)
-{
-    const struct slot *slot = snapshot_slot(&h->snapshot, h->layout, number);
-    if (key_function(slot->key) >= h->snapshot.records.function_count)
-        return;
-    struct arc *arc = arc_of(h, slot);
-    int64_t calls = arc->muted ? 0 : slot->calls;
-    if (!calls && !slot->cost[0])
-        return;
-    arc->calls += calls;
-    add_costs(h, arc->cost, slot->cost);
-    if (!arc->stub && key_context(slot->key) != slot->context) {
-        uint32_t row = path_row(
-            h, slot->context >= FIRST_SLOT && slot->context < number ? slot->context : number, 0);
-        add_inclusive(h, table_value(&h->part->paths, row), calls, slot->cost);
-    }
-}
-
-static void add_arc(struct harvest *h, const struct arc *arc)
+static void add_arc(struct harvest *h, struct arena_arc arc, const struct account_gains *gains)
 {
     const struct records *records = &h->snapshot.records;
-    uint32_t function = key_function(arc->key), site = key_site(arc->key);
-    struct arena_edge edge = records_edge(records, site);
-    if (!arc->calls && !arc->cost[0])
+    struct arena_edge edge = records_edge(records, site_edge(arc.site));
+    int64_t calls = edge.flags & EDGE_MUTED ? 0 : gains->count;
+    if (!arc.function || (!calls && !gains->cost[0]))
         return;
-    if (edge.flags & EDGE_CALL && !(arc->key & SITE_AGAIN))
-        h->edge_counts.items[site] += arc->calls;
+    if (edge.flags & EDGE_CALL && !(arc.site & SITE_AGAIN))
+        h->edge_counts.items[arc.site] += calls;
 
-    arena_place callee = records->functions[function].entry;
+    arena_place callee = records->functions[arc.function].entry;
     arena_place from = edge.count ? records->places[edge.first + edge.count - 1] : callee;
-    if (arc->stub) {
-        add_costs(h, table_at(&h->stub_costs, &from), arc->cost);
+    if (records->functions[arc.function].stub) {
+        add_costs(h, table_at(&h->stub_costs, &from), gains->cost);
         return;
     }
     struct tally_call call = { unpack(h, from), unpack(h, callee) };
-    add_inclusive(h, function_cost(h, function), arc->calls, arc->cost);
+    add_inclusive(h, function_cost(h, arc.function), calls, gains->cost);
     if (edge.count)
-        add_inclusive(h, table_at(&h->part->calls, &call), arc->calls, arc->cost);
-}
-
-static void harvest_slots(struct harvest *h, const struct area_view *view)
-{
-    const struct arena_layout *l = h->layout;
-    const struct snapshot *s = &h->snapshot;
-    h->path_rows = xcalloc(s->slot_count, sizeof *h->path_rows);
-    h->paths_are_new = h->part && !h->part->paths.count && h->stay->config.call_paths &&
-                       functions_are_distinct(&s->records);
-    if (h->paths_are_new)
-        table_reserve(&h->part->paths, s->slot_count);
-    table_init(&h->arcs, sizeof(uint64_t),
-               sizeof(struct arc) - sizeof(uint64_t) + l->columns * sizeof(int64_t));
-    for (uint32_t i = FIRST_SLOT; i < s->slot_count; i++)
-        if (gains_at(h, view, l->slots + (uint64_t)i * l->slot_size + offsetof(struct slot, calls),
-                     1 + l->columns))
-            add_slot(h, i);
-    for (uint32_t row = 0; row < h->arcs.count; row++)
-        add_arc(h, table_key(&h->arcs, row));
-    table_free(&h->arcs);
-    free(h->path_rows);
+        add_inclusive(h, table_at(&h->part->calls, &call), calls, gains->cost);
 }
 
 static void harvest_calls(struct harvest *h, const struct area_view *view)
 {
     const struct arena_layout *l = h->layout;
-    const struct snapshot *s = &h->snapshot;
-    h->function_costs = xcalloc(s->records.function_count, (1 + l->columns) * sizeof(int64_t));
-    harvest_slots(h, view);
-    for (uint32_t i = 1; i < s->records.function_count; i++) {
+    const struct records *records = &h->snapshot.records;
+    struct account_gains gains;
+    h->function_costs = xcalloc(records->function_count, (1 + l->columns) * sizeof(int64_t));
+    for (uint32_t i = 1; i < records->arc_count; i++)
+        if (account_gains(h, view, arc_account(l, i), &gains))
+            add_arc(h, records_arc(records, i), &gains);
+    for (uint32_t i = 1; i < records->function_count; i++) {
         struct profile_inclusive *sum = function_cost(h, i);
-        const int64_t *nested =
-            gains_at(h, view, l->cells + (uint64_t)i * l->cell_size + offsetof(struct cell, nested),
-                     l->columns);
+        bool nested = account_gains(h, view, function_account(l, i), &gains);
         for (uint32_t column = 0; nested && column < l->columns; column++)
-            sum->cost[column] -= nested[column];
-        if (h->tally && (sum->calls || sum->cost[0]) && !s->records.functions[i].stub) {
+            sum->cost[column] -= gains.cost[column];
+        if (h->tally && (sum->calls || sum->cost[0]) && !records->functions[i].stub) {
             struct place entry = function_place(h, i);
             add_inclusive(h, table_at(&h->part->inclusive, &entry), sum->calls, sum->cost);
         }
@@ -401,6 +376,8 @@ static void harvest_area(struct harvest *h, uint32_t number)
     add_gains(h, view, h->layout->edge_counts, s->records.edge_count, &h->edge_counts);
     add_gains(h, view, h->layout->meter_counts, s->records.meter_count, &h->meter_counts);
     harvest_calls(h, view);
+    if (stay->config.call_paths)
+        harvest_paths(h, view);
 
     if (stay->config.separate_threads)
         end_part(h);

@@ -25,6 +25,8 @@ void records_read(struct records *records, const struct stay *stay)
         .edges = (const void *)(arena + l->edges),
         .meters = (const void *)(arena + l->meters),
         .functions = (const void *)(arena + l->functions),
+        .arcs = (const void *)(arena + l->arcs),
+        .arc_count = at_most(header->arc_count, l->max_arcs),
         .edge_count = at_most(header->edge_count, l->max_edges),
         .meter_count = at_most(header->meter_count, l->max_meters),
         .function_count = at_most(header->function_count, l->max_functions),
@@ -43,23 +45,31 @@ struct arena_edge records_edge(const struct records *records, uint32_t number)
     return valid ? edge : (struct arena_edge){ 0 };
 }
 
+struct arena_arc records_arc(const struct records *records, uint32_t number)
+{
+    if (number >= records->arc_count)
+        return (struct arena_arc){ 0 };
+    struct arena_arc arc = *(const volatile struct arena_arc *)&records->arcs[number];
+    return arc.function < records->function_count ? arc : (struct arena_arc){ 0 };
+}
+
 void snapshot_init(struct snapshot *s, const struct stay *stay)
 {
-    *s = (struct snapshot){ .bytes = xcalloc(stay->layout.area_size, 1) };
+    *s = (struct snapshot){ .area = xcalloc(stay->layout.area_size, 1) };
 }
 
 void snapshot_free(struct snapshot *s)
 {
-    free(s->bytes);
+    free(s->area);
 }
 
 /* By pread, because reading a hole through a mapping would allocate it. */
 static void copy_part(struct snapshot *s, const struct stay *stay, uint32_t area_number,
                       uint64_t offset, uint64_t size)
 {
-    if (pread(stay->arena_fd, s->bytes + offset, size,
+    if (pread(stay->arena_fd, in_area(s->area, offset), size,
               (off_t)(arena_area_offset(stay, area_number) + offset)) != (ssize_t)size)
-        memset(s->bytes + offset, 0, size);
+        memset(in_area(s->area, offset), 0, size);
 }
 
 static uint32_t frame_offset(const struct arena_layout *l, const struct thread_area *area,
@@ -71,23 +81,48 @@ static uint32_t frame_offset(const struct arena_layout *l, const struct thread_a
                : bottom;
 }
 
+static int64_t count_at(const struct snapshot *s, uint32_t account)
+{
+    return ((const struct account *)in_area(s->area, account))->count;
+}
+
+/* The top of the shadow stack was in a register. But a function counts its open activations, which
+ * is the last step of a call and the first of a return. */
+static uint32_t recount_top(const struct snapshot *s, const struct arena_layout *l)
+{
+    uint64_t open = 0;
+    for (uint32_t i = 1; i < s->records.function_count; i++)
+        open += count_at(s, function_account(l, i));
+    return open <= (s->counted - l->frames) / l->frame_size ? s->counted - open * l->frame_size
+                                                            : s->counted;
+}
+
 static void copy(struct snapshot *s, const struct stay *stay, uint32_t number,
                  const struct thread_area *area)
 {
     const struct arena_layout *l = &stay->layout;
+    const struct records *records = &s->records;
+    struct ledger *ledger = &s->area->ledger;
     records_read(&s->records, stay);
-    s->slot_count = at_most(area->slot_count, l->max_slots);
-    s->bottom = l->area_size - l->frame_size;
-    s->top = frame_offset(l, area, area->top);
-    s->counted = frame_offset(l, area, area->counted);
+    *ledger = area->ledger;
+    ledger->sum_count = at_most(ledger->sum_count, l->max_sums - 1);
+    s->path_count = at_most(area->path_count, l->max_paths);
     s->tid = area->tid;
     s->registers = area->registers;
     s->gone = area->state == THREAD_GONE;
-    memcpy(s->running, area->running, sizeof s->running);
-    copy_part(s, stay, number, l->edge_counts, s->records.edge_count * sizeof(int64_t));
-    copy_part(s, stay, number, l->meter_counts, s->records.meter_count * sizeof(int64_t));
-    copy_part(s, stay, number, l->cells, (uint64_t)s->records.function_count * l->cell_size);
-    copy_part(s, stay, number, l->slots, (uint64_t)s->slot_count * l->slot_size);
+    copy_part(s, stay, number, l->edge_counts, records->edge_count * sizeof(int64_t));
+    copy_part(s, stay, number, l->meter_counts, records->meter_count * sizeof(int64_t));
+    copy_part(s, stay, number, l->function_accounts,
+              (uint64_t)records->function_count * l->account_size);
+    copy_part(s, stay, number, l->arc_accounts, (uint64_t)records->arc_count * l->account_size);
+    copy_part(s, stay, number, l->paths, (uint64_t)s->path_count * l->path_size);
+    if (l->max_sums)
+        copy_part(s, stay, number, l->sums,
+                  (ledger->sum_count + 1ul) * l->columns * sizeof(int64_t));
+
+    s->bottom = l->area_size - l->frame_size;
+    s->counted = frame_offset(l, area, area->counted);
+    s->top = s->torn ? recount_top(s, l) : frame_offset(l, area, area->top);
     copy_part(s, stay, number, s->top, s->bottom - s->top);
 }
 
@@ -125,14 +160,17 @@ void snapshot_take(struct snapshot *s, struct stay *stay, uint32_t area_number)
     shared_wake(&area->hold);
 }
 
-struct slot *snapshot_slot_of(const struct snapshot *s, const struct arena_layout *l,
-                              const struct frame *frame)
+struct arena_arc snapshot_frame_arc(const struct snapshot *s, const struct arena_layout *l,
+                                    uint32_t offset)
 {
-    uint64_t offset = frame->slot - l->slots, number = offset / l->slot_size;
-    if (offset % l->slot_size || number < FIRST_SLOT || number >= s->slot_count)
-        return NULL;
-    struct slot *slot = snapshot_slot(s, l, number);
-    return key_function(slot->key) < s->records.function_count ? slot : NULL;
+    const struct frame *frame = in_area(s->area, offset);
+    uint32_t number = (uint32_t)(frame->arc - l->arc_accounts) / l->account_size;
+    uint32_t path = (frame->path - l->paths) / l->path_size;
+    struct arena_arc arc = records_arc(&s->records, number);
+    bool valid = frame->arc == arc_account(l, number) &&
+                 frame->function == function_account(l, arc.function) &&
+                 (!frame->path || (path < s->path_count && frame->path == path_offset(l, path)));
+    return valid ? arc : (struct arena_arc){ 0 };
 }
 
 static uint64_t edge_instructions(const struct records *records, struct arena_edge edge)
@@ -146,43 +184,32 @@ static uint64_t edge_instructions(const struct records *records, struct arena_ed
 /* The running count was in a register. The counters add up to it, but for the last block. */
 static uint64_t recount_instructions(const struct snapshot *s, const struct arena_layout *l)
 {
-    const uint64_t *counts = (const uint64_t *)(s->bytes + l->edge_counts);
+    const uint64_t *counts = in_area(s->area, l->edge_counts);
     uint64_t total = 0;
     for (uint32_t i = 1; i < s->records.edge_count; i++)
         total += counts[i]
                      ? counts[i] * edge_instructions(&s->records, records_edge(&s->records, i))
                      : 0;
-    for (uint32_t i = FIRST_SLOT; i < s->slot_count; i++) {
-        const struct slot *slot = snapshot_slot(s, l, i);
-        struct arena_edge edge = records_edge(&s->records, key_site(slot->key));
-        if (edge.flags & EDGE_CALL && !(slot->key & SITE_AGAIN))
-            total += slot->calls * edge_instructions(&s->records, edge);
+    for (uint32_t i = 1; i < s->records.arc_count; i++) {
+        uint32_t site = records_arc(&s->records, i).site;
+        struct arena_edge edge = records_edge(&s->records, site_edge(site));
+        if (edge.flags & EDGE_CALL && !(site & SITE_AGAIN))
+            total += count_at(s, arc_account(l, i)) * edge_instructions(&s->records, edge);
     }
     return total;
 }
 
-static struct cell *cell_of(const struct snapshot *s, const struct arena_layout *l,
-                            const struct slot *slot)
-{
-    return (struct cell *)(s->bytes + l->cells + (size_t)key_function(slot->key) * l->cell_size);
-}
-
 void snapshot_close_frames(struct snapshot *s, const struct arena_layout *l)
 {
-    if (s->torn)
-        s->running[0] = (int64_t)recount_instructions(s, l);
+    struct ledger *ledger = &s->area->ledger;
+    bool recounted = s->torn && !l->lanes;
+    if (recounted)
+        ledger->words[0] = recount_instructions(s, l) - ledger->totals[0];
     for (uint32_t offset = s->top; offset < s->counted; offset += l->frame_size) {
-        const struct frame *frame = (const struct frame *)(s->bytes + offset);
-        struct slot *slot = snapshot_slot_of(s, l, frame);
-        if (!slot)
-            continue;
-        struct cell *cell = cell_of(s, l, slot);
-        cell->depth--;
-        for (uint32_t column = 0; column < l->columns; column++) {
-            int64_t cost = s->running[column] - frame->entry[column];
-            cost = cost < 0 ? 0 : cost;
-            slot->cost[column] += cost;
-            cell->nested[column] += cell->depth > 0 ? cost : 0;
-        }
+        struct frame *frame = in_area(s->area, offset);
+        if (recounted && (int64_t)frame->words[0] > (int64_t)ledger->words[0])
+            frame->words[0] = ledger->words[0];
+        if (snapshot_frame_arc(s, l, offset).function)
+            ledger_close(s->area, l, frame);
     }
 }

@@ -12,17 +12,17 @@ struct records {
     const struct arena_edge *edges;
     const struct arena_meter *meters;
     const struct arena_function *functions;
-    uint32_t insn_count, edge_count, meter_count, function_count;
+    const struct arena_arc *arcs;
+    uint32_t insn_count, edge_count, meter_count, function_count, arc_count;
 };
 
 struct snapshot {
-    /* At the offsets that the layout gives for an area. Pages that were never used stay empty. */
-    char *bytes;
+    /* Of its fields only the ledger is filled in. Pages that were never used stay empty. */
+    struct thread_area *area;
     struct records records;
-    uint32_t slot_count;
+    uint32_t path_count;
     uint32_t top, counted, bottom; /* offsets of frames */
     uint32_t tid, sequence;
-    int64_t running[EVENT_COUNT];
     struct registers registers;
     bool gone;
     bool torn; /* the thread came to no safe point: it has died, or been stopped */
@@ -37,15 +37,12 @@ void snapshot_close_frames(struct snapshot *s, const struct arena_layout *l);
 void records_read(struct records *records, const struct stay *stay);
 /* A copy of an edge, with no instructions if it does not lie within the records. */
 struct arena_edge records_edge(const struct records *records, uint32_t number);
+/* A copy of an arc, to function 0 if it does not lie within the records. */
+struct arena_arc records_arc(const struct records *records, uint32_t number);
 
-static inline struct slot *snapshot_slot(const struct snapshot *s, const struct arena_layout *l,
-                                         uint32_t number)
-{
-    return (struct slot *)(s->bytes + l->slots + (size_t)number * l->slot_size);
-}
-
-/* NULL for a barrier, or for a frame that makes no sense. */
-struct slot *snapshot_slot_of(const struct snapshot *s, const struct arena_layout *l,
-                              const struct frame *frame);
+/* The arc of the frame at an offset; to function 0 for a barrier, or a frame that makes no sense.
+ */
+struct arena_arc snapshot_frame_arc(const struct snapshot *s, const struct arena_layout *l,
+                                    uint32_t offset);
 
 #endif

@@ -9,18 +9,20 @@ static void list_shadow_frames(struct stay *stay, const struct snapshot *s, fram
 {
     const struct arena_layout *l = &stay->layout;
     for (uint32_t offset = s->bottom - l->frame_size; offset >= s->top; offset -= l->frame_size) {
-        const struct frame *frame = (const struct frame *)(s->bytes + offset);
-        const struct slot *slot = snapshot_slot_of(s, l, frame);
-        struct engine_frame shown = { .calls = slot ? slot->calls : 0 };
-        if (!slot ||
-            !stay_place(stay, s->records.functions[key_function(slot->key)].entry, &shown.place))
+        const struct frame *frame = in_area(s->area, offset);
+        struct arena_arc arc = snapshot_frame_arc(s, l, offset);
+        struct engine_frame shown = { 0 };
+        if (!arc.function ||
+            !stay_place(stay, s->records.functions[arc.function].entry, &shown.place))
             continue;
+        int64_t costs[EVENT_COUNT];
+        ledger_frame_cost(s->area, l, frame, costs);
         for (int event = 0; event < EVENT_COUNT; event++)
             if (l->column_of[event] >= 0 && !s->torn)
-                shown.cost[event] =
-                    s->running[l->column_of[event]] - frame->entry[l->column_of[event]];
+                shown.cost[event] = costs[l->column_of[event]];
+        shown.calls = ((const struct account *)in_area(s->area, frame->arc))->count;
 
-        struct arena_edge site = records_edge(&s->records, key_site(slot->key));
+        struct arena_edge site = records_edge(&s->records, site_edge(arc.site));
         if (site.count && frames->count)
             stay_place(stay, s->records.places[site.first + site.count - 1],
                        &frames->items[frames->count - 1].place);

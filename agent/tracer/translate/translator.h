@@ -61,10 +61,18 @@ struct known_object {
 
 struct area_view {
     struct thread_area *shared; /* the start of the area, mapped */
-    char *baseline;             /* its counters as they were last harvested, at the same offsets */
-    bool has_baseline;          /* else that is all zeroes, and takes no memory */
+    char *baseline;    /* its counters as they were last harvested: see baseline_offset() */
+    bool has_baseline; /* else that is all zeroes, and takes no memory */
     uint32_t harvested_sequence;
 };
+
+/* Counters are at the same offsets as in the area. Accounts need more room, as plain costs. */
+static inline size_t baseline_offset(const struct arena_layout *l, uint32_t offset)
+{
+    size_t plain_size = (1 + l->columns) * sizeof(int64_t);
+    size_t scale = (plain_size + l->account_size - 1) / l->account_size;
+    return offset < l->function_accounts ? offset : offset * scale;
+}
 
 struct stay {
     struct translator *translator;
