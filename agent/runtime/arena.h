@@ -240,7 +240,8 @@ struct thread_area {
     struct recent_line recent[RECENT_LINES];
     uint64_t spill[16], fs_base;
     struct ledger ledger;
-    uint32_t path_count, children_used, paths_full, sums_charged;
+    uint32_t path_count, children_used, sums_charged;
+    uint32_t last_resort; /* the path of every new call, once there is no room for more; else 0 */
 
     /* Shared with the agent. */
     _Atomic uint32_t state;    /* futex */

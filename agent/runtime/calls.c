@@ -1,74 +1,73 @@
-/* Calls. The program's stack gets the real return address. The site then moves to the shadow stack
- * and starts a frame there, with a call instruction of its own, and the callee's entry finishes it:
+/* Calls. The program's stack gets the real return address. The site starts a frame below the top of
+ * the shadow stack, and the callee's entry finishes it:
  *
  *   site:     push return address            entry:  poll, and check the shadow stack's limit
- *             xchg rsp, r10                          find the function among the path's children
- *             push count, address, sp, arc           count the call, in the arc and the path
- *             call entry                             push the function and the path
- *   landing:  xchg rsp, r10                          xchg rsp, r10, and on into the function
+ *             note the address, rsp, the arc         find the function among the path's children
+ *               and the landing                      note the count, the function and the path
+ *             jmp entry                              count the call
+ *   landing:  ...                                    move r10 down, and on into the function
  *
- * An indirect site pushes its ticket, which the check that it finds replaces with the arc. The
+ * An indirect site notes its ticket, which the check that it finds replaces with the arc. The
  * return is in routines.c. Whatever does not fit goes to frames.c. */
 #include "agent/runtime/emit.h"
 #include "agent/runtime/lookup.h"
 #include "agent/runtime/simulate.h"
 
-/* A part of the frame that is being built, once rsp is at its landing. */
+/* A part of the frame that is being built. */
 static struct mem half_built(int32_t offset)
 {
-    return at(RSP, offset - FRAME(landing));
-}
-
-static void push_constant(uint64_t value, bool in_r8)
-{
-    if (fits_int32((int64_t)value)) {
-        x86_push_value(&code.hot, (int32_t)value);
-        return;
-    }
-    if (!in_r8)
-        x86_move_value(&code.hot, R8, value);
-    x86_push(&code.hot, R8);
+    return at(R10, offset - (int32_t)process.layout.frame_size);
 }
 
 /* Leaves a large address in r8. */
 void emit_push_address(uint64_t app_pc)
 {
-    if (!fits_int32((int64_t)app_pc)) {
+    bool large = !fits_int32((int64_t)app_pc);
+    if (large) {
         emit_borrow(1 << R8);
         x86_move_value(&code.hot, R8, app_pc);
     }
     translate_mark(REG_NONE);
-    push_constant(app_pc, true);
+    if (large)
+        x86_push(&code.hot, R8);
+    else
+        x86_push_value(&code.hot, (int32_t)app_pc);
 }
 
-/* As far as the arc. A return_pc of 0 makes a tail call, which ends when its caller does. */
-static void start_frame(uint64_t return_pc)
+/* Returns the displacement that is to lead to the landing. */
+static uint64_t start_frame(uint64_t return_pc)
 {
     struct x86 *a = &code.hot;
-    int32_t counts = (int32_t)(process.layout.frame_size - sizeof(struct frame));
-    int32_t unset = simulate_is_on() ? counts : counts - (int32_t)sizeof(uint64_t);
-    emit_swap(0);
-    emit_enter_shadow(a);
-    if (unset)
-        x86_lea(a, RSP, at(RSP, -unset));
-    if (!simulate_is_on())
-        x86_push(a, R11);
-    push_constant(return_pc, !simulate_is_on());
-    if (return_pc) {
-        x86_lea(a, R8, at(R10, sizeof return_pc));
-        x86_push(a, R8);
+    if (fits_int32((int64_t)return_pc)) {
+        x86_store_value(a, half_built(FRAME(return_pc)), (int32_t)return_pc);
     } else {
-        x86_push_memory(a, at(RSP, (int32_t)sizeof return_pc + counts + FRAME(sp)));
+        if (simulate_is_on())
+            x86_move_value(a, R8, return_pc);
+        x86_store(a, half_built(FRAME(return_pc)), R8);
     }
+    x86_lea(a, R8, at(RSP, sizeof return_pc));
+    x86_store(a, half_built(FRAME(sp)), R8);
+    uint64_t link = x86_lea_code(a, R8);
+    x86_store(a, half_built(FRAME(landing)), R8);
+    return link;
+}
+
+/* A tail call ends when its caller does, and has no landing. */
+static void start_tail_frame(enum reg scratch)
+{
+    struct x86 *a = &code.hot;
+    x86_store_value(a, half_built(FRAME(return_pc)), 0);
+    x86_load(a, scratch, at(R10, FRAME(sp)));
+    x86_store(a, half_built(FRAME(sp)), scratch);
 }
 
 /* The target is in r9. */
 static void call_by_lookup(enum variant variant, uint32_t site)
 {
-    x86_push_value(&code.hot, lookup_ticket(site));
+    x86_store_value(&code.hot, half_built(FRAME(arc)), lookup_ticket(site));
     emit_park(RCX);
     x86_move(&code.hot, RCX, R9);
-    lookup_emit_site((struct lookup){ LOOKUP_CALL, variant, site, 0 }, true);
+    lookup_emit_site((struct lookup){ LOOKUP_CALL, variant, site, 0 });
 }
 
 static void call_directly(struct region *from, uint64_t app_pc, enum variant variant, uint32_t site)
@@ -81,16 +80,12 @@ static void call_directly(struct region *from, uint64_t app_pc, enum variant var
         return;
     }
     struct function *function = function_at(region, app_pc);
-    x86_push_value(a, (int32_t)arc_account(&process.layout, record_arc(site, function)));
-    if (function->entries[variant]) {
-        x86_call(a, function->entries[variant]);
-        return;
-    }
-    struct exit *exit;
-    uint64_t stub = code.cold.cache_pc;
-    emit_abandon_frame(&code.cold);
-    emit_exit(&(struct exit){ .kind = EXIT_CALL }, &exit);
-    exit->link = x86_call(a, stub) - process.code;
+    x86_store_value(a, half_built(FRAME(arc)),
+                    (int32_t)arc_account(&process.layout, record_arc(site, function)));
+    if (function->entries[variant])
+        x86_jump(a, CC_ALWAYS, function->entries[variant]);
+    else
+        emit_linkable(&(struct exit){ .kind = EXIT_CALL }, CC_ALWAYS);
 }
 
 /* The push comes before the count, since it may fault. */
@@ -105,7 +100,7 @@ void emit_call(const struct exit *exit, uint64_t return_pc, int budget)
     emit_count(exit, 0,
                indirect || !simulate_is_on() ? ARITHMETIC_FLAGS
                                              : decode_live_flags(block->region, exit->target));
-    start_frame(return_pc);
+    uint64_t landing = start_frame(return_pc);
     if (indirect && simulate_is_on())
         x86_load(a, R9, gs(AREA(target)));
     if (indirect)
@@ -113,66 +108,79 @@ void emit_call(const struct exit *exit, uint64_t return_pc, int budget)
     else
         call_directly(block->region, exit->target, block->variant, site);
 
-    emit_leave_shadow(a);
+    x86_patch(a, landing, a->cache_pc);
     emit_unpark_flags(a, decode_live_flags(block->region, return_pc));
     emit_goto(block->region, return_pc, block->variant, site, budget);
 }
 
 void emit_tail_call(struct region *from, uint64_t app_pc, enum variant variant, uint32_t site)
 {
-    start_frame(0);
+    emit_swap(0);
+    start_tail_frame(R9);
     call_directly(from, app_pc, variant, site);
-    x86_jump(&code.hot, CC_ALWAYS, code.tail_landing);
 }
 
 void emit_indirect_tail_call(uint64_t app_pc, enum variant variant)
 {
-    start_frame(0);
-    x86_push_memory(&code.hot, gs(AREA(site)));
-    lookup_emit_ticketed_call((struct lookup){ LOOKUP_CALL, variant, SITE_NONE, app_pc });
-    x86_jump(&code.hot, CC_ALWAYS, code.tail_landing);
+    start_tail_frame(R9);
+    x86_load(&code.hot, R9, gs(AREA(site)));
+    x86_store(&code.hot, half_built(FRAME(arc)), R9);
+    lookup_emit_ticketed_site((struct lookup){ LOOKUP_CALL, variant, SITE_NONE, app_pc });
 }
 
-/* Leaves the callee's path in r8. */
+/* Leaves the callee's path in r8. See paths.c. */
 static void find_path(const struct function *function, uint64_t slow)
 {
     struct x86 *a = &code.hot, *cold = &code.cold;
-    x86_load_narrow(a, DWORD, R8, half_built((int32_t)process.layout.frame_size + FRAME(path)));
+    struct mem children = gs_at(R8, offsetof(struct path, children));
+    x86_load_narrow(a, DWORD, R8, at(R10, FRAME(path)));
     x86_move_value(a, R9, function->number * sizeof(uint32_t));
+    uint64_t look = a->cache_pc;
     x86_alu_load(a, ALU_AND, DWORD, R9, gs_at(R8, offsetof(struct path, mask)));
-    x86_alu_load(a, ALU_ADD, DWORD, R9, gs_at(R8, offsetof(struct path, children)));
+    x86_alu_load(a, ALU_ADD, DWORD, R9, children);
     x86_load_narrow(a, DWORD, R8, gs_at(R9, 0));
     x86_alu_memory(a, ALU_CMP, DWORD, gs_at(R8, offsetof(struct path, function)),
                    (int32_t)function->number);
     x86_jump(a, CC_NE, cold->cache_pc);
 
-    x86_move_value(cold, R9, function->number);
-    x86_call(cold, code.find_path);
-    x86_jump(cold, CC_E, a->cache_pc);
+    x86_alu_value(cold, ALU_CMP, DWORD, R8, 0);
+    uint64_t absent = x86_skip(cold, SHORT_JE);
+    x86_load_narrow(cold, DWORD, R8, at(R10, FRAME(path)));
+    x86_alu_load(cold, ALU_SUB, DWORD, R9, children);
+    x86_alu_value(cold, ALU_ADD, DWORD, R9, sizeof(uint32_t));
+    x86_jump(cold, CC_ALWAYS, look);
+    x86_land(cold, absent);
+    x86_alu_load(cold, ALU_OR, DWORD, R8, gs(AREA(last_resort)));
+    x86_jump(cold, CC_NE, a->cache_pc);
     x86_jump(cold, CC_ALWAYS, slow);
 }
 
 /* The function's count of open activations comes last: see snapshot.c. */
 static void finish_frame(const struct function *function, enum variant variant, uint64_t slow)
 {
+    const struct arena_layout *l = &process.layout;
     struct x86 *a = &code.hot;
-    uint32_t account = function_account(&process.layout, function->number);
+    uint32_t account = function_account(l, function->number);
     x86_alu_memory(a, ALU_CMP, BYTE, gs(AREA(attention)), 0);
     x86_jump(a, CC_NE, slow);
-    x86_alu_load(a, ALU_CMP, QWORD, RSP, gs(AREA(frame_limit)));
+    x86_alu_load(a, ALU_CMP, QWORD, R10, gs(AREA(frame_limit)));
     x86_jump(a, CC_B, slow);
     if (process.config.call_paths)
         find_path(function, slow);
 
     x86_load(a, R9, half_built(FRAME(arc)));
+    x86_alu_value(a, ALU_SUB, QWORD, R10, (int32_t)l->frame_size);
     x86_inc(a, QWORD, gs_at(R9, offsetof(struct account, count)));
-    x86_push_value(a, (int32_t)account);
+    x86_store_value(a, at(R10, FRAME(function)), (int32_t)account);
     if (process.config.call_paths)
-        x86_store32(a, at(RSP, FRAME(path)), R8);
+        x86_store32(a, at(R10, FRAME(path)), R8);
     if (process.config.call_paths && variant == VARIANT_COUNT)
         x86_inc(a, QWORD, gs_at(R8, sizeof(struct path) + offsetof(struct account, count)));
-    if (simulate_is_on())
-        x86_call(a, code.save_words);
+    for (unsigned i = 0; i < l->words; i++) {
+        if (simulate_is_on())
+            x86_load(a, R9, ledger_word(i));
+        x86_store(a, frame_word(i), simulate_is_on() ? R9 : R11);
+    }
     x86_inc(a, QWORD, gs(account + offsetof(struct account, count)));
 }
 
@@ -198,7 +206,6 @@ static void emit_entry_here(struct function *function, enum variant variant)
         slow = code.entry_with_flags;
     }
     finish_frame(function, variant, slow);
-    emit_leave_shadow(a);
     if (keeps_flags)
         restore_flags(a);
     emit_goto(function->region, function->app_pc, variant, SITE_NONE, CHAIN_BUDGET);
@@ -233,14 +240,13 @@ static bool pass_through_stub(const struct function *function, struct lookup cal
         emit_add_quietly(edge_counter(record_edge(first, count, 0, 0)), 1);
         emit_add_quietly(account + offsetof(struct account, words), (int32_t)count);
         x86_lea(a, R11, at(R11, (int32_t)count));
-        x86_store(a, half_built(FRAME(words)), R11);
     }
     call.site |= SITE_AGAIN;
     x86_store_value(a, half_built(FRAME(arc)), lookup_ticket(call.site));
     emit_park(RCX);
     x86_move_value(a, RCX, target_at);
     x86_load(a, RCX, at(RCX, 0));
-    lookup_emit_site(call, false);
+    lookup_emit_site(call);
     return true;
 }
 

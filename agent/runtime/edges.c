@@ -135,7 +135,7 @@ void emit_far_goto(uint64_t app_pc, enum variant variant, uint32_t site)
     emit_park(RCX);
     x86_move_value(a, RCX, app_pc);
     x86_store_value(a, gs(AREA(site)), lookup_ticket(site));
-    lookup_emit_site((struct lookup){ LOOKUP_JUMP, variant, SITE_NONE, 0 }, false);
+    lookup_emit_site((struct lookup){ LOOKUP_JUMP, variant, SITE_NONE, 0 });
 }
 
 bool is_call_target(const struct region *region, uint64_t app_pc)

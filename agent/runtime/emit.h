@@ -45,6 +45,11 @@ static inline struct mem ledger_word(unsigned word)
     return gs(AREA(ledger.words) + word * sizeof(uint64_t));
 }
 
+static inline struct mem frame_word(unsigned word)
+{
+    return at(R10, FRAME(words) + (int32_t)(word * sizeof(uint64_t)));
+}
+
 static inline size_t edge_counter(uint32_t edge)
 {
     return process.layout.edge_counts + edge * sizeof(int64_t);
@@ -74,8 +79,6 @@ void return_registers(struct thread *t, struct progress at);
 void emit_routines(void);
 /* The rest of a return whose address is in r9, with the flags parked. */
 void emit_popped_return(void);
-/* With rsp at the landing of a half-built frame, goes back to the program's stack. */
-void emit_abandon_frame(struct x86 *a);
 
 /* translate.c: blocks. */
 

@@ -64,7 +64,7 @@ static void emit_indirect_jump(struct exit *exit)
         x86_load(a, RCX, gs(AREA(target)));
     else
         x86_move(a, RCX, R9);
-    lookup_emit_site((struct lookup){ LOOKUP_JUMP, block->variant, SITE_NONE, 0 }, false);
+    lookup_emit_site((struct lookup){ LOOKUP_JUMP, block->variant, SITE_NONE, 0 });
 }
 
 static void emit_return(const struct insn *insn, struct exit *exit)

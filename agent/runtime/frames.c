@@ -261,7 +261,7 @@ void frames_call(struct thread *t)
 
 void frames_tail_call(struct thread *t, struct function *function, uint32_t site)
 {
-    struct frame wanted = { .landing = code.tail_landing, .sp = t->area->top->sp };
+    struct frame wanted = { .sp = t->area->top->sp };
     wanted.arc = arc_between(site, function);
     push(t, wanted, 1);
 }
@@ -456,5 +456,5 @@ void frames_forget_landings(struct thread *t)
 {
     for (struct frame *frame = t->area->top; frame < bottom(t); frame = outer(frame))
         if (frame->arc)
-            frame->landing = is_tail_call(frame) ? code.tail_landing : code.foreign_landing;
+            frame->landing = code.foreign_landing;
 }

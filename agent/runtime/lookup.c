@@ -42,23 +42,22 @@ static _Atomic uint64_t *chain_of(struct lookup wanted)
     return table(wanted) + (uint16_t)wanted.app_pc + wanted.site % LOOKUP_SALTS;
 }
 
-void lookup_emit_site(struct lookup wanted, bool call)
+void lookup_emit_site(struct lookup wanted)
 {
     struct x86 *a = &code.hot;
     x86_move_value(a, R9, (uint64_t)table(wanted) / 8);
     x86_move_narrow(a, WORD, R9, RCX);
-    (call ? x86_call_memory : x86_jump_memory)(
-        a, indexed(REG_NONE, R9, 8, (int32_t)(wanted.site % LOOKUP_SALTS * 8)));
+    x86_jump_memory(a, indexed(REG_NONE, R9, 8, (int32_t)(wanted.site % LOOKUP_SALTS * 8)));
 }
 
-void lookup_emit_ticketed_call(struct lookup wanted)
+void lookup_emit_ticketed_site(struct lookup wanted)
 {
     struct x86 *a = &code.hot;
     x86_load_narrow(a, WORD, R9, gs(AREA(site)));
     x86_move_value(a, RCX, (uint64_t)chain_of(wanted));
     x86_lea(a, R9, indexed(RCX, R9, 8, 0));
     x86_move_value(a, RCX, wanted.app_pc);
-    x86_call_memory(a, at(R9, 0));
+    x86_jump_memory(a, at(R9, 0));
 }
 
 static uint64_t address_of(uint64_t check)

@@ -45,10 +45,10 @@ struct lookup {
 };
 
 void lookup_open(void);
-/* Emits the site, which ends in a call or a jump. It does not know app_pc. */
-void lookup_emit_site(struct lookup wanted, bool call);
-/* Emits a call that does know app_pc, but finds its ticket in area->site. It sets rcx itself. */
-void lookup_emit_ticketed_call(struct lookup wanted);
+/* Emits a site, which does not know app_pc. */
+void lookup_emit_site(struct lookup wanted);
+/* Emits one that does, but finds its ticket in area->site. It sets rcx itself. */
+void lookup_emit_ticketed_site(struct lookup wanted);
 bool lookup_knows(struct lookup wanted);
 /* Emits a check, whose hit comes right after it. It is not used until lookup_publish(). */
 uint64_t lookup_emit_check(struct lookup wanted);

@@ -60,7 +60,7 @@ void paths_open(struct thread *t)
 uint32_t paths_find(struct thread *t, uint32_t caller, uint32_t function)
 {
     uint32_t found = *entry_for(t->area, unfold(t->area, caller), function);
-    return found || !t->area->paths_full ? found : path_offset(&process.layout, PATH_UNKNOWN);
+    return found ? found : t->area->last_resort;
 }
 
 /* A table is at most half full. It also grows, within reason, to give a new child its first place.
@@ -104,13 +104,13 @@ uint32_t paths_add(struct thread *t, uint32_t caller, uint32_t function, bool fo
     const struct arena_layout *l = &process.layout;
     struct thread_area *area = t->area;
     struct path *parent = unfold(area, caller);
-    area->paths_full = area->path_count == l->max_paths ||
-                       process.memory_used > process.config.memory_cap / 2 ||
-                       !make_room(area, parent, function);
-    if (folded || area->paths_full)
+    if (area->path_count == l->max_paths || process.memory_used > process.config.memory_cap / 2 ||
+        !make_room(area, parent, function))
+        area->last_resort = path_offset(l, PATH_UNKNOWN);
+    if (folded || area->last_resort)
         process.header->paths_cut = true;
-    if (area->paths_full)
-        return path_offset(l, PATH_UNKNOWN);
+    if (area->last_resort)
+        return area->last_resort;
 
     uint32_t offset = path_offset(l, area->path_count);
     *path_at(area, offset) = (struct path){

@@ -5,12 +5,6 @@
 
 enum { PATH_ACCOUNT = sizeof(struct path), WORDS = offsetof(struct account, words) };
 
-void emit_abandon_frame(struct x86 *a)
-{
-    x86_lea(a, RSP, at(RSP, (int32_t)process.layout.frame_size - FRAME(landing)));
-    emit_leave_shadow(a);
-}
-
 static void emit_leave_as(struct x86 *a, enum exit_kind kind, enum reg target)
 {
     x86_store(a, gs(AREA(target)), target);
@@ -29,41 +23,31 @@ static void emit_shared_exits(struct x86 *a)
     emit_leave_as(a, EXIT_JUMP_MISS, RCX);
 
     code.shared_exits[EXIT_CALL_MISS] = a->cache_pc;
-    emit_abandon_frame(a);
     emit_leave_as(a, EXIT_CALL_MISS, RCX);
 
     code.entry_with_flags = a->cache_pc;
     x86_flags_from_ax(a);
     emit_unspill(a, RAX);
     code.shared_exits[EXIT_ENTRY] = a->cache_pc;
-    emit_abandon_frame(a);
     emit_leave_as(a, EXIT_ENTRY, R9);
 
     code.no_match = a->cache_pc;
-    emit_leave_shadow(a);
     emit_unpark_flags(a, ARITHMETIC_FLAGS);
     emit_leave_as(a, EXIT_RETURN, R9);
 
     /* For a frame that has no translated caller. It has just been popped. */
     code.foreign_landing = a->cache_pc;
-    x86_load(a, R9, at(RSP, FRAME(return_pc) - (int32_t)process.layout.frame_size));
-    emit_leave_shadow(a);
+    x86_load(a, R9, at(R10, FRAME(return_pc) - (int32_t)process.layout.frame_size));
     emit_unpark_flags(a, ARITHMETIC_FLAGS);
     emit_leave_as(a, EXIT_LANDED, R9);
 }
 
 static struct mem in_frame(int32_t offset)
 {
-    return at(RSP, offset);
+    return at(R10, offset);
 }
 
-static void emit_pop_frame(struct x86 *a)
-{
-    x86_lea(a, RSP, in_frame(FRAME(landing)));
-    x86_ret(a, process.layout.frame_size - FRAME(arc));
-}
-
-/* Charges the frame at rsp, by way of r9. */
+/* Charges the top frame, by way of r9. */
 static void emit_charge_count(struct x86 *a)
 {
     x86_alu_load(a, ALU_SUB, QWORD, R11, in_frame(FRAME(words)));
@@ -82,7 +66,7 @@ static void emit_charge_count(struct x86 *a)
     x86_alu_load(a, ALU_ADD, QWORD, R11, in_frame(FRAME(words)));
 }
 
-/* Adds what the frame at rsp has cost to an account, and to a path's if r8 is to have one. */
+/* Adds what the top frame has cost to an account, and to a path's if r8 is to have one. */
 static void emit_add_words(struct x86 *a, enum reg account, bool path_too)
 {
     for (unsigned i = 0; i < process.layout.words; i++) {
@@ -103,8 +87,8 @@ static void emit_unless_full(struct x86 *a, struct mem first_word, uint64_t full
 
 static void emit_restore_rcx_and_rdx(struct x86 *a)
 {
-    x86_load(a, RCX, at(RSP, -8));
-    x86_load(a, RDX, at(RSP, -16));
+    x86_load(a, RCX, in_frame(-8));
+    x86_load(a, RDX, in_frame(-16));
 }
 
 /* The same with lanes, unless one of them could overflow. The return address is in area->target. */
@@ -116,8 +100,8 @@ static void emit_charge_lanes(struct x86 *a)
     x86_load(cold, R9, gs(AREA(target)));
     x86_jump(cold, CC_ALWAYS, code.no_match);
 
-    x86_store(a, at(RSP, -8), RCX);
-    x86_store(a, at(RSP, -16), RDX);
+    x86_store(a, in_frame(-8), RCX);
+    x86_store(a, in_frame(-16), RDX);
     x86_alu_load(a, ALU_CMP, QWORD, R11, gs(AREA(deadline)));
     x86_jump(a, CC_A, full);
     x86_load(a, RCX, in_frame(FRAME(arc)));
@@ -140,93 +124,44 @@ static void emit_charge_lanes(struct x86 *a)
     emit_restore_rcx_and_rdx(a);
 }
 
-static void emit_charge(struct x86 *a)
+static void emit_pop_frame(struct x86 *a)
 {
     (simulate_is_on() ? emit_charge_lanes : emit_charge_count)(a);
+    x86_alu_value(a, ALU_ADD, QWORD, R10, (int32_t)process.layout.frame_size);
 }
 
-/* With the frame at rsp, the program's rsp in r10, the return address in r9 and the flags parked,
- * as they still are at the landing. */
-static void emit_match(struct x86 *a)
+/* The flags are still parked at the landing. */
+void emit_popped_return(void)
 {
-    x86_alu_load(a, ALU_CMP, QWORD, R10, in_frame(FRAME(sp)));
+    struct x86 *a = &code.hot;
+    x86_alu_load(a, ALU_CMP, QWORD, RSP, in_frame(FRAME(sp)));
     x86_jump(a, CC_NE, code.no_match);
     x86_alu_load(a, ALU_CMP, QWORD, R9, in_frame(FRAME(return_pc)));
     x86_jump(a, CC_NE, code.tail_return);
-    emit_charge(a);
     emit_pop_frame(a);
+    x86_jump_memory(a, in_frame(FRAME(landing) - (int32_t)process.layout.frame_size));
 }
 
-void emit_popped_return(void)
-{
-    emit_enter_shadow(&code.hot);
-    emit_match(&code.hot);
-}
-
-static void emit_returns(struct x86 *a)
+/* Closes the frame of a tail call, and goes on to its caller's. */
+static void emit_tail_return(struct x86 *a)
 {
     code.tail_return = a->cache_pc;
     x86_alu_memory(a, ALU_CMP, QWORD, in_frame(FRAME(return_pc)), 0);
     x86_jump(a, CC_NE, code.no_match);
     x86_store(a, gs(AREA(target)), R9);
-    emit_charge(a);
-    x86_load(a, R9, gs(AREA(target)));
     emit_pop_frame(a);
+    x86_load(a, R9, gs(AREA(target)));
+    emit_popped_return();
 
     code.simulated_return = a->cache_pc;
     x86_load(a, R8, spill_slot(RAX));
     x86_load(a, R9, gs(AREA(target)));
-    emit_enter_shadow(a);
-    code.tail_landing = a->cache_pc; /* a tail call's frame is closed, and its caller's is next */
-    emit_match(a);
-}
-
-/* Called with a function's number in r9 that is not in its first place among the caller's children.
- * Sets the zero flag if it has a path, which is then in r8. */
-static void emit_find_path(struct x86 *a)
-{
-    const struct arena_layout *l = &process.layout;
-    code.find_path = a->cache_pc;
-    x86_push(a, RCX);
-    x86_push(a, RDX);
-    x86_load_narrow(a, DWORD, RDX,
-                    at(RSP, 24 + (int32_t)l->frame_size + FRAME(path) - FRAME(landing)));
-    x86_lea32(a, RCX, indexed(REG_NONE, R9, sizeof(uint32_t), 0));
-
-    uint64_t next = a->cache_pc;
-    x86_alu_load(a, ALU_AND, DWORD, RCX, gs_at(RDX, offsetof(struct path, mask)));
-    x86_load_narrow(a, DWORD, R8, gs_at(RDX, offsetof(struct path, children)));
-    x86_load_narrow(a, DWORD, R8, in_gs(indexed(R8, RCX, 1, 0)));
-    x86_alu_load(a, ALU_CMP, DWORD, R9, gs_at(R8, offsetof(struct path, function)));
-    uint64_t found = x86_skip(a, SHORT_JE);
-    x86_alu_value(a, ALU_ADD, DWORD, RCX, sizeof(uint32_t));
-    x86_alu_value(a, ALU_CMP, DWORD, R8, 0);
-    x86_skip_back(a, SHORT_JNE, next);
-
-    x86_move_value(a, R8, path_offset(l, PATH_UNKNOWN));
-    x86_alu_memory(a, ALU_CMP, DWORD, gs(AREA(paths_full)), true);
-    x86_land(a, found);
-    x86_pop(a, RDX);
-    x86_pop(a, RCX);
-    x86_ret(a, 0);
-}
-
-/* Called with the new frame just above the return address. */
-static void emit_save_words(struct x86 *a)
-{
-    code.save_words = a->cache_pc;
-    for (unsigned i = 0; i < process.layout.words; i++) {
-        x86_load(a, R9, ledger_word(i));
-        x86_store(a, at(RSP, 8 + FRAME(words) + (int32_t)(i * sizeof(uint64_t))), R9);
-    }
-    x86_ret(a, 0);
+    emit_popped_return();
 }
 
 void emit_routines(void)
 {
     emit_shared_exits(&code.cold);
-    emit_returns(&code.hot);
-    emit_find_path(&code.hot);
-    emit_save_words(&code.hot);
+    emit_tail_return(&code.hot);
     simulate_emit_routines(&code.hot);
 }

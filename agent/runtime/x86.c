@@ -177,11 +177,6 @@ void x86_push_value(struct x86 *a, int32_t value)
     dword(a, value);
 }
 
-void x86_push_memory(struct x86 *a, struct mem from)
-{
-    with_memory(a, DWORD, 0xff, 6, from);
-}
-
 void x86_pop(struct x86 *a, enum reg r)
 {
     opcode(a, DWORD, 0x58 | (r & 7), 0, REG_NONE, r);
@@ -279,6 +274,15 @@ uint64_t x86_call(struct x86 *a, uint64_t cache_pc)
     return relative(a, 0xe8, cache_pc);
 }
 
+uint64_t x86_lea_code(struct x86 *a, enum reg to)
+{
+    enum { FROM_RIP = 0x05 };
+    opcode(a, QWORD, 0x8d, to, REG_NONE, REG_NONE);
+    x86_byte(a, (to & 7) << 3 | FROM_RIP);
+    dword(a, 0);
+    return a->cache_pc - 4;
+}
+
 void x86_patch(const struct x86 *a, uint64_t displacement_at, uint64_t cache_pc)
 {
     atomic_thread_fence(memory_order_release); /* the code that it leads to comes first */
@@ -293,11 +297,6 @@ uint64_t x86_jump_target(uint64_t displacement_at)
 void x86_jump_memory(struct x86 *a, struct mem m)
 {
     with_memory(a, DWORD, 0xff, 4, m);
-}
-
-void x86_call_memory(struct x86 *a, struct mem m)
-{
-    with_memory(a, DWORD, 0xff, 2, m);
 }
 
 void x86_call_register(struct x86 *a, enum reg r)

@@ -79,7 +79,6 @@ void x86_lea32(struct x86 *a, enum reg to, struct mem address);
 void x86_not(struct x86 *a, enum reg r);
 void x86_push(struct x86 *a, enum reg r);
 void x86_push_value(struct x86 *a, int32_t value);
-void x86_push_memory(struct x86 *a, struct mem from);
 void x86_pop(struct x86 *a, enum reg r);
 /* The arithmetic flags to ax, and back. */
 void x86_flags_to_ax(struct x86 *a);
@@ -100,10 +99,10 @@ void x86_shr32(struct x86 *a, enum reg r, uint8_t count);
  * cache line, so another thread that runs it sees the old target or the new. */
 uint64_t x86_jump(struct x86 *a, enum condition cc, uint64_t cache_pc);
 uint64_t x86_call(struct x86 *a, uint64_t cache_pc);
+uint64_t x86_lea_code(struct x86 *a, enum reg to); /* to be patched before it runs */
 void x86_patch(const struct x86 *a, uint64_t displacement_at, uint64_t cache_pc);
 uint64_t x86_jump_target(uint64_t displacement_at);
 void x86_jump_memory(struct x86 *a, struct mem m);
-void x86_call_memory(struct x86 *a, struct mem m);
 void x86_call_register(struct x86 *a, enum reg r);
 void x86_jump_far(struct x86 *a, uint64_t address);
 void x86_ret(struct x86 *a, uint16_t popped);
