@@ -1,9 +1,9 @@
 #include "agent/runtime/blocks.h"
 
-#include "agent/runtime/decode.h"
 #include "agent/runtime/emit.h"
 #include "agent/runtime/lookup.h"
 #include "agent/runtime/map.h"
+#include "agent/runtime/shape.h"
 
 struct code code;
 
@@ -44,7 +44,7 @@ void blocks_open(void)
                           .cold = { made.cold_start, write_offset } };
     process.header->edge_count = process.header->function_count = process.header->arc_count = 1;
     regions_open();
-    decode_open();
+    shapes_open();
     lookup_open();
     translate_open();
     emit_routines();
@@ -193,7 +193,6 @@ const struct point *blocks_find_point(uint64_t cache_pc, struct block **found)
 void blocks_withdraw_region(struct region *region)
 {
     region->withdrawn = true;
-    decode_forget();
     lookup_remove_range(region->start, region->end);
     process.generation++;
     process_call_attention();

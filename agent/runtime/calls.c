@@ -7,7 +7,7 @@
  *             jmp entry                              count the call
  *   landing:  ...                                    move r10 down, and on into the function
  *
- * An indirect site notes its ticket, which the check that it finds replaces with the arc. The
+ * An indirect site notes its number, which the check that it finds replaces with the arc. The
  * return is in routines.c. Whatever does not fit goes to frames.c. */
 #include "agent/runtime/emit.h"
 #include "agent/runtime/lookup.h"
@@ -34,19 +34,29 @@ void emit_push_address(uint64_t app_pc)
         x86_push_value(&code.hot, (int32_t)app_pc);
 }
 
-/* Returns the displacement that is to lead to the landing. */
-static uint64_t start_frame(uint64_t return_pc)
+/* Pushes, counts and starts the frame. The push comes first, since it may fault. Returns the
+ * displacement that is to lead to the landing. */
+static uint64_t start_frame(const struct exit *exit, uint64_t return_pc)
 {
     struct x86 *a = &code.hot;
-    if (fits_int32((int64_t)return_pc)) {
-        x86_store_value(a, half_built(FRAME(return_pc)), (int32_t)return_pc);
-    } else {
-        if (simulate_is_on())
+    bool large = !fits_int32((int64_t)return_pc);
+    if (!simulate_is_on())
+        x86_store(a, half_built(FRAME(sp)), RSP);
+    emit_push_address(return_pc);
+    emit_count(exit, 0,
+               exit->kind == EXIT_CALL_MISS || !simulate_is_on()
+                   ? ARITHMETIC_FLAGS
+                   : decode_live_flags(exit->block->region, exit->target));
+    if (simulate_is_on()) { /* which has used r8, and the room below the shadow stack's top */
+        x86_lea(a, R8, at(RSP, sizeof return_pc));
+        x86_store(a, half_built(FRAME(sp)), R8);
+        if (large)
             x86_move_value(a, R8, return_pc);
-        x86_store(a, half_built(FRAME(return_pc)), R8);
     }
-    x86_lea(a, R8, at(RSP, sizeof return_pc));
-    x86_store(a, half_built(FRAME(sp)), R8);
+    if (large)
+        x86_store(a, half_built(FRAME(return_pc)), R8);
+    else
+        x86_store_value(a, half_built(FRAME(return_pc)), (int32_t)return_pc);
     uint64_t link = x86_lea_code(a, R8);
     x86_store(a, half_built(FRAME(landing)), R8);
     return link;
@@ -64,7 +74,7 @@ static void start_tail_frame(enum reg scratch)
 /* The target is in r9. */
 static void call_by_lookup(enum variant variant, uint32_t site)
 {
-    x86_store_value(&code.hot, half_built(FRAME(arc)), lookup_ticket(site));
+    x86_store_value(&code.hot, half_built(FRAME(arc)), (int32_t)site);
     emit_park(RCX);
     x86_move(&code.hot, RCX, R9);
     lookup_emit_site((struct lookup){ LOOKUP_CALL, variant, site, 0 });
@@ -88,7 +98,6 @@ static void call_directly(struct region *from, uint64_t app_pc, enum variant var
         emit_linkable(&(struct exit){ .kind = EXIT_CALL }, CC_ALWAYS);
 }
 
-/* The push comes before the count, since it may fault. */
 void emit_call(const struct exit *exit, uint64_t return_pc, int budget)
 {
     struct x86 *a = &code.hot;
@@ -96,11 +105,7 @@ void emit_call(const struct exit *exit, uint64_t return_pc, int budget)
     bool indirect = exit->kind == EXIT_CALL_MISS;
     uint32_t site = exit_edge(exit, EDGE_CALL);
     emit_swap(0);
-    emit_push_address(return_pc);
-    emit_count(exit, 0,
-               indirect || !simulate_is_on() ? ARITHMETIC_FLAGS
-                                             : decode_live_flags(block->region, exit->target));
-    uint64_t landing = start_frame(return_pc);
+    uint64_t landing = start_frame(exit, return_pc);
     if (indirect && simulate_is_on())
         x86_load(a, R9, gs(AREA(target)));
     if (indirect)
@@ -125,7 +130,7 @@ void emit_indirect_tail_call(uint64_t app_pc, enum variant variant)
     start_tail_frame(R9);
     x86_load(&code.hot, R9, gs(AREA(site)));
     x86_store(&code.hot, half_built(FRAME(arc)), R9);
-    lookup_emit_ticketed_site((struct lookup){ LOOKUP_CALL, variant, SITE_NONE, app_pc });
+    lookup_emit_relay((struct lookup){ LOOKUP_CALL, variant, SITE_NONE, app_pc });
 }
 
 /* Leaves the callee's path in r8. See paths.c. */
@@ -242,7 +247,7 @@ static bool pass_through_stub(const struct function *function, struct lookup cal
         x86_lea(a, R11, at(R11, (int32_t)count));
     }
     call.site |= SITE_AGAIN;
-    x86_store_value(a, half_built(FRAME(arc)), lookup_ticket(call.site));
+    x86_store_value(a, half_built(FRAME(arc)), (int32_t)call.site);
     emit_park(RCX);
     x86_move_value(a, RCX, target_at);
     x86_load(a, RCX, at(RCX, 0));
@@ -250,16 +255,16 @@ static bool pass_through_stub(const struct function *function, struct lookup cal
     return true;
 }
 
-static void check_ticket(const struct function *function, int32_t ticket, uint64_t pass)
+static void check_site(const struct function *function, int32_t site, uint64_t pass)
 {
     struct x86 *a = &code.hot;
     if (!decode_live_flags(function->region, function->app_pc)) {
-        x86_alu_memory(a, ALU_CMP, DWORD, half_built(FRAME(arc)), ticket);
+        x86_alu_memory(a, ALU_CMP, DWORD, half_built(FRAME(arc)), site);
         x86_skip_back(a, SHORT_JNE, pass);
         return;
     }
     x86_load(a, RCX, half_built(FRAME(arc)));
-    x86_lea(a, RCX, at(RCX, -ticket));
+    x86_lea(a, RCX, at(RCX, -site));
     uint64_t same = x86_skip(a, SHORT_JRCXZ);
     x86_move_value(a, RCX, 0);
     x86_skip_back(a, SHORT_JMP, pass);
@@ -273,7 +278,7 @@ void emit_call_target(struct function *function, enum variant variant, uint32_t 
         return;
     uint32_t account = arc_account(&process.layout, record_arc(site, function));
     uint64_t check = lookup_emit_check(call);
-    check_ticket(function, lookup_ticket(site), lookup_pass(check));
+    check_site(function, (int32_t)site, lookup_pass(check));
     if (!pass_through_stub(function, call, account)) {
         emit_unpark(RCX);
         x86_store_value(&code.hot, half_built(FRAME(arc)), (int32_t)account);

@@ -63,7 +63,8 @@ void copy_verbatim(const struct insn *insn)
         copy_readdressed(insn, FROM_REGISTER | (insn->scratch & 7), -1, 0);
         emit_unpark(insn->scratch);
     } else {
-        translate_mark(REG_NONE);
+        if (!insn->faultless)
+            translate_mark(REG_NONE);
         if (!insn->rip_relative)
             x86_bytes(a, insn->bytes, insn->length);
         else if (fits_int32(distance))

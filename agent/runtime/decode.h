@@ -42,7 +42,7 @@ struct insn {
     struct mem operand; /* of an indirect branch; `base` alone if it is a register */
     uint16_t flags_read, flags_written;
     uint16_t popped; /* by ret imm16 */
-    uint8_t bytes[20];
+    uint8_t bytes[24];
     uint8_t length, kind;
     uint8_t condition;
     uint8_t reason; /* enum leave_reason, if unsupported */
@@ -50,17 +50,14 @@ struct insn {
     uint8_t scratch; /* a register that can stand in for RIP */
     uint8_t lea_to;  /* the destination of a 64-bit lea from RIP, or REG_NONE */
     bool rip_relative : 1, takes_absolute : 1, in_memory : 1, address32 : 1;
-    bool loads_sp : 1;
+    bool loads_sp : 1, faultless : 1;
     bool phantom : 1; /* a later step of a string instruction */
     /* Sets of registers, which may hold more than they need. Only the borrowed ones are sure. */
     uint16_t uses, writes;
 };
 
-void decode_open(void);
 void decode_begin(struct thread *t);
 void decode_end(struct thread *t);
-/* Forgets what was decoded in stable code. */
-void decode_forget(void);
 
 void decode(const struct region *region, uint64_t app_pc, struct insn *insn);
 /* The whole story, for the model. */

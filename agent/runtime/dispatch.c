@@ -174,11 +174,11 @@ static void complete_call(struct thread *t, const struct exit *unlinked)
     frames_call(t);
 }
 
-/* The same, but the frame has only the site's ticket. */
+/* The same, but the frame has only the site's number. */
 static void complete_indirect_call(struct thread *t)
 {
     struct frame *frame = frames_half_built(t);
-    uint32_t site = lookup_site_of(frame->arc), arc = 0;
+    uint32_t site = frame->arc, arc = 0;
     struct region *region = regions_lock_at(t, t->registers.app_pc);
     if (region && begin_emitting(t)) {
         struct function *function = function_at(region, t->registers.app_pc);
@@ -212,13 +212,13 @@ static void complete_jump(struct thread *t, enum exit_kind kind)
     if (function && kind == EXIT_SIBLING)
         frames_sibling_call(t, function);
     else if (function && t->root_wanted == ROOT_PRESENT)
-        frames_tail_call(t, function, lookup_site_of(t->area->site));
+        frames_tail_call(t, function, t->area->site);
 }
 
 static void count_listed_jump(struct thread *t)
 {
     uint64_t app_pc = t->registers.app_pc;
-    uint32_t edge = lookup_site_of(t->area->site);
+    uint32_t edge = t->area->site;
     struct region *region = regions_lock_at(t, app_pc);
     if (region && !is_call_target(region, app_pc) && !space_is_low())
         edge = blocks_jump_edge(edge, region_place(region, app_pc));

@@ -92,6 +92,21 @@ static void emit_poll(uint64_t app_pc, unsigned live_flags)
     emit_exit(&exit, NULL);
 }
 
+/* The usual way round a loop, where one jump both polls and goes on. Returns whether it could. */
+static bool emit_polling_goto(const struct block *from, uint64_t app_pc)
+{
+    const struct block *to =
+        region_holds(from->region, app_pc) ? blocks_find(app_pc, from->variant, false) : NULL;
+    if (!to || to->region != from->region || code.swapped & ~to->swapped)
+        return false;
+    emit_swap(to->swapped);
+    x86_alu_memory(&code.hot, ALU_CMP, BYTE, gs(AREA(attention)), 0);
+    x86_jump(&code.hot, CC_E, to->cache_pc);
+    x86_jump(&code.hot, CC_ALWAYS,
+             emit_exit(&(struct exit){ .kind = EXIT_GOTO, .target = app_pc }, NULL));
+    return true;
+}
+
 struct region *regions_seen_from(struct region *from, uint64_t app_pc)
 {
     struct region *region =
@@ -134,7 +149,7 @@ void emit_far_goto(uint64_t app_pc, enum variant variant, uint32_t site)
     emit_swap(0);
     emit_park(RCX);
     x86_move_value(a, RCX, app_pc);
-    x86_store_value(a, gs(AREA(site)), lookup_ticket(site));
+    x86_store_value(a, gs(AREA(site)), (int32_t)site);
     lookup_emit_site((struct lookup){ LOOKUP_JUMP, variant, SITE_NONE, 0 });
 }
 
@@ -188,6 +203,8 @@ void emit_edge(const struct exit *exit, int budget)
     } else {
         uint32_t edge = exit_edge(exit, flags);
         emit_count(exit, edge, live_flags);
+        if (exit_polls(exit) && !live_flags && emit_polling_goto(block, exit->target))
+            return;
         if (exit_polls(exit))
             emit_poll(exit->target, live_flags);
         emit_goto(block->region, exit->target, block->variant, edge, budget);

@@ -54,7 +54,7 @@ static void emit_indirect_jump(struct exit *exit)
     uint32_t edge = exit_edge(exit, 0);
     exit->kind = EXIT_JUMP_MISS;
     emit_count(exit, listed ? 0 : edge, ARITHMETIC_FLAGS);
-    x86_store_value(a, gs(AREA(site)), lookup_ticket(edge));
+    x86_store_value(a, gs(AREA(site)), (int32_t)edge);
     if (listed || from_stub || draft.loads_sp) {
         leave_for_target(exit, listed ? EXIT_LISTED_JUMP : from_stub ? EXIT_SIBLING : EXIT_SWITCH);
         return;

@@ -17,18 +17,13 @@ static uint64_t miss(enum lookup_kind kind)
     return code.shared_exits[kind == LOOKUP_JUMP ? EXIT_JUMP_MISS : EXIT_CALL_MISS];
 }
 
-static size_t chain_count(enum lookup_kind kind)
-{
-    return (1 << 16) + (kind == LOOKUP_CALL ? LOOKUP_SALTS : 0);
-}
-
 static _Atomic uint64_t *table(struct lookup wanted)
 {
     _Atomic uint64_t **made = &tables[wanted.kind][wanted.variant];
     if (!*made) {
-        size_t count = chain_count(wanted.kind);
-        process.heap_used += -(uint64_t)heap_alloc(0) % LOOKUP_ALIGNMENT;
-        void *chains = *made = heap_alloc(count * sizeof(uint64_t));
+        size_t count = LOOKUP_CHAINS;
+        process.heap_used += -(uint64_t)heap_alloc(0) % LOOKUP_TABLE_BYTES;
+        void *chains = *made = heap_alloc(LOOKUP_TABLE_BYTES);
         __asm__ volatile("rep stosq"
                          : "+D"(chains), "+c"(count)
                          : "a"(miss(wanted.kind))
@@ -39,25 +34,29 @@ static _Atomic uint64_t *table(struct lookup wanted)
 
 static _Atomic uint64_t *chain_of(struct lookup wanted)
 {
-    return table(wanted) + (uint16_t)wanted.app_pc + wanted.site % LOOKUP_SALTS;
+    return table(wanted) + (wanted.app_pc + wanted.site) % LOOKUP_CHAINS;
+}
+
+/* Puts half the address of the chain for rcx + salt in r9. */
+static void emit_chain(struct lookup wanted, uint64_t salt)
+{
+    enum { STEP = (1 << 16) / LOOKUP_CHAINS };
+    x86_move_value(&code.hot, R9, (uint64_t)table(wanted) / (sizeof(uint64_t) / STEP));
+    x86_lea16(&code.hot, R9, indexed(REG_NONE, RCX, STEP, (uint16_t)(salt * STEP)));
 }
 
 void lookup_emit_site(struct lookup wanted)
 {
-    struct x86 *a = &code.hot;
-    x86_move_value(a, R9, (uint64_t)table(wanted) / 8);
-    x86_move_narrow(a, WORD, R9, RCX);
-    x86_jump_memory(a, indexed(REG_NONE, R9, 8, (int32_t)(wanted.site % LOOKUP_SALTS * 8)));
+    emit_chain(wanted, wanted.site);
+    x86_jump_memory(&code.hot, indexed(R9, R9, 1, 0));
 }
 
-void lookup_emit_ticketed_site(struct lookup wanted)
+void lookup_emit_relay(struct lookup wanted)
 {
-    struct x86 *a = &code.hot;
-    x86_load_narrow(a, WORD, R9, gs(AREA(site)));
-    x86_move_value(a, RCX, (uint64_t)chain_of(wanted));
-    x86_lea(a, R9, indexed(RCX, R9, 8, 0));
-    x86_move_value(a, RCX, wanted.app_pc);
-    x86_jump_memory(a, at(R9, 0));
+    x86_load(&code.hot, RCX, gs(AREA(site)));
+    emit_chain(wanted, wanted.app_pc);
+    x86_move_value(&code.hot, RCX, wanted.app_pc);
+    x86_jump_memory(&code.hot, indexed(R9, R9, 1, 0));
 }
 
 static uint64_t address_of(uint64_t check)
@@ -124,10 +123,10 @@ static void remove_from_chain(_Atomic uint64_t *chain, uint64_t last, uint64_t s
 void lookup_remove_range(uint64_t start, uint64_t end)
 {
     for (int kind = 0; kind < LOOKUP_KINDS; kind++) {
-        size_t chains = chain_count(kind), reach = end - start + 2 * (chains - (1 << 16));
+        uint64_t reach = kind == LOOKUP_JUMP ? end - start : LOOKUP_CHAINS;
         for (int variant = 0; variant < VARIANTS; variant++)
-            for (size_t i = 0; tables[kind][variant] && i < chains && i < reach; i++)
-                remove_from_chain(&tables[kind][variant][((uint16_t)start + i) % chains],
-                                  miss(kind), start, end);
+            for (size_t i = 0; tables[kind][variant] && i < LOOKUP_CHAINS && i < reach; i++)
+                remove_from_chain(&tables[kind][variant][(start + i) % LOOKUP_CHAINS], miss(kind),
+                                  start, end);
     }
 }

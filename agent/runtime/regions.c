@@ -7,6 +7,7 @@ enum { MAX_REGIONS = 16384 };
 static struct {
     struct region **sorted;
     uint32_t count;
+    const struct arena_extent *recent_extent;
     uint32_t breakpoints_noticed;
     _Atomic uint32_t questions; /* threads that are asking the agent */
 } known;
@@ -40,6 +41,11 @@ struct region *regions_find(uint64_t app_pc)
 const struct arena_extent *region_extent(const struct region *region, uint64_t app_pc)
 {
     uint64_t linked = app_pc - region->bias;
+    const struct arena_extent *recent = known.recent_extent;
+    if (recent >= region->extents && recent < region->extents + region->extent_count &&
+        linked - recent->start < recent->size)
+        return recent;
+
     uint32_t low = 0, high = region->extent_count;
     while (low < high) {
         uint32_t middle = (low + high) / 2;
@@ -49,6 +55,7 @@ const struct arena_extent *region_extent(const struct region *region, uint64_t a
             high = middle;
     }
     const struct arena_extent *extent = low ? &region->extents[low - 1] : NULL;
+    known.recent_extent = extent;
     return extent && linked - extent->start < (extent->size ? extent->size : 1) ? extent : NULL;
 }
 

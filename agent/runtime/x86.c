@@ -161,6 +161,11 @@ void x86_lea32(struct x86 *a, enum reg to, struct mem address)
     with_memory(a, DWORD, 0x8d, to, address);
 }
 
+void x86_lea16(struct x86 *a, enum reg to, struct mem address)
+{
+    with_memory(a, WORD, 0x8d, to, address);
+}
+
 void x86_not(struct x86 *a, enum reg r)
 {
     with_register(a, QWORD, 0xf7, 2, r);

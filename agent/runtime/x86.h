@@ -76,6 +76,7 @@ void x86_move_value(struct x86 *a, enum reg to, uint64_t value);
 void x86_move_value64(struct x86 *a, enum reg to, uint64_t value); /* always ten bytes */
 void x86_lea(struct x86 *a, enum reg to, struct mem address);
 void x86_lea32(struct x86 *a, enum reg to, struct mem address);
+void x86_lea16(struct x86 *a, enum reg to, struct mem address); /* keeps the upper bits */
 void x86_not(struct x86 *a, enum reg r);
 void x86_push(struct x86 *a, enum reg r);
 void x86_push_value(struct x86 *a, int32_t value);
