@@ -107,7 +107,7 @@ extern struct code {
     unsigned swapped, unchanged;
     /* Shared routines. */
     uint64_t exit, shared_exits[EXIT_SHARED_KINDS];
-    uint64_t no_match, tail_return, foreign_landing, simulated_return;
+    uint64_t no_match, risen_return, tail_return, foreign_landing, simulated_return;
     uint64_t entry_with_flags;
     uint64_t simulate_fetch, simulate_access, simulate_run;
 } code;

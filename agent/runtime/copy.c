@@ -3,7 +3,25 @@
 
 enum { FLAGS_WITH_TRAPS = 0x40100 }; /* alignment check and trap */
 
-/* Compares the original with what was translated, four bytes at a time. */
+/* The flags that the block may read before it writes them. */
+static unsigned flags_needed(void)
+{
+    unsigned live = 0, unknown = ARITHMETIC_FLAGS;
+    for (unsigned i = 0; i < draft.count && draft.insns[i].kind == INSN_PLAIN; i++) {
+        live |= draft.insns[i].flags_read & unknown;
+        unknown &= ~draft.insns[i].flags_written;
+    }
+    return process.header->debugging ? ARITHMETIC_FLAGS : live | unknown;
+}
+
+static void restore_flags(struct x86 *a, unsigned live_flags)
+{
+    if (live_flags)
+        emit_unspill(a, RAX);
+    emit_unpark_flags(a, live_flags);
+}
+
+/* Compares the original with what was translated. The flags wait in rax's spill slot. */
 void copy_check(struct block *block)
 {
     struct x86 *a = &code.hot, *cold = &code.cold;
@@ -16,23 +34,25 @@ void copy_check(struct block *block)
     block->checked->size = size;
 
     uint64_t changed = cold->cache_pc;
-    emit_unpark_flags(cold, ARITHMETIC_FLAGS);
+    restore_flags(cold, ARITHMETIC_FLAGS);
     emit_exit(&(struct exit){ .kind = EXIT_CHANGED, .block = block, .target = block->app_pc },
               NULL);
 
     emit_park_flags();
+    emit_spill(a, RAX);
     x86_move_value(a, R9, block->app_pc);
-    enum width width = size < DWORD ? BYTE : DWORD;
+    enum width width = size < DWORD ? BYTE : size < QWORD ? DWORD : QWORD;
     for (uint32_t next = 0; next < size; next += width) {
         uint32_t offset = next + width > size ? size - width : next;
-        int32_t value = 0;
+        uint64_t value = 0;
         memcpy(&value, bytes + offset, width);
+        x86_move_value(a, RAX, value);
         if (next == 0 || (block->app_pc + offset + width - 1) % PAGE_BYTES < width)
             translate_mark(RAX);
-        x86_alu_memory(a, ALU_CMP, width, at(R9, (int32_t)offset), value);
+        x86_alu_load(a, ALU_CMP, width, RAX, at(R9, (int32_t)offset));
         x86_jump(a, CC_NE, changed);
     }
-    emit_unpark_flags(a, ARITHMETIC_FLAGS);
+    restore_flags(a, flags_needed());
 }
 
 /* Copies an instruction with another ModRM byte, an optional SIB byte, and a displacement. */

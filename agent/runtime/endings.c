@@ -1,5 +1,6 @@
 /* The last instruction of a block: a jump, call, return or anything else that ends it. */
 #include "agent/runtime/draft.h"
+#include "agent/runtime/frames.h"
 #include "agent/runtime/lookup.h"
 #include "agent/runtime/simulate.h"
 
@@ -75,11 +76,16 @@ static void emit_return(const struct insn *insn, struct exit *exit)
     translate_mark(REG_NONE);
     x86_pop(&code.hot, R9);
     keep_target();
-    if (insn->popped || exit->block->step) {
+    if (insn->popped >= MAX_POPPED_BYTES || exit->block->step) {
         emit_count(exit, edge, ARITHMETIC_FLAGS);
         exit->detail = insn->popped;
         leave_for_target(exit, EXIT_SLOW_RETURN);
-    } else if (simulate_is_on()) {
+        return;
+    }
+    if (insn->popped)
+        x86_lea(&code.hot, RSP, at(RSP, insn->popped));
+    exit->at.sp_moved = (int16_t)(exit->at.sp_moved + insn->popped);
+    if (simulate_is_on()) {
         simulate_emit_return(exit, edge);
     } else {
         emit_park_flags();

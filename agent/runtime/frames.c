@@ -378,7 +378,7 @@ static struct frame *frame_landed_in(struct thread *t, bool loaded_sp)
         }
         bool same_code = known && function == function_of(frame) &&
                          (frame->sp == ROOT_SP || frame->sp - sp < FRAME_BYTES);
-        bool near = callee_sp ? sp - callee_sp < NEAR_BYTES / 8
+        bool near = callee_sp ? sp - callee_sp < MAX_POPPED_BYTES
                               : !(loaded_sp && known) && frame->sp - sp < NEAR_BYTES;
         if (sp >= callee_sp && sp < frame->sp && (same_code || near))
             return frame;

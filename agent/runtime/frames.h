@@ -6,6 +6,9 @@
 
 #include "agent/runtime/blocks.h"
 
+/* A return that leaves rsp less than this above where the call had it is still that call's. */
+enum { MAX_POPPED_BYTES = 512 };
+
 /* Gives a thread an empty shadow stack. The accounts of an area that is reused are kept. */
 void frames_open(struct thread *t);
 void frames_close_all(struct thread *t);

@@ -1,6 +1,7 @@
 /* The code that all blocks share. It is emitted, not assembled, because the size of a frame and the
  * layout of an area depend on the options. */
 #include "agent/runtime/emit.h"
+#include "agent/runtime/frames.h"
 #include "agent/runtime/simulate.h"
 
 enum { PATH_ACCOUNT = sizeof(struct path), WORDS = offsetof(struct account, words) };
@@ -131,15 +132,39 @@ static void emit_pop_frame(struct x86 *a)
 }
 
 /* The flags are still parked at the landing. */
+static void emit_land(struct x86 *a)
+{
+    emit_pop_frame(a);
+    x86_jump_memory(a, in_frame(FRAME(landing) - (int32_t)process.layout.frame_size));
+}
+
 void emit_popped_return(void)
 {
     struct x86 *a = &code.hot;
     x86_alu_load(a, ALU_CMP, QWORD, RSP, in_frame(FRAME(sp)));
-    x86_jump(a, CC_NE, code.no_match);
+    x86_jump(a, CC_NE, code.risen_return);
     x86_alu_load(a, ALU_CMP, QWORD, R9, in_frame(FRAME(return_pc)));
     x86_jump(a, CC_NE, code.tail_return);
-    emit_pop_frame(a);
-    x86_jump_memory(a, in_frame(FRAME(landing) - (int32_t)process.layout.frame_size));
+    emit_land(a);
+}
+
+/* For a function that pops its arguments, as JavaScript's and some others do. Returns the
+ * displacement that is to lead to tail_return. */
+static uint64_t emit_risen_return(struct x86 *a)
+{
+    code.risen_return = a->cache_pc;
+    x86_store(a, gs(AREA(target)), R9);
+    x86_move(a, R9, RSP);
+    x86_alu_load(a, ALU_SUB, QWORD, R9, in_frame(FRAME(sp)));
+    x86_alu_value(a, ALU_CMP, QWORD, R9, MAX_POPPED_BYTES);
+    x86_load(a, R9, gs(AREA(target)));
+    x86_jump(a, CC_AE, code.no_match);
+    x86_alu_load(a, ALU_CMP, QWORD, R9, in_frame(FRAME(return_pc)));
+    uint64_t link = x86_jump(a, CC_NE, a->cache_pc);
+    x86_alu_load(a, ALU_CMP, QWORD, RSP, in_frame(FRAME(sp) + (int32_t)process.layout.frame_size));
+    x86_jump(a, CC_AE, code.no_match);
+    emit_land(a);
+    return link;
 }
 
 /* Closes the frame of a tail call, and goes on to its caller's. */
@@ -162,6 +187,8 @@ static void emit_tail_return(struct x86 *a)
 void emit_routines(void)
 {
     emit_shared_exits(&code.cold);
+    uint64_t link = emit_risen_return(&code.hot);
+    x86_patch(&code.hot, link, code.hot.cache_pc);
     emit_tail_return(&code.hot);
     simulate_emit_routines(&code.hot);
 }

@@ -223,7 +223,7 @@ void x86_alu_value(struct x86 *a, enum alu op, enum width width, enum reg to, in
 
 void x86_alu_load(struct x86 *a, enum alu op, enum width width, enum reg to, struct mem from)
 {
-    with_memory(a, width, op << 3 | 3, to, from);
+    with_memory(a, width, op << 3 | (width == BYTE ? 2 : 3), to, from);
 }
 
 void x86_alu_store(struct x86 *a, enum alu op, struct mem to, enum reg from)

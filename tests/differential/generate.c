@@ -105,6 +105,8 @@ static unsigned call_helper(void)
         "push %r; push %r; call pop_arguments",
         "mov ecx, %n; call count_down",
         "call escape",
+        "push %r; push %r; call pass_arguments",
+        "push %r; call drop_argument",
     };
     return 60 + emit(calls[pick(for_callgrind() ? 2 : COUNT_OF(calls))]);
 }
@@ -176,6 +178,8 @@ static void helpers(void)
 {
     define("recurse", "sub ecx, 2; js 1f; push rcx; call recurse; pop rcx; 1: ret");
     define("pop_arguments", "mov rax, [rsp+16]; ret 16");
+    define("pass_arguments", "nop; jmp pop_arguments");
+    define("drop_argument", "pop rcx; pop rax; push rcx; ret");
     define("count_down", "dec ecx; jns count_down; ret");
     /* As longjmp does it. */
     define("escape", "mov rdx, rsp; lea rax, [rip+1f]; call thrower; ud2; 1: ret");
