@@ -34,7 +34,8 @@ dies_at() {
     # shellcheck disable=SC2016 # the inner shell expands it
     LIVEGRIND_FAULT=$1 spawn reaper "$HELPERS/measure" /dev/null \
         sh -ec 'for c in on zero dump off on detach; do livegrind $c $0; done' "$puppet"
-    wait_until grep -q 'died: Killed' reaper.log
+    # An agent that dies while it starts is reaped by the command, which says so.
+    wait_until grep -qE 'died: Killed|livegrind-agent [0-9]+ died' reaper.log
     kill_all livegrindd # it has the fault in its environment
     check_recovery
 }
