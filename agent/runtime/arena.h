@@ -45,7 +45,7 @@ enum arena_mode { MODE_COUNT, MODE_STANDBY, MODE_LEAVE };
     X(AGENT, "its agent stopped answering")                                                    \
     X(INSTRUCTION, "it came to an instruction that cannot be translated")                      \
     X(GS, "it uses the GS register, which livegrind needs")                                    \
-    X(TRAP_FLAG, "it sets the trap flag or the alignment check flag")                          \
+    X(TRAP_FLAG, "it runs with the trap flag or the alignment check flag set")                 \
     X(RSEQ, "it uses a restartable sequence (rseq), which is not atomic when translated")      \
     X(SECCOMP, "it installs a seccomp filter that forbids a system call of livegrind's")       \
     X(SYSCALL, "it makes a system call that cannot be followed")                               \

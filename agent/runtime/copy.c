@@ -1,7 +1,6 @@
 /* Copying the instructions that a block goes on from. */
+#include "agent/runtime/alignment.h"
 #include "agent/runtime/draft.h"
-
-enum { FLAGS_WITH_TRAPS = 0x40100 }; /* alignment check and trap */
 
 /* The flags that the block may read before it writes them. */
 static unsigned flags_needed(void)
@@ -137,7 +136,7 @@ static void emit_pop_flags(unsigned index)
 {
     struct x86 *a = &code.hot;
     translate_mark(REG_NONE);
-    x86_test32(a, at(RSP, 0), FLAGS_WITH_TRAPS);
+    x86_test32(a, at(RSP, 0), FLAG_TRAP | FLAG_ALIGNMENT);
     struct exit exit = draft_exit(index, EXIT_UNSUPPORTED, ROUTE_FALL, draft.insns[index].app_pc);
     exit.at = draft.now;
     exit.detail = LEAVE_TRAP_FLAG;

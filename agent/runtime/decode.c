@@ -102,6 +102,20 @@ void decode(const struct region *region, uint64_t app_pc, struct insn *insn)
         refuse(insn, LEAVE_RSEQ);
 }
 
+bool decode_at(struct thread *t, uint64_t near, uint64_t app_pc, struct insn *insn)
+{
+    const struct region *region = regions_lock_at(t, near);
+    if (!region)
+        return false;
+    bool held = region_holds(region, app_pc);
+    decode_begin(t);
+    if (held)
+        decode(region, app_pc, insn);
+    decode_end(t);
+    lock_release(&process.lock);
+    return held;
+}
+
 unsigned decode_live_flags(const struct region *from, uint64_t app_pc)
 {
     unsigned live = 0, unknown = ARITHMETIC_FLAGS;

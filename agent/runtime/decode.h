@@ -60,6 +60,8 @@ void decode_begin(struct thread *t);
 void decode_end(struct thread *t);
 
 void decode(const struct region *region, uint64_t app_pc, struct insn *insn);
+/* Takes the lock, at a safe point. Returns false unless app_pc is in the region of `near`. */
+bool decode_at(struct thread *t, uint64_t near, uint64_t app_pc, struct insn *insn);
 /* The whole story, for the model. */
 void decode_fully(const uint8_t *bytes, ZydisDecodedInstruction *decoded,
                   ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT]);

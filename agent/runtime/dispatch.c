@@ -1,6 +1,7 @@
 /* A translated thread's main loop: come to a safe point, find the code, run it, see why it left. */
 #include <time.h>
 
+#include "agent/runtime/alignment.h"
 #include "agent/runtime/client.h"
 #include "agent/runtime/emit.h"
 #include "agent/runtime/frames.h"
@@ -393,11 +394,28 @@ static void handle_exit(struct thread *t, struct exit *exit)
         break;
     case EXIT_UNSUPPORTED:
         count_cut_short(t, exit->block, exit->at);
-        process_leave(exit->detail, registers->app_pc);
+        t->passing = exit->detail == LEAVE_TRAP_FLAG; /* see alignment.h */
+        if (!t->passing)
+            process_leave(exit->detail, registers->app_pc);
         break;
     default:
         break;
     }
+}
+
+static void take_step(struct thread *t, const struct block *block)
+{
+    struct hidden_flag hidden;
+    if (!alignment_hide(t, &hidden))
+        return;
+    t->passing = false;
+    /* The next poll ends a step. A system call has no need of it, and would be refused. */
+    if (memcmp((const void *)block->app_pc, "\x0f\x05", SYSCALL_BYTES) != 0)
+        t->area->attention = 0x80;
+    handle_exit(t, run(t, block));
+    alignment_show(t, &hidden);
+    if (t->stepping && !t->area->debug_event)
+        debug_report(t, DEBUG_STEPPED, 0);
 }
 
 _Noreturn void dispatch(struct thread *t)
@@ -417,16 +435,13 @@ _Noreturn void dispatch(struct thread *t)
         if (t->area->clock > t->area->deadline)
             frames_settle(t);
 
-        bool step = t->stepping || t->passing;
+        bool step = t->stepping || t->passing || t->registers.flags & FLAG_ALIGNMENT;
         const struct block *block = find_block(t, step, 0);
         if (!block || t->area->attention)
             continue;
-        t->passing = false;
-        /* The next poll ends a step. A system call has no need of it, and would be refused. */
-        if (step && memcmp((const void *)block->app_pc, "\x0f\x05", SYSCALL_BYTES) != 0)
-            t->area->attention = 0x80;
-        handle_exit(t, run(t, block));
-        if (t->stepping && !t->area->debug_event)
-            debug_report(t, DEBUG_STEPPED, 0);
+        if (step)
+            take_step(t, block);
+        else
+            handle_exit(t, run(t, block));
     }
 }

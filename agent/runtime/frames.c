@@ -329,16 +329,8 @@ static void check_for_rseq(struct thread *t)
 {
     enum { LEA_BYTES = 7 };
     uint64_t app_pc = t->registers.app_pc;
-    struct region *region = regions_lock_at(t, app_pc);
-    if (!region)
-        return;
-    struct insn insn = { 0 };
-    decode_begin(t);
-    if (region_holds(region, app_pc - LEA_BYTES))
-        decode(region, app_pc - LEA_BYTES, &insn);
-    decode_end(t);
-    lock_release(&process.lock);
-    if (insn.reason == LEAVE_RSEQ)
+    struct insn insn;
+    if (decode_at(t, app_pc, app_pc - LEA_BYTES, &insn) && insn.reason == LEAVE_RSEQ)
         process_leave(LEAVE_RSEQ, app_pc);
 }
 

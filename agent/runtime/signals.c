@@ -3,15 +3,14 @@
  *   rsp -> restorer | ucontext | siginfo | padding | xsave area | red zone | interrupted frames */
 #include "agent/runtime/signals.h"
 
+#include "agent/runtime/alignment.h"
 #include "agent/runtime/blocks.h"
 #include "agent/runtime/frames.h"
 
 enum {
     RED_ZONE = 128,
-    FLAG_TRAP = 0x100,
     FLAG_DIRECTION = 0x400,
     FLAG_RESUME = 0x10000,
-    FLAG_ALIGNMENT = 0x40000,
     FLAGS_RESTORED = 0xcd5 | FLAG_TRAP | FLAG_ALIGNMENT, /* those that sigreturn takes */
     FLAGS_ALWAYS = 0x202,
     CONTEXT_FLAGS = 7, /* UC_FP_XSTATE | UC_SIGCONTEXT_SS | UC_STRICT_RESTORE_SS */

@@ -69,7 +69,7 @@ struct thread {
     bool partial_root; /* the real stack goes deeper than it was unwound */
     uint32_t generation;
     bool stepping; /* a debugger wants one instruction run */
-    bool passing;  /* is to run the instruction at a breakpoint */
+    bool passing;  /* is to run the instruction at a breakpoint, or a popf, as a single step */
     struct wait wait;
     struct question question; /* under the lock */
 

@@ -77,6 +77,9 @@ const struct snippet snippets[] = {
     { 0, "pushfq; add %r, %r; popfq" },
     { OURS, "pushfq; pop %R; add [rip+checksum], %R; rol qword ptr [rip+checksum], 9" },
     { OURS, "pushfq; xor qword ptr [rsp], 0x8d5; popfq" },
+    { OURS,
+      "pushfq; pushfq; xor qword ptr [rsp], 0x40000; popfq; pushfq; pop %R; jz 1f; nop; 1: popfq;"
+      "add [rip+checksum], %R" },
     { 0, "mov eax, 24; syscall; mov r11d, 0" },
     { OURS, "mov eax, 24; syscall" },
 

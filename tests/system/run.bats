@@ -89,3 +89,9 @@ load ../lib/clerk
     finish "$puppet"
     assert_equal "$(calls_of unit_of_work "callgrind.out.$puppet")" 7
 }
+
+@test "a program that checks its alignment gets its fault, natively" {
+    "$HELPERS/misaligned"
+    run -0 livegrind run "$HELPERS/misaligned"
+    assert_output --partial "went native"
+}

@@ -87,6 +87,11 @@ serves_http() {
     serves_http JVM 'Server\.checksum' wait_until write_perf_map
 }
 
+@test "a JVM is counted from its start to its end" {
+    run -0 livegrind run -q -o profile java -version
+    has_counted '^jni_DestroyJavaVM$' profile
+}
+
 @test "a Go server" {
     start_go
     serves_http Go '^main\.checksum$'
