@@ -4,7 +4,7 @@
  * Translated code borrows the four registers that compilers use least:
  *
  *   r8, r9   scratch
- *   r10      the top of the shadow stack; exchanged with rsp to work on it
+ *   r10      the top of the shadow stack
  *   r11      the running count of instructions; with simulation, the clock
  *
  * The program's values wait in the area's spill slots. One is swapped in where the program uses it,
@@ -67,7 +67,7 @@ void emit_unpark(enum reg r);
 /* Puts the program's flags in ax, with rax parked; and brings rax back, and the flags if live. */
 void emit_park_flags(void);
 void emit_unpark_flags(struct x86 *a, unsigned live_flags);
-/* Goes to the shadow stack, or back, wherever in the code `a` is. */
+/* Moves rsp to the shadow stack, to call C, or back; wherever in the code `a` is. */
 void emit_enter_shadow(struct x86 *a);
 void emit_leave_shadow(struct x86 *a);
 /* The same swaps, at run time: between t->registers as C has them and as translated code does. */

@@ -60,8 +60,7 @@ struct path {
 
 enum { PATH_ROOT, PATH_UNKNOWN, FIRST_PATH };
 
-/* An entry of the shadow stack, which grows downwards. Translated code builds it with pushes and a
- * real call instruction, so that the processor predicts the return. */
+/* An entry of the shadow stack, which grows downwards. calls.c shows how it is built. */
 struct frame {
     uint32_t function, path; /* where the account and the path are in the area */
     uint64_t landing;        /* the cache_pc to return to */
