@@ -44,6 +44,17 @@ exact_programs() {
     done
 }
 
+@test "the calls of a long run have Callgrind's inclusive costs, in all 13 events" {
+    gcc -nostdlib -static -I"$ROOT" -o long "$ROOT/tests/differential/programs/long.S"
+    count_with_callgrind theirs "${BOTH[@]}" ./long
+    grep ^call theirs.costs >theirs.calls
+    for paths in yes no; do
+        count ours "${BOTH[@]}" "--call-paths=$paths" -- ./long
+        grep ^call ours.costs >ours.calls
+        assert_same_costs theirs.calls ours.calls long
+    done
+}
+
 @test "all 13 totals equal Callgrind's" {
     for program in $(exact_programs); do
         count ours "${BOTH[@]}" -- "$TARGETS/exact/$program"
