@@ -88,7 +88,7 @@ static inline uint64_t oldest_way(const struct thread *t, const struct first_lev
     return oldest;
 }
 
-static void count(const struct thread *t, uint32_t meter, enum event event)
+static inline void count(const struct thread *t, uint32_t meter, enum event event)
 {
     unsigned column = (unsigned)process.layout.column_of[event];
     if (t->variant != VARIANT_COUNT)
@@ -106,9 +106,11 @@ static inline void miss(struct thread *t, const struct probe *probe, uint64_t ad
         count(t, probe->meter + 1, event + TO_LAST_LEVEL);
 }
 
-static void prefetch_last_level(const struct thread *t, uint64_t address)
+/* What a miss will change. */
+static void prefetch(const struct thread *t, const struct probe *probe, uint64_t address)
 {
     const struct cache *last = &t->last_level;
+    __builtin_prefetch((int64_t *)in_area(t->area, process.layout.meter_counts) + probe->meter, 1);
     __builtin_prefetch(last->tags + (address >> last->line_bits & last->set_mask) * last->ways, 1);
 }
 
@@ -116,7 +118,7 @@ void simulate_fetch(struct thread *t, const struct probe *probe, uint64_t clock)
 {
     const struct first_level *cache = &t->first_levels[CACHE_I1];
     bool missed = false, two_lines = probe->code_lines[0] != probe->code_lines[1];
-    prefetch_last_level(t, probe->address);
+    prefetch(t, probe, probe->address);
     for (int i = probe->continues; i <= two_lines; i++) {
         uint64_t *time = in_area(t->area, probe->code_lines[i]);
         if (!*time) {
@@ -182,7 +184,7 @@ static inline uint64_t access_at(struct thread *t, const struct probe *probe, ui
 {
     uint64_t line_size = 1ul << t->first_levels[CACHE_D1].line_bits;
     bool missed = false;
-    prefetch_last_level(t, address);
+    prefetch(t, probe, address);
     for (uint64_t line = address & -line_size; line < address + probe->size; line += line_size)
         missed |= touch(t, line, now++);
     if (missed)

@@ -49,12 +49,21 @@ static void emit_address(struct x86 *a, const struct batch *batch, const struct 
         x86_alu_load(a, ALU_ADD, QWORD, R9, gs(AREA(fs_base)));
 }
 
-/* A cold call into C, which comes back to the hot position. */
+/* A cold call into C, which comes back to the hot position. A fetch misses in code that has not run
+ * for long, so its probe would miss in the real caches too; it is passed by value instead. */
 static void emit_slow_path(const struct probe *probe, uint64_t routine)
 {
     struct x86 *cold = &code.cold;
     emit_enter_shadow(cold);
-    x86_push_value(cold, (int32_t)((const char *)probe - (char *)in_arena(process.layout.heap)));
+    if (probe->kind == PROBE_FETCH) {
+        for (size_t i = sizeof *probe / sizeof(uint64_t); i-- > 0;) {
+            x86_move_value(cold, R9, ((const uint64_t *)probe)[i]);
+            x86_push(cold, R9);
+        }
+    } else {
+        x86_push_value(cold,
+                       (int32_t)((const char *)probe - (char *)in_arena(process.layout.heap)));
+    }
     x86_call(cold, routine);
     emit_leave_shadow(cold);
     x86_jump(cold, CC_ALWAYS, code.hot.cache_pc);
@@ -287,31 +296,36 @@ void simulate_emit_return(const struct exit *exit, uint32_t edge)
 
 /* Calls a function for the address in r9 and the probe pushed before the call. The C code uses no
  * vector registers, needs no aligned stack, and copies no strings. */
-static void emit_routine(struct x86 *a, uint64_t function)
+static void emit_routine(struct x86 *a, uint64_t function, bool by_value)
 {
     static const uint8_t kept[] = { RAX, RCX, RDX, RSI, RDI, R10, R11 };
     for (size_t i = 0; i < sizeof kept; i++)
         x86_push(a, kept[i]);
     x86_load(a, RDI, gs(AREA(thread)));
-    x86_move_value(a, RSI, (uint64_t)in_arena(process.layout.heap));
-    x86_alu_load(a, ALU_ADD, QWORD, RSI, at(RSP, (sizeof kept + 1) * sizeof(uint64_t)));
+    struct mem pushed = at(RSP, (sizeof kept + 1) * sizeof(uint64_t));
+    if (by_value) {
+        x86_lea(a, RSI, pushed);
+    } else {
+        x86_move_value(a, RSI, (uint64_t)in_arena(process.layout.heap));
+        x86_alu_load(a, ALU_ADD, QWORD, RSI, pushed);
+    }
     x86_move(a, RDX, R11);
     x86_move(a, RCX, R9);
     x86_move_value(a, RAX, function);
     x86_call_register(a, RAX);
     for (size_t i = sizeof kept; i-- > 0;)
         x86_pop(a, kept[i]);
-    x86_ret(a, sizeof(uint64_t));
+    x86_ret(a, by_value ? sizeof(struct probe) : sizeof(uint64_t));
 }
 
 void simulate_emit_routines(struct x86 *a)
 {
     simulate_forget_lines();
     code.simulate_fetch = a->cache_pc;
-    emit_routine(a, (uint64_t)simulate_fetch);
+    emit_routine(a, (uint64_t)simulate_fetch, true);
     code.simulate_run = a->cache_pc;
-    emit_routine(a, (uint64_t)simulate_run);
+    emit_routine(a, (uint64_t)simulate_run, false);
     code.simulate_access = a->cache_pc;
     x86_alu_load(a, ALU_ADD, QWORD, R9, gs_at(R8, AREA(recent[0].key)));
-    emit_routine(a, (uint64_t)simulate_access);
+    emit_routine(a, (uint64_t)simulate_access, false);
 }
