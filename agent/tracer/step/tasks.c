@@ -140,6 +140,17 @@ void stepper_leave(struct stepper *s, struct stepped_process *process, const cha
     tally_remark(&s->tally, "%s", s->reason);
 }
 
+/* When another thread execs, it takes over the leader's id, and an attempt that began on the old
+ * leader is refused. */
+static bool seize(pid_t tid)
+{
+    enum { TRIES = 3 };
+    for (int try = 0; try < TRIES; try++)
+        if (ptrace(PTRACE_SEIZE, tid, NULL, TRACE_OPTIONS) == 0)
+            return true;
+    return false;
+}
+
 /* Returns how many threads it has seized. One that a seized thread has just created is traced
  * already, and is added when that is reported. */
 static int seize_threads(struct stepper *s, struct stepped_process *process, struct error *err)
@@ -151,7 +162,7 @@ static int seize_threads(struct stepper *s, struct stepped_process *process, str
         pid_t tid = threads.pids.items[i];
         if (stepper_find_thread(s, tid))
             continue;
-        if (ptrace(PTRACE_SEIZE, tid, NULL, TRACE_OPTIONS) == 0) {
+        if (seize(tid)) {
             ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
             stepper_add_thread(s, process, tid)->interrupted = true;
             seized++;
