@@ -5,7 +5,6 @@
 #include "agent/runtime/client.h"
 #include "agent/runtime/emit.h"
 #include "agent/runtime/frames.h"
-#include "agent/runtime/lookup.h"
 #include "agent/runtime/map.h"
 #include "agent/runtime/signals.h"
 #include "agent/runtime/simulate.h"

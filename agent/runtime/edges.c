@@ -203,10 +203,11 @@ void emit_edge(const struct exit *exit, int budget)
     } else {
         uint32_t edge = exit_edge(exit, flags);
         emit_count(exit, edge, live_flags);
-        if (exit_polls(exit) && !live_flags && emit_polling_goto(block, exit->target))
-            return;
-        if (exit_polls(exit))
+        if (exit_polls(exit)) {
+            if (!live_flags && emit_polling_goto(block, exit->target))
+                return;
             emit_poll(exit->target, live_flags);
+        }
         emit_goto(block->region, exit->target, block->variant, edge, budget);
     }
 }

@@ -55,7 +55,7 @@ static inline bool fits_int32(int64_t value)
 }
 
 enum condition { CC_B = 2, CC_AE = 3, CC_E = 4, CC_NE = 5, CC_A = 7, CC_ALWAYS = 16 };
-enum alu { ALU_ADD = 0, ALU_OR = 1, ALU_AND = 4, ALU_SUB = 5, ALU_XOR = 6, ALU_CMP = 7 };
+enum alu { ALU_ADD = 0, ALU_OR = 1, ALU_AND = 4, ALU_SUB = 5, ALU_CMP = 7 };
 enum width { BYTE = 1, WORD = 2, DWORD = 4, QWORD = 8 };
 
 void x86_bytes(struct x86 *a, const void *bytes, size_t size);
