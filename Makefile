@@ -26,8 +26,8 @@ $(BUILD)/obj/%.a:
 UNIT := $(BUILD)/tests/unit
 CORE := $(BUILD)/obj/schema.a $(BUILD)/obj/common.a
 CORE_LIBS := -luv -lcjson -lzstd -lz -lprotobuf-c -lm
-$(BUILD)/obj/common.a: $(call objects,common)
-$(BUILD)/obj/schema.a: $(call objects,schema schema/*)
+$(BUILD)/obj/common.a: $(call objects,common common/linux)
+$(BUILD)/obj/schema.a: $(call objects,schema/*)
 
 include $(sort $(wildcard mk/*.mk))
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "schema/config.h"
+#include "schema/options/config.h"
 #include "schema/protocol/paths.h"
 
 /* Loads the configuration, and makes sure that the files it names can be used. */

@@ -1,8 +1,8 @@
 # liblivegrind.so, for LD_PRELOAD. It needs only libc, and exports nothing.
 PRELOAD_SOURCES := $(wildcard agent/preload/*.c) \
 	$(addprefix agent/runtime/loader/,selfstart.c image.c) \
-	$(addprefix schema/,options.c option_flags.c caches.c protocol/paths.c protocol/claim.c) \
-	$(addprefix common/,buffer.c error.c file.c flags.c memory.c process.c units.c)
+	$(addprefix schema/,options/options.c options/option_flags.c options/caches.c protocol/paths.c protocol/claim.c) \
+	$(addprefix common/,buffer.c error.c file.c flags.c memory.c linux/process.c units.c)
 
 $(BUILD)/obj/pic/%.o: %.c
 	@mkdir -p $(@D)

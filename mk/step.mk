@@ -1,7 +1,6 @@
 # Tests of the cost model, /proc, the step engine and the gdb stub.
 $(UNIT)/insn $(UNIT)/simulators: $(call objects,agent/model)
 UNIT_LIBS += -lZydis
-$(UNIT)/proc: $(addprefix $(BUILD)/obj/agent/tracer/,maps.o proc.o refusal.o)
 $(UNIT)/gdb_packet: $(BUILD)/obj/agent/tracer/gdb/packet.o
 
 # Writes the random programs of tests/system/differential.bats.

@@ -1,10 +1,10 @@
 # livegrind-symbols, the only program that parses ELF and DWARF for the agent.
 SYMBOL_READER := $(BUILD)/bin/livegrind-symbols
-SYMBOL_OBJECTS := $(call objects,agent/tracer/symbols) \
-	$(addprefix $(BUILD)/obj/agent/tracer/,maps.o proc.o tally.o tally_profile.o)
+SYMBOL_OBJECTS := $(call objects,agent/symbols) \
+	$(addprefix $(BUILD)/obj/agent/tracer/,tally.o tally_profile.o)
 
 all: $(SYMBOL_READER)
-$(SYMBOL_READER): $(call objects,agent/tracer/symbols/reader) $(SYMBOL_OBJECTS) $(CORE)
+$(SYMBOL_READER): $(call objects,agent/symbols/reader) $(SYMBOL_OBJECTS) $(CORE)
 	$(LINK) -ldw -lelf -liberty -ldeflate $(CORE_LIBS)
 
 $(UNIT)/symbols $(UNIT)/unwind: $(SYMBOL_OBJECTS) | $(SYMBOL_READER) $(BUILD)/tests/helpers/shares

@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "schema/events.h"
+#include "schema/profile/events.h"
 
 struct cache {
     /* [set][way], most recently used first: the line's number plus one, or 0 where there is none */

@@ -20,7 +20,7 @@
 #include <unistd.h>
 
 #include "agent/runtime/loader/selfstart.h"
-#include "common/process.h"
+#include "common/linux/process.h"
 #include "schema/protocol/agent.h"
 #include "schema/protocol/claim.h"
 

@@ -2,7 +2,7 @@
 #ifndef AGENT_PRELOAD_START_H
 #define AGENT_PRELOAD_START_H
 
-#include "schema/options.h"
+#include "schema/options/options.h"
 
 /* Starts one if the options ask for work at once, unless this process or an ancestor has one.
  * Where ptrace is refused it always starts one, and returns translated. */

@@ -20,7 +20,7 @@
 #include "agent/model/branch.h"
 #include "agent/runtime/control.h"
 #include "agent/runtime/ledger.h"
-#include "schema/events.h"
+#include "schema/profile/events.h"
 
 #define ARENA_NAME "livegrind"
 

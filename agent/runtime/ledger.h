@@ -18,7 +18,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "schema/events.h"
+#include "schema/profile/events.h"
 
 struct arena_layout;
 struct thread_area;

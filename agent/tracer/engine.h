@@ -9,10 +9,10 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "agent/tracer/symbols/symbols.h"
+#include "agent/symbols/symbols.h"
 #include "agent/tracer/tally.h"
 #include "common/error.h"
-#include "schema/options.h"
+#include "schema/options/options.h"
 
 enum engine_state { ENGINE_OFF, ENGINE_ON, ENGINE_SAMPLING, ENGINE_STANDBY };
 

@@ -1,4 +1,5 @@
-/* main.c - livegrind-agent, which serves one target. docs/agent.md says how it is started. */
+/* main.c - livegrind-agent, which serves one target. docs/internals/agent.md says how it is
+ * started. */
 #include <fcntl.h>
 #include <string.h>
 #include <sys/resource.h>

@@ -5,8 +5,8 @@
 
 #include <sys/types.h>
 
-#include "agent/tracer/symbols/symbols.h"
-#include "schema/profile.h"
+#include "agent/symbols/symbols.h"
+#include "schema/profile/profile.h"
 
 struct tally_call {
     struct place site;   /* the calling instruction, or any byte of it */

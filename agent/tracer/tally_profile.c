@@ -1,7 +1,7 @@
 /* tally_profile.c - from counts by address to a profile with names. */
 #include "agent/tracer/tally.h"
 
-#include "agent/tracer/symbols/namer.h"
+#include "agent/symbols/namer.h"
 
 struct path_entry {
     uint32_t function;

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "common/flags.h"
-#include "common/process.h"
+#include "common/linux/process.h"
 #include "ctl/compat/columns.h"
 #include "ctl/compat/compat.h"
 #include "ctl/compat/run_status.h"

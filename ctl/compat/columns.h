@@ -3,7 +3,7 @@
 #ifndef CTL_COMPAT_COLUMNS_H
 #define CTL_COMPAT_COLUMNS_H
 
-#include "schema/profile.h"
+#include "schema/profile/profile.h"
 
 struct event_list {
     uint32_t count;

@@ -3,7 +3,7 @@
 #define CTL_COMPAT_VALGRIND_OPTIONS_H
 
 #include "common/flags.h"
-#include "schema/options.h"
+#include "schema/options/options.h"
 
 /* --vgdb-prefix, and --vgdb=no, become this label of the run, by which it is found again. */
 #define VGDB_LABEL "vgdb"

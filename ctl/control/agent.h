@@ -2,7 +2,7 @@
 #ifndef CTL_CONTROL_AGENT_H
 #define CTL_CONTROL_AGENT_H
 
-#include "schema/options.h"
+#include "schema/options/options.h"
 #include "schema/protocol/client.h"
 
 struct agent {

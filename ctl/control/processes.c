@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "common/file.h"
-#include "common/process.h"
+#include "common/linux/process.h"
 
 #define CGROUP_FILE_LIMIT (1 << 20)
 #define CGROUP_MOUNT "/sys/fs/cgroup"

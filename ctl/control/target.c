@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "common/clock.h"
-#include "common/process.h"
+#include "common/linux/process.h"
 #include "ctl/control/processes.h"
 #include "ctl/control/receipt.h"
 #include "schema/formats/formats.h"

@@ -1,11 +1,11 @@
 /* target.h - commands to a TARGET, named as the user names it: a pid, a service, a systemd unit or
- * cgroup:PATH. They go through the daemon, which is started if need be. docs/agent.md describes the
- * records and the methods. The caller owns every result. */
+ * cgroup:PATH. They go through the daemon, which is started if need be. docs/internals/agent.md
+ * describes the records and the methods. The caller owns every result. */
 #ifndef CTL_CONTROL_TARGET_H
 #define CTL_CONTROL_TARGET_H
 
 #include "ctl/control/agent.h"
-#include "schema/profile.h"
+#include "schema/profile/profile.h"
 
 enum { PID_TEXT_SIZE = 16 };
 

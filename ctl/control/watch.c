@@ -6,12 +6,12 @@
 #include <unistd.h>
 
 #include "common/clock.h"
-#include "common/process.h"
+#include "common/linux/process.h"
 #include "ctl/command.h"
 #include "ctl/control/agent.h"
 #include "ctl/control/processes.h"
 #include "ctl/terminal.h"
-#include "schema/config.h"
+#include "schema/options/config.h"
 #include "schema/protocol/claim.h"
 #include "schema/protocol/paths.h"
 

@@ -4,7 +4,7 @@
 
 #include "common/buffer.h"
 #include "common/json.h"
-#include "schema/profile.h"
+#include "schema/profile/profile.h"
 
 /* Writes to standard output if path is NULL or "-". An existing file is replaced only once the new
  * one is complete. */

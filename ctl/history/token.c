@@ -5,7 +5,7 @@
 #include "common/json.h"
 #include "ctl/command.h"
 #include "ctl/view/grid.h"
-#include "schema/config.h"
+#include "schema/options/config.h"
 #include "schema/protocol/paths.h"
 #include "schema/protocol/tokens.h"
 

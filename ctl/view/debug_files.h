@@ -3,7 +3,7 @@
 #define CTL_VIEW_DEBUG_FILES_H
 
 #include "common/flags.h"
-#include "schema/profile.h"
+#include "schema/profile/profile.h"
 
 /* Replaces *p by a profile with the same costs, and all that the debug files in these folders can
  * add. Does nothing without folders. On failure *p is as it was. */

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "schema/profile.h"
+#include "schema/profile/profile.h"
 
 /* The end of a run: totals, times, the hottest functions, and Cachegrind's table if simulated. */
 void summary_print(FILE *out, const struct profile *p);

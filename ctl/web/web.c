@@ -2,8 +2,8 @@
 #include <unistd.h>
 
 #include "ctl/command.h"
+#include "schema/options/web_options.h"
 #include "schema/protocol/paths.h"
-#include "schema/web_options.h"
 
 static int run_web(struct invocation *call, struct error *err)
 {

@@ -7,7 +7,7 @@
 
 #include "daemon/caller.h"
 #include "daemon/store/store.h"
-#include "schema/config.h"
+#include "schema/options/config.h"
 
 #define MAX_DECODED_BYTES ((size_t)2 << 30)
 
@@ -22,7 +22,7 @@ struct archive {
     struct roster *roster;
 };
 
-/* One call of a method in docs/protocol.md. */
+/* One call of a method in docs/internals/protocol.md. */
 struct archive_call {
     struct archive *archive;
     struct caller caller;

@@ -4,7 +4,7 @@
 
 #include "daemon/archive/archive.h"
 
-/* The method `profile.trend`. docs/history.md describes its result. */
+/* The method `profile.trend`. docs/reference/history.md describes its result. */
 int trend_compute(struct archive_call *call, struct error *err);
 
 /* Between its two halves: gathering the groups, and judging them. */

@@ -1,4 +1,4 @@
-/* remote.h - calling a hub's methods: POST /v1/METHOD, as docs/protocol.md has it. */
+/* remote.h - calling a hub's methods: POST /v1/METHOD, as docs/internals/protocol.md has it. */
 #ifndef DAEMON_FLEET_REMOTE_H
 #define DAEMON_FLEET_REMOTE_H
 

@@ -8,11 +8,11 @@
 
 #include "common/buffer.h"
 #include "common/json.h"
-#include "schema/profile.h"
+#include "schema/profile/profile.h"
 #include "schema/protocol/filter.h"
 
 /* A row describes one profile, as a JSON object with these members, each text or an integer.
- * docs/database.md explains them. */
+ * docs/reference/database.md explains them. */
 #define STORE_COLUMNS                                                                        \
     "id, stored_ns, owner, host, service, build, labels, command, note, `trigger`, engine, " \
     "sampled, start_ns, end_ns, wall_ns, user_ns, system_ns, event, total, totals, pinned, " \

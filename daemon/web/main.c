@@ -13,9 +13,9 @@
 
 #include "daemon/web/web.h"
 #include "schema/formats/formats.h"
+#include "schema/options/web_options.h"
 #include "schema/protocol/profiles.h"
 #include "schema/protocol/spool.h"
-#include "schema/web_options.h"
 
 #define DAEMON_TIMEOUT_MS 60000
 

@@ -1,5 +1,6 @@
-/* web.h - the browser viewer: its page and the routes behind it, which docs/http-api.md describes.
- * `livegrind web` and a hub serve the same ones. Everything here may be called from any thread. */
+/* web.h - the browser viewer: its page and the routes behind it, which docs/reference/http-api.md
+ * describes. `livegrind web` and a hub serve the same ones. Everything here may be called from any
+ * thread. */
 #ifndef DAEMON_WEB_WEB_H
 #define DAEMON_WEB_WEB_H
 

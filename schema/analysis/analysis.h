@@ -6,7 +6,7 @@
 #ifndef SCHEMA_ANALYSIS_ANALYSIS_H
 #define SCHEMA_ANALYSIS_ANALYSIS_H
 
-#include "schema/profile.h"
+#include "schema/profile/profile.h"
 
 #define ANALYSIS_ANY UINT32_MAX
 

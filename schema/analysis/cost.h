@@ -2,7 +2,7 @@
 #ifndef SCHEMA_ANALYSIS_COST_H
 #define SCHEMA_ANALYSIS_COST_H
 
-#include "schema/profile.h"
+#include "schema/profile/profile.h"
 
 static inline void cost_subtract(int64_t *rest, const int64_t *cost, uint32_t count)
 {

@@ -3,7 +3,7 @@
 #ifndef SCHEMA_ANALYSIS_RESHAPE_H
 #define SCHEMA_ANALYSIS_RESHAPE_H
 
-#include "schema/profile.h"
+#include "schema/profile/profile.h"
 
 /* Makes each inlined call a call of a function named "NAME (inlined)". Call paths are dropped,
  * since they do not record where in a function a call was made. */

@@ -3,7 +3,7 @@
 #define SCHEMA_ANALYSIS_SOURCE_H
 
 #include "common/flags.h"
-#include "schema/profile.h"
+#include "schema/profile/profile.h"
 
 struct source_search {
     word_list folders;       /* each is tried with every tail of the recorded path */

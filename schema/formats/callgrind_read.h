@@ -1,5 +1,6 @@
 /* callgrind_read.h - the state of reading a Callgrind or Cachegrind file, shared by the code for
- * its header lines ("key: value") and for its body. docs/formats.md lists the dialects. */
+ * its header lines ("key: value") and for its body. docs/reference/formats.md lists the dialects.
+ */
 #ifndef SCHEMA_FORMATS_CALLGRIND_READ_H
 #define SCHEMA_FORMATS_CALLGRIND_READ_H
 

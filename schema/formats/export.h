@@ -3,7 +3,7 @@
 #define SCHEMA_FORMATS_EXPORT_H
 
 #include "common/buffer.h"
-#include "schema/profile.h"
+#include "schema/profile/profile.h"
 
 void export_callgrind(const struct profile *p, struct buffer *out);
 void export_cachegrind(const struct profile *p, struct buffer *out);

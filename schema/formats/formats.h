@@ -1,4 +1,4 @@
-/* formats.h - profiles as bytes and as files. docs/formats.md describes each format.
+/* formats.h - profiles as bytes and as files. docs/reference/formats.md describes each format.
  *
  * Writers append to a buffer and cannot fail. Readers trust nothing: in a profile that they return,
  * every number is in range and every parent comes before its children. The caller owns *out. */
@@ -9,7 +9,7 @@
 
 #include "common/buffer.h"
 #include "common/error.h"
-#include "schema/profile.h"
+#include "schema/profile/profile.h"
 
 /* The most that any reader takes in, after decompression. */
 #define PROFILE_MAX_BYTES ((size_t)4 << 30)

@@ -4,7 +4,7 @@
 #define SCHEMA_FORMATS_IMPORT_H
 
 #include "schema/formats/input.h"
-#include "schema/profile.h"
+#include "schema/profile/profile.h"
 
 /* How much of each position to keep. Less is faster and smaller. */
 enum import_detail { DETAIL_INSTRUCTIONS, DETAIL_LINES, DETAIL_FUNCTIONS };

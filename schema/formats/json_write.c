@@ -1,5 +1,6 @@
-/* json_write.c - the whole profile as JSON, as docs/formats.md describes it. A tree of cJSON items
- * would take a kilobyte for each of millions of rows, so tables of numbers go in as ready text. */
+/* json_write.c - the whole profile as JSON, as docs/reference/formats.md describes it. A tree of
+ * cJSON items would take a kilobyte for each of millions of rows, so tables of numbers go in as
+ * ready text. */
 #include "common/json.h"
 #include "common/utf8.h"
 #include "schema/analysis/analysis.h"

@@ -1,4 +1,4 @@
-/* native.h - the layout of the `livegrind` format, as docs/formats.md specifies it.
+/* native.h - the layout of the `livegrind` format, as docs/reference/formats.md specifies it.
  *
  *     magic | version | zstd frame of: event count | size of each column | columns
  *
@@ -7,7 +7,7 @@
 #ifndef SCHEMA_FORMATS_NATIVE_H
 #define SCHEMA_FORMATS_NATIVE_H
 
-#include "schema/profile.h"
+#include "schema/profile/profile.h"
 
 #define NATIVE_MAGIC "\x89livegrind\n"
 enum { NATIVE_MAGIC_SIZE = sizeof NATIVE_MAGIC - 1, NATIVE_VERSION = 1 };

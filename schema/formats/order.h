@@ -3,7 +3,7 @@
 #ifndef SCHEMA_FORMATS_ORDER_H
 #define SCHEMA_FORMATS_ORDER_H
 
-#include "schema/profile.h"
+#include "schema/profile/profile.h"
 
 int position_compare(const struct profile_position *a, const struct profile_position *b);
 /* The row numbers, in order, of a part's self costs, calls or jumps. The caller frees them. */

@@ -4,7 +4,7 @@
 #ifndef SCHEMA_FORMATS_STACKS_H
 #define SCHEMA_FORMATS_STACKS_H
 
-#include "schema/profile.h"
+#include "schema/profile/profile.h"
 
 /* Stacks are written out in full, so deeper frames hang directly from the frame at this depth. */
 enum { STACKS_MAX_DEPTH = 1024 };

@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 #include "common/buffer.h"
-#include "schema/events.h"
+#include "schema/profile/events.h"
 
 void text_put(struct buffer *out, const char *text);
 void text_put_number(struct buffer *out, int64_t number);

@@ -1,4 +1,4 @@
-/* agent.h - the descriptors with which livegrind-agent is started. See docs/agent.md. */
+/* agent.h - the descriptors with which livegrind-agent is started. See docs/internals/agent.md. */
 #ifndef SCHEMA_PROTOCOL_AGENT_H
 #define SCHEMA_PROTOCOL_AGENT_H
 

@@ -10,7 +10,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "common/process.h"
+#include "common/linux/process.h"
 
 typedef int socket_action(int fd, __CONST_SOCKADDR_ARG address, socklen_t size);
 

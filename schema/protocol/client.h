@@ -1,5 +1,5 @@
 /* client.h - calls that wait for their answer, for commands. One thread at a time may use a client.
- * docs/protocol.md lists the methods. */
+ * docs/internals/protocol.md lists the methods. */
 #ifndef SCHEMA_PROTOCOL_CLIENT_H
 #define SCHEMA_PROTOCOL_CLIENT_H
 

@@ -1,4 +1,5 @@
-/* frame.h - JSON-RPC messages and their bodies as bytes on a stream. See docs/protocol.md.
+/* frame.h - JSON-RPC messages and their bodies as bytes on a stream. See
+ * docs/internals/protocol.md.
  *
  *     0     1     2         3      4                      8
  *     | 'L' | 'G' | version | kind | length, big-endian   | length bytes ...

@@ -10,7 +10,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "common/process.h"
+#include "common/linux/process.h"
 #include "schema/protocol/claim.h"
 
 enum { SEND_PATIENCE_MS = 2000, RELAY_BYTES = 16384 };

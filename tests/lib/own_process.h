@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "agent/tracer/symbols/symbols.h"
+#include "agent/symbols/symbols.h"
 
 /* The caller frees it. */
 static inline char *own_build_path(const char *name)

@@ -1,4 +1,4 @@
-"""A peer of the daemon's, written from docs/protocol.md, for tests that need an odd one."""
+"""A peer of the daemon's, written from docs/internals/protocol.md, for tests that need an odd one."""
 import json
 import os
 import socket

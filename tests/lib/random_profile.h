@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-#include "schema/profile.h"
+#include "schema/profile/profile.h"
 #include "tests/lib/unit.h"
 
 enum { RUN_FUNCTIONS = 12, RUN_EVENTS = 3, RUN_DEPTH = 7 };

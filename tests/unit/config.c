@@ -8,7 +8,7 @@
 
 #include "common/buffer.h"
 #include "common/units.h"
-#include "schema/config.h"
+#include "schema/options/config.h"
 
 static const char *const example[] = {
     "[daemon]",

@@ -4,9 +4,9 @@
 #include <stdio.h>
 
 #include "common/units.h"
-#include "schema/caches.h"
-#include "schema/file_names.h"
-#include "schema/options.h"
+#include "schema/options/caches.h"
+#include "schema/options/file_names.h"
+#include "schema/options/options.h"
 
 static struct options parse(const char *text)
 {

@@ -1,4 +1,4 @@
-/* What agent/tracer/proc.h says about children of this test, and why it says they cannot be had. */
+/* What common/linux/proc.h says about children of this test, and why it says they cannot be had. */
 #include "tests/lib/unit.h"
 
 #include <errno.h>
@@ -13,8 +13,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "agent/tracer/maps.h"
-#include "agent/tracer/proc.h"
+#include "common/linux/maps.h"
+#include "common/linux/proc.h"
 
 enum { NOBODY = 65534 };
 

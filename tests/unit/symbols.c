@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "agent/tracer/symbols/addresses.h"
+#include "agent/symbols/addresses.h"
 #include "agent/tracer/tally.h"
 #include "common/file.h"
 #include "tests/lib/own_process.h"

@@ -10,7 +10,7 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-#include "agent/tracer/symbols/unwind.h"
+#include "agent/symbols/unwind.h"
 #include "tests/lib/own_process.h"
 
 enum { MAX_DEPTH = 64 };

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "agent/tracer/gdb/registers.h"
-#include "agent/tracer/proc.h"
+#include "common/linux/proc.h"
 
 enum { MAX_THREADS = 4096, CONSOLE_CHUNK = 256 };
 enum { STEP_WAIT_MS = 20 }; /* a stop that comes this soon is reported without the caller's timer */

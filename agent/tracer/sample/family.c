@@ -8,8 +8,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "agent/tracer/proc.h"
 #include "common/clock.h"
+#include "common/linux/proc.h"
 
 /* How old a process's mappings may be: after a sample in unknown code, after a stack that could
  * not be followed, and at most. */

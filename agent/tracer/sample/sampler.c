@@ -10,8 +10,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "agent/tracer/proc.h"
 #include "common/clock.h"
+#include "common/linux/proc.h"
 
 #define RELEASE_PATIENCE_NS (100 * NS_PER_MS)
 

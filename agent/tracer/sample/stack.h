@@ -2,7 +2,7 @@
 #ifndef AGENT_SAMPLE_STACK_H
 #define AGENT_SAMPLE_STACK_H
 
-#include "agent/tracer/symbols/unwind.h"
+#include "agent/symbols/unwind.h"
 
 /* The most of a stack that is copied: what fits into one record of perf_event_open. */
 enum { STACK_COPY_BYTES = 63 << 10, STACK_MAX_DEPTH = 512 };

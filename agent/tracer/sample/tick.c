@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <sys/uio.h>
 
-#include "agent/tracer/proc.h"
+#include "common/linux/proc.h"
 
 enum {
     HALT_COST_NS = 25000, /* what a stop costs the thread besides the time that we work on it */

@@ -13,7 +13,7 @@
 #include <sys/uio.h>
 #include <sys/xattr.h>
 
-#include "agent/tracer/proc.h"
+#include "common/linux/proc.h"
 
 enum { MEMORY_DEVICES_MAJOR = 1 };    /* /dev/zero and /dev/urandom */
 #define MAX_TRANSFER_BYTES 0x7ffff000 /* Linux moves no more in one call */

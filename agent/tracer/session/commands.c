@@ -1,5 +1,5 @@
 /* commands.c - the requests that an agent serves: target.* from the daemon, and agent.* from
- * whoever started it. docs/agent.md describes them. */
+ * whoever started it. docs/internals/agent.md describes them. */
 #include <string.h>
 
 #include "agent/tracer/session/doctor.h"

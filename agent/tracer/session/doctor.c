@@ -9,9 +9,9 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "agent/tracer/proc.h"
 #include "agent/tracer/translate/translator.h"
 #include "common/file.h"
+#include "common/linux/proc.h"
 
 __attribute__((format(printf, 4, 5))) static void report(cJSON *findings, const char *check,
                                                          const char *level, const char *format, ...)

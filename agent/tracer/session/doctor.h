@@ -5,7 +5,7 @@
 #include <sys/types.h>
 
 #include "common/json.h"
-#include "schema/options.h"
+#include "schema/options/options.h"
 
 /* An array of {"check", "level": "ok"|"warning"|"error", "message"} about a process, or about this
  * machine if pid is 0. The caller owns it. */

@@ -9,7 +9,7 @@
 #include "common/fault.h"
 #include "common/file.h"
 #include "schema/formats/formats.h"
-#include "schema/rules.h"
+#include "schema/options/rules.h"
 
 #define CPUID_BRAND 0x80000002
 

@@ -10,12 +10,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "agent/tracer/proc.h"
 #include "common/clock.h"
 #include "common/file.h"
-#include "common/process.h"
-#include "schema/file_names.h"
+#include "common/linux/proc.h"
+#include "common/linux/process.h"
 #include "schema/formats/valgrind.h"
+#include "schema/options/file_names.h"
 
 #define PRIVATE_MODE 0600
 

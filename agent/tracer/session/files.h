@@ -5,8 +5,8 @@
 
 #include <sys/types.h>
 
-#include "schema/options.h"
-#include "schema/profile.h"
+#include "schema/options/options.h"
+#include "schema/profile/profile.h"
 
 struct files;
 

@@ -7,7 +7,7 @@
 
 #include "agent/tracer/session/files.h"
 #include "agent/tracer/session/session.h"
-#include "common/process.h"
+#include "common/linux/process.h"
 
 #define BLANKS " \t\r\n"
 

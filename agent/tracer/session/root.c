@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "agent/tracer/session/session.h"
-#include "common/process.h"
+#include "common/linux/process.h"
 #include "schema/protocol/claim.h"
 
 static void on_root_ended(uv_poll_t *watch, int status, int events)

@@ -6,7 +6,7 @@
 #include "agent/tracer/gdb/server.h"
 #include "agent/tracer/session/files.h"
 #include "common/fault.h"
-#include "common/process.h"
+#include "common/linux/process.h"
 #include "schema/protocol/agent.h"
 
 #define DELIVERY_WAIT_MS 10000

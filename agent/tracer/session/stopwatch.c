@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "common/clock.h"
-#include "common/process.h"
+#include "common/linux/process.h"
 
 int64_t stopwatch_now(void)
 {

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "agent/tracer/proc.h"
+#include "common/linux/proc.h"
 
 struct processor_time {
     int64_t total_ns;                 /* exact */

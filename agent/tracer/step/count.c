@@ -1,7 +1,7 @@
 /* count.c - books a step: its cost through the simulator, and its flow through the shadow stack. */
 #include "agent/tracer/step/stepper.h"
 
-#include "agent/tracer/symbols/unwind.h"
+#include "agent/symbols/unwind.h"
 
 enum { MAX_UNWOUND_FRAMES = 4096 };
 

@@ -8,7 +8,7 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
-#include "agent/tracer/proc.h"
+#include "common/linux/proc.h"
 
 #define SYSTEM_CALL_STOP (SIGTRAP | 0x80)
 #define OWN_TRACEES (__WALL | __WNOTHREAD)

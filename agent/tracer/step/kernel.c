@@ -13,8 +13,8 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "agent/tracer/proc.h"
 #include "common/clock.h"
+#include "common/linux/proc.h"
 
 enum { RESTART_UNLESS_HANDLED = 514 }; /* the kernel's ERESTARTNOHAND */
 enum { USER_CODE_SEGMENT = 0x33 };

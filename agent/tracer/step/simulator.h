@@ -3,7 +3,7 @@
 #define AGENT_STEP_SIMULATOR_H
 
 #include "agent/tracer/step/instruction.h"
-#include "schema/options.h"
+#include "schema/options/options.h"
 
 struct simulator;
 

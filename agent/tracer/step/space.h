@@ -2,7 +2,7 @@
 #ifndef AGENT_STEP_SPACE_H
 #define AGENT_STEP_SPACE_H
 
-#include "agent/tracer/symbols/symbols.h"
+#include "agent/symbols/symbols.h"
 
 struct location {
     uint64_t app_pc;

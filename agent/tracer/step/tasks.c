@@ -8,8 +8,8 @@
 #include <sys/ptrace.h>
 #include <unistd.h>
 
-#include "agent/tracer/proc.h"
 #include "common/clock.h"
+#include "common/linux/proc.h"
 
 #define TRACE_OPTIONS                                                                         \
     (PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | \

@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "agent/tracer/proc.h"
+#include "common/linux/proc.h"
 
 #define SIGNAL_BIT(signal) (1ULL << ((signal)-1))
 

@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "schema/options.h"
+#include "schema/options/options.h"
 
 struct step_window {
     const struct options *options;

@@ -15,11 +15,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "agent/tracer/proc.h"
 #include "agent/tracer/translate/translator.h"
 #include "common/clock.h"
 #include "common/fault.h"
-#include "common/process.h"
+#include "common/linux/proc.h"
+#include "common/linux/process.h"
 
 #define OFFER_PATIENCE_NS (5 * NS_PER_SECOND)
 

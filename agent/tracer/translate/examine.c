@@ -12,9 +12,9 @@
 #include <unistd.h>
 
 #include "agent/runtime/filter.h"
-#include "agent/tracer/proc.h"
 #include "common/clock.h"
 #include "common/file.h"
+#include "common/linux/proc.h"
 
 #define MIB (UINT64_C(1) << 20)
 #define DEFAULT_CAP (2048 * MIB)

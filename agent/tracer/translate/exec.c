@@ -15,9 +15,9 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "agent/tracer/proc.h"
 #include "agent/tracer/translate/examine.h"
 #include "agent/tracer/translate/translator.h"
+#include "common/linux/proc.h"
 
 enum { SYSCALL_STOP = SIGTRAP | 0x80, MAX_ARGUMENTS_MATCHED = 256 };
 

@@ -4,9 +4,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "agent/tracer/proc.h"
 #include "agent/tracer/translate/inject.h"
-#include "common/process.h"
+#include "common/linux/proc.h"
+#include "common/linux/process.h"
 
 static bool may_be_runtime(const struct mapping *m)
 {

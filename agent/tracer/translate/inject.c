@@ -17,9 +17,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "agent/tracer/proc.h"
 #include "common/clock.h"
-#include "common/process.h"
+#include "common/linux/proc.h"
+#include "common/linux/process.h"
 
 #define FEWEST_MAPPINGS 6 /* with fewer, an exec is still under way */
 #define STOP_PATIENCE_NS (250 * NS_PER_MS)

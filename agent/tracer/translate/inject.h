@@ -3,8 +3,8 @@
 #define AGENT_TRANSLATE_INJECT_H
 
 #include "agent/runtime/loader/image.h"
-#include "agent/tracer/maps.h"
 #include "agent/tracer/translate/tracee.h"
+#include "common/linux/maps.h"
 
 /* A process, as far as its present program goes. */
 struct host {

@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "agent/tracer/proc.h"
 #include "agent/tracer/translate/inject.h"
 #include "common/clock.h"
+#include "common/linux/proc.h"
 
 #define KICK_PATIENCE_NS (20 * NS_PER_MS)
 

@@ -1,6 +1,6 @@
 #include "agent/tracer/translate/ranks.h"
 
-#include "agent/tracer/symbols/addresses.h"
+#include "agent/symbols/addresses.h"
 #include "common/memory.h"
 
 enum { WORD_BITS = 64 };

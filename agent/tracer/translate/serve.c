@@ -2,8 +2,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "agent/tracer/proc.h"
 #include "agent/tracer/translate/translator.h"
+#include "common/linux/proc.h"
 
 _Static_assert((int)CODE_FRAGMENT == EXTENT_FRAGMENT && (int)CODE_PLT == EXTENT_PLT &&
                    (int)CODE_RESOLVER == EXTENT_RESOLVER,

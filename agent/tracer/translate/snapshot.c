@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "common/clock.h"
-#include "common/process.h"
+#include "common/linux/process.h"
 
 #define SAFE_POINT_PATIENCE_NS NS_PER_SECOND
 

@@ -8,12 +8,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "agent/tracer/proc.h"
 #include "agent/tracer/translate/examine.h"
 #include "agent/tracer/translate/translator.h"
 #include "common/clock.h"
 #include "common/fault.h"
-#include "common/process.h"
+#include "common/linux/proc.h"
+#include "common/linux/process.h"
 
 #define TICK_NS (100 * NS_PER_MS)
 #define QUICK_TICK_NS NS_PER_MS

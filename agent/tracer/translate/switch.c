@@ -4,12 +4,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "agent/tracer/proc.h"
 #include "agent/tracer/translate/examine.h"
 #include "agent/tracer/translate/translator.h"
 #include "common/clock.h"
 #include "common/fault.h"
-#include "common/process.h"
+#include "common/linux/proc.h"
+#include "common/linux/process.h"
 
 #define EVICTION_PATIENCE_NS NS_PER_SECOND
 enum { ROOT_TRIES = 8, RETRY_PAUSE_US = 2000 };

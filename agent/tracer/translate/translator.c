@@ -11,8 +11,8 @@
 #include <sys/pidfd.h>
 #include <unistd.h>
 
-#include "agent/tracer/proc.h"
-#include "common/process.h"
+#include "common/linux/proc.h"
+#include "common/linux/process.h"
 
 enum { WORKER_STACK_BYTES = 1 << 20 };
 

@@ -13,8 +13,8 @@
 #include <stdatomic.h>
 
 #include "agent/runtime/arena.h"
+#include "agent/symbols/unwind.h"
 #include "agent/tracer/engine.h"
-#include "agent/tracer/symbols/unwind.h"
 #include "agent/tracer/translate/inject.h"
 
 struct member {

@@ -1,4 +1,4 @@
-// api.js - the one way to data. A served page asks the routes of docs/http-api.md; an exported
+// api.js - the one way to data. A served page asks the routes of docs/reference/http-api.md; an exported
 // page carries their answers inside itself, and never touches the network.
 
 /** @typedef {Record<string, string | number | undefined>} Parameters */

@@ -1,5 +1,5 @@
 // route.js - all that decides what is on screen lives in the URL's fragment. That is what makes
-// every view a link, and gives back and forward. docs/viewer.md lists the keys.
+// every view a link, and gives back and forward. docs/reference/viewer.md lists the keys.
 
 /** @typedef {Record<string, string | undefined>} Route */
 

@@ -1,0 +1,374 @@
+#include "agent/symbols/namer.h"
+
+#include <string.h>
+
+#include "agent/symbols/addresses.h"
+
+#include "agent/symbols/perf_map.h"
+
+/* In generated code, a call target further back than this says nothing about an address. */
+enum { MAX_GENERATED_FUNCTION_BYTES = 1 << 16 };
+
+/* An address outside every extent, or in a PLT stub that is a function of its own. */
+struct stray {
+    uint64_t address, start;
+    char *name; /* from perf-PID.map */
+    uint32_t function, called;
+};
+
+struct named_object {
+    struct image *image;
+    uint32_t number;     /* in the profile */
+    uint32_t *functions; /* for each owning extent: 0, then NOTED, then its number */
+    VECTOR(uint32_t) noted;
+    uint32_t last_extent, next_stray; /* places come in runs */
+    struct table strays;              /* address -> the rest of a stray; sorted once resolved */
+    struct table inlines; /* row of symbols.inlines -> uint64_t row of profile.inlines */
+};
+#define NOTED UINT32_MAX
+
+struct namer {
+    struct symbols *symbols;
+    struct profile *profile;
+    bool lines, one_to_one;
+    VECTOR(struct named_object *) objects; /* by image number; NULL where unused */
+    uint32_t *files;                       /* for each of symbols.strings; 0 until used */
+};
+
+struct namer *namer_new(struct symbols *s, struct profile *profile, bool lines)
+{
+    pthread_mutex_lock(&s->naming);
+    struct namer *n = xcalloc(1, sizeof *n);
+    *n = (struct namer){ .symbols = s, .profile = profile, .lines = lines, .one_to_one = true };
+    pthread_mutex_lock(&s->lock);
+    n->objects.count = s->images.count;
+    pthread_mutex_unlock(&s->lock);
+    n->objects.items = xcalloc(n->objects.count, sizeof(struct named_object *));
+    return n;
+}
+
+void namer_free(struct namer *n)
+{
+    for (size_t i = 0; i < n->objects.count; i++) {
+        struct named_object *o = n->objects.items[i];
+        if (!o)
+            continue;
+        free(o->functions);
+        vector_free(&o->noted);
+        table_free(&o->strays);
+        table_free(&o->inlines);
+        free(o);
+    }
+    vector_free(&n->objects);
+    free(n->files);
+    pthread_mutex_unlock(&n->symbols->naming);
+    free(n);
+}
+
+/* A download can take long, so it waits for the first dump, when no thread waits for us. */
+static struct image *fullest_image(struct namer *n, struct image *image)
+{
+    if (n->lines && !image->has_lines && !image->asked_server && !image->object.generated) {
+        image->asked_server = true;
+        image->fuller = symbols_add_download(n->symbols, image);
+    }
+    return image->fuller ? image->fuller : image;
+}
+
+static struct named_object *object_of(struct namer *n, struct place place)
+{
+    struct named_object **slot =
+        &n->objects.items[place.object < n->objects.count ? place.object : 0];
+    if (!*slot) {
+        struct named_object *o = *slot = xcalloc(1, sizeof *o);
+        o->image = fullest_image(n, symbols_image(n->symbols, slot - n->objects.items));
+        o->functions = xcalloc(o->image->object.extent_count, sizeof *o->functions);
+        table_init(&o->strays, sizeof(uint64_t), sizeof(struct stray) - sizeof(uint64_t));
+        table_init(&o->inlines, sizeof(uint64_t), sizeof(uint64_t));
+    }
+    return *slot;
+}
+
+static uint32_t owner_of(const struct namer *n, struct named_object *o, uint64_t address)
+{
+    const struct image *image = o->image;
+    if (!image->object.extent_count)
+        return NO_EXTENT;
+    const struct extent *extent = &image->extents[o->last_extent];
+    if (address - extent->start >= extent->size)
+        extent = object_find_extent(&image->object, address);
+    if (!extent || (extent->kind == EXTENT_PLT && n->symbols->stubs_apart))
+        return NO_EXTENT;
+    o->last_extent = extent - image->extents;
+    return image->owners[o->last_extent];
+}
+
+static struct stray *stray_of(struct named_object *o, uint64_t address)
+{
+    return table_key(&o->strays, table_intern(&o->strays, &address));
+}
+
+static bool wants_lines(const struct namer *n, const struct named_object *o)
+{
+    return n->lines && o->image->has_lines;
+}
+
+static void note_line(const struct namer *n, struct named_object *o, uint64_t address)
+{
+    if (wants_lines(n, o) && !image_find_line(o->image, address))
+        vector_push(&o->image->lines_wanted, address);
+}
+
+static struct stray *note(struct namer *n, struct place place)
+{
+    struct named_object *o = object_of(n, place);
+    uint32_t owner = owner_of(n, o, place.address);
+    if (owner == NO_EXTENT)
+        return stray_of(o, place.address);
+    if (!o->functions[owner]) {
+        o->functions[owner] = NOTED;
+        vector_push(&o->noted, owner);
+        note_line(n, o, o->image->extents[owner].start);
+    }
+    return NULL;
+}
+
+void namer_note_function(struct namer *n, struct place place)
+{
+    note(n, place);
+}
+
+void namer_note_entry(struct namer *n, struct place place)
+{
+    struct stray *stray = note(n, place);
+    if (stray)
+        stray->called = true;
+}
+
+void namer_note_position(struct namer *n, struct place place)
+{
+    note(n, place);
+    note_line(n, object_of(n, place), place.address);
+}
+
+static uint32_t file_number(struct namer *n, uint32_t string)
+{
+    if (string && !n->files[string]) {
+        const char *path = n->symbols->strings.items[string];
+        uint32_t number = n->files[string] = profile_file(n->profile, path);
+        struct stat status;
+        if (path[0] == '/' && stat(path, &status) == 0)
+            n->profile->files.items[number].mtime_ns =
+                status.st_mtim.tv_sec * 1000000000 + status.st_mtim.tv_nsec;
+    }
+    return n->files[string];
+}
+
+static struct source_line line_of(const struct namer *n, struct named_object *o, uint64_t address)
+{
+    const struct source_line *line = wants_lines(n, o) ? image_find_line(o->image, address) : NULL;
+    return line ? *line : (struct source_line){ 0 };
+}
+
+static uint32_t add_function(struct namer *n, struct named_object *o, const char *name,
+                             uint64_t start)
+{
+    /* The first instruction may have been inlined from a header, which is not the function's. */
+    struct source_line entry = line_of(n, o, start);
+    for (uint32_t row = entry.inlined; row;) {
+        const struct wire_inline *call = table_key(&n->symbols->inlines, row);
+        entry = (struct source_line){ .file = call->call_file, .line = call->call_line };
+        row = call->parent;
+    }
+    char *unnamed = name && name[0] ? NULL : image_offset_name(o->image, start);
+    uint32_t number =
+        profile_function(n->profile, unnamed ?: name, o->number, file_number(n, entry.file));
+    free(unnamed);
+    struct profile_function *function = &n->profile->functions.items[number];
+    if (!function->address) {
+        function->address = start;
+        function->line = entry.line;
+    }
+    return number;
+}
+
+static bool name_from_perf_map(const struct image *image, struct stray *strays, size_t count)
+{
+    FILE *map = perf_map_open(image);
+    if (!map)
+        return false;
+    for (struct perf_map_entry entry; perf_map_next(map, &entry);) {
+        size_t first = addresses_below(strays, count, sizeof *strays, entry.start);
+        for (size_t i = first; i < count && strays[i].address - entry.start < entry.size; i++) {
+            free(strays[i].name);
+            strays[i].name = xstrdup(entry.name);
+            strays[i].start = entry.start;
+        }
+    }
+    fclose(map);
+    return true;
+}
+
+static uint32_t add_stub(struct namer *n, struct named_object *o, uint64_t start)
+{
+    char *offset = image_offset_name(o->image, start), *name = xasprintf("%s [PLT]", offset);
+    uint32_t function = add_function(n, o, name, start);
+    free(name);
+    free(offset);
+    return function;
+}
+
+/* The function of a nameless stray starts at the last call target, if that is in the same gap
+ * between extents; else where the gap does. */
+static uint32_t add_nameless(struct namer *n, struct named_object *o, uint64_t address,
+                             uint64_t last_called)
+{
+    const struct image *image = o->image;
+    if (image->object.generated)
+        return last_called && address - last_called < MAX_GENERATED_FUNCTION_BYTES
+                   ? add_function(n, o, NULL, last_called)
+                   : add_function(n, o, image->object.path, 0);
+    const struct extent *stubs = object_find_extent(&image->object, address);
+    if (stubs)
+        return add_stub(n, o, last_called > stubs->start ? last_called : stubs->start);
+    uint32_t before = object_extent_before(&image->object, address);
+    uint64_t gap =
+        before == NO_EXTENT ? 0 : image->extents[before].start + image->extents[before].size;
+    return add_function(n, o, NULL, last_called > gap ? last_called : gap);
+}
+
+static void resolve_strays(struct namer *n, struct named_object *o)
+{
+    struct stray *strays = (struct stray *)o->strays.rows;
+    size_t count = o->strays.count;
+    addresses_sort(strays, count, sizeof *strays);
+    if (o->image->object.generated && name_from_perf_map(o->image, strays, count))
+        n->profile->objects.items[o->number].has_symbols = true;
+    uint64_t last_called = 0;
+    for (struct stray *stray = strays; stray < strays + count; stray++) {
+        if (stray->name || stray->called)
+            last_called = stray->name ? 0 : stray->address;
+        stray->function = stray->name ? add_function(n, o, stray->name, stray->start)
+                                      : add_nameless(n, o, stray->address, last_called);
+        free(stray->name);
+    }
+}
+
+static void remark_on(struct namer *n, const char *path, const char *trouble)
+{
+    char *remark = xasprintf("%s: %s", path, trouble);
+    profile_remark(n->profile, remark);
+    free(remark);
+}
+
+static void add_object(struct namer *n, struct named_object *o)
+{
+    const struct image *image = o->image;
+    size_t known = n->profile->objects.count;
+    o->number =
+        profile_object(n->profile, image->object.path, image_build_id(n->symbols, o->image));
+    n->one_to_one &= o->number == known;
+    n->profile->objects.items[o->number].has_symbols |= image->has_symbols;
+    n->profile->objects.items[o->number].has_lines |= image->has_lines;
+    if (image->trouble)
+        remark_on(n, image->object.path, image->trouble);
+}
+
+static void remark_on_unreadable(struct namer *n)
+{
+    pthread_mutex_lock(&n->symbols->lock);
+    if (n->symbols->program_fd < 0)
+        remark_on(n, "livegrind-symbols",
+                  "it is missing, so functions have no names; install livegrind again");
+    else if (n->symbols->unreadable)
+        remark_on(n, n->symbols->unreadable,
+                  "livegrind-symbols could not read it as x86-64 ELF, so its code is shown as "
+                  "[generated]");
+    pthread_mutex_unlock(&n->symbols->lock);
+}
+
+void namer_resolve(struct namer *n)
+{
+    remark_on_unreadable(n);
+    for (size_t i = 0; i < n->objects.count; i++) {
+        struct named_object *o = n->objects.items[i];
+        if (o)
+            image_fetch_names(n->symbols, o->image, o->noted.items, o->noted.count);
+        if (o && wants_lines(n, o))
+            image_fetch_lines(n->symbols, o->image);
+    }
+    n->files = xcalloc(n->symbols->strings.count, sizeof *n->files);
+    for (size_t i = 0; i < n->objects.count; i++) {
+        struct named_object *o = n->objects.items[i];
+        if (!o)
+            continue;
+        add_object(n, o);
+        for (uint32_t *owner = o->noted.items; owner < o->noted.items + o->noted.count; owner++)
+            o->functions[*owner] =
+                add_function(n, o, o->image->names[*owner], o->image->extents[*owner].start);
+        if (o->strays.count)
+            resolve_strays(n, o);
+    }
+}
+
+uint32_t namer_function(struct namer *n, struct place place)
+{
+    struct named_object *o = object_of(n, place);
+    uint32_t owner = owner_of(n, o, place.address);
+    if (owner != NO_EXTENT)
+        return o->functions[owner];
+    const struct stray *strays = (const struct stray *)o->strays.rows;
+    if (o->next_stray >= o->strays.count || strays[o->next_stray].address != place.address)
+        o->next_stray = addresses_below(strays, o->strays.count, sizeof *strays, place.address);
+    return strays[o->next_stray++].function;
+}
+
+static uint32_t add_inline(struct namer *n, struct named_object *o, const struct wire_inline *call,
+                           uint32_t parent)
+{
+    const char *name = n->symbols->strings.items[call->name];
+    uint32_t function = profile_function(n->profile, name, o->number, file_number(n, call->file));
+    if (!n->profile->functions.items[function].line)
+        n->profile->functions.items[function].line = call->line;
+    struct profile_inline entry = { parent, function, file_number(n, call->call_file),
+                                    call->call_line };
+    return table_intern(&n->profile->inlines, &entry);
+}
+
+/* Adds the missing entries of a chain, outermost first. */
+static uint32_t inline_number(struct namer *n, struct named_object *o, uint64_t row)
+{
+    if (!row)
+        return 0;
+    uint32_t known = table_find(&o->inlines, &row);
+    if (known != TABLE_NONE)
+        return (uint32_t) * (uint64_t *)table_value(&o->inlines, known);
+    uint64_t chain[WIRE_MAX_INLINE_DEPTH];
+    size_t depth = 0;
+    for (; row && depth < COUNT_OF(chain); depth++) {
+        chain[depth] = row;
+        row = ((const struct wire_inline *)table_key(&n->symbols->inlines, row))->parent;
+    }
+    uint32_t number = 0;
+    while (depth--) {
+        uint64_t *mapped = table_at(&o->inlines, &chain[depth]);
+        if (!*mapped)
+            *mapped = add_inline(n, o, table_key(&n->symbols->inlines, chain[depth]), number);
+        number = (uint32_t)*mapped;
+    }
+    return number;
+}
+
+struct profile_position namer_position(struct namer *n, struct place place)
+{
+    struct named_object *o = object_of(n, place);
+    struct source_line source = line_of(n, o, place.address);
+    return (struct profile_position){ place.address, namer_function(n, place),
+                                      file_number(n, source.file), source.line,
+                                      inline_number(n, o, source.inlined) };
+}
+
+bool namer_is_one_to_one(const struct namer *n)
+{
+    return n->one_to_one;
+}

@@ -1,0 +1,85 @@
+/* dwarf_sections.c - prepares DWARF for libdw. Distributions compress it, and for a short run
+ * inflating libc's is the largest cost of the whole profile. libdw would inflate every section,
+ * with zlib; so it is shown only those that we need, inflated by libdeflate, or by zstd, which it
+ * lacks. The file is mapped privately. */
+#include "agent/symbols/reader/binary.h"
+
+#include <libdeflate.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <zstd.h>
+
+enum { COMPRESSED_BY_ZSTD = 2 };
+
+static bool is_needed(const char *name)
+{
+    static const char *const needed[] = { "abbrev", "addr",        "aranges", "info",
+                                          "line",   "line_str",    "ranges",  "rnglists",
+                                          "str",    "str_offsets", "types" };
+    for (size_t i = 0; i < COUNT_OF(needed); i++)
+        if (strcmp(name, needed[i]) == 0)
+            return true;
+    return false;
+}
+
+static bool expand(uint32_t method, const void *from, size_t size, void *to, size_t full_size)
+{
+    if (method == COMPRESSED_BY_ZSTD)
+        return ZSTD_decompress(to, full_size, from, size) == full_size;
+    struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
+    bool done =
+        inflater && method == ELFCOMPRESS_ZLIB &&
+        libdeflate_zlib_decompress(inflater, from, size, to, full_size, NULL) == LIBDEFLATE_SUCCESS;
+    libdeflate_free_decompressor(inflater);
+    return done;
+}
+
+/* In huge pages where the kernel has them, which saves a thousand page faults on libc. */
+static void *allocate(size_t size)
+{
+    enum { HUGE_PAGE_BYTES = 2 << 20 };
+    size_t rounded = (size + HUGE_PAGE_BYTES - 1) & -(size_t)HUGE_PAGE_BYTES;
+    if (size < HUGE_PAGE_BYTES / 4 || rounded < size)
+        return malloc(size);
+    void *memory = aligned_alloc(HUGE_PAGE_BYTES, rounded);
+    if (memory)
+        madvise(memory, rounded, MADV_HUGEPAGE);
+    return memory;
+}
+
+static bool decompress(Elf_Scn *section, GElf_Shdr *header)
+{
+    GElf_Chdr format;
+    Elf_Data *data = gelf_getchdr(section, &format) ? elf_getdata(section, NULL) : NULL;
+    void *plain = data ? allocate(format.ch_size) : NULL;
+    if (!plain || !expand(format.ch_type, (const char *)data->d_buf + sizeof format,
+                          data->d_size - sizeof format, plain, format.ch_size)) {
+        free(plain);
+        return false;
+    }
+    data->d_buf = plain;
+    data->d_type = ELF_T_BYTE;
+    data->d_size = header->sh_size = format.ch_size;
+    header->sh_flags &= ~(uint64_t)SHF_COMPRESSED;
+    return true;
+}
+
+Dwarf *open_dwarf(int fd)
+{
+    Elf *elf = fd < 0 ? NULL : elf_begin(fd, ELF_C_READ_MMAP_PRIVATE, NULL);
+    size_t names;
+    if (elf_getshdrstrndx(elf, &names) != 0)
+        return NULL;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        GElf_Shdr header;
+        const char *name =
+            gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
+        if (!name || strncmp(name, ".debug_", strlen(".debug_")) != 0)
+            continue;
+        if (!is_needed(name + strlen(".debug_")) ||
+            ((header.sh_flags & SHF_COMPRESSED) && !decompress(section, &header)))
+            header.sh_type = SHT_NOBITS;
+        gelf_update_shdr(section, &header);
+    }
+    return dwarf_begin_elf(elf, DWARF_C_READ, NULL);
+}

@@ -1,0 +1,14 @@
+/* file_names.h - Valgrind's patterns for the names of output files. */
+#ifndef SCHEMA_OPTIONS_FILE_NAMES_H
+#define SCHEMA_OPTIONS_FILE_NAMES_H
+
+#include <sys/types.h>
+
+#include "common/error.h"
+
+/* Replaces %p by pid, %q{VAR} by that environment variable, %n by `sequence` and %% by %. A
+ * relative name is put under `directory`, which may be NULL. The caller frees *out. */
+int file_name_expand(const char *pattern, const char *directory, pid_t pid, unsigned sequence,
+                     char **out, struct error *err);
+
+#endif

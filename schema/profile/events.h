@@ -1,0 +1,41 @@
+/* events.h - what the engines count, in Callgrind's column order. Freestanding. */
+#ifndef SCHEMA_PROFILE_EVENTS_H
+#define SCHEMA_PROFILE_EVENTS_H
+
+#define EVENTS(X)                                                      \
+    X(IR, "Ir", "instructions executed")                               \
+    X(DR, "Dr", "data reads")                                          \
+    X(DW, "Dw", "data writes")                                         \
+    X(I1MR, "I1mr", "instruction fetches that missed the first level") \
+    X(D1MR, "D1mr", "data reads that missed the first level")          \
+    X(D1MW, "D1mw", "data writes that missed the first level")         \
+    X(ILMR, "ILmr", "instruction fetches that missed the last level")  \
+    X(DLMR, "DLmr", "data reads that missed the last level")           \
+    X(DLMW, "DLmw", "data writes that missed the last level")          \
+    X(BC, "Bc", "conditional branches executed")                       \
+    X(BCM, "Bcm", "conditional branches mispredicted")                 \
+    X(BI, "Bi", "indirect branches executed")                          \
+    X(BIM, "Bim", "indirect branches mispredicted")                    \
+    X(GE, "Ge", "atomic operations")                                   \
+    X(SYS_COUNT, "sysCount", "system calls completed")                 \
+    X(SYS_TIME, "sysTime", "elapsed time in system calls")             \
+    X(SYS_CPU_TIME, "sysCpuTime", "processor time in system calls")
+
+#define EVENT_ID(id, name, help) EVENT_##id,
+enum event { EVENTS(EVENT_ID) EVENT_COUNT };
+#undef EVENT_ID
+
+/* Sets of events are bit masks. */
+#define EVENT_BIT(event) (1u << (event))
+enum {
+    EVENTS_CACHE = EVENT_BIT(EVENT_BC) - EVENT_BIT(EVENT_DR),
+    EVENTS_BRANCH = EVENT_BIT(EVENT_GE) - EVENT_BIT(EVENT_BC),
+};
+
+/* A simulated cache. Sizes are in bytes. */
+struct cache_geometry {
+    unsigned size, ways, line_size;
+};
+enum cache_level { CACHE_I1, CACHE_D1, CACHE_LL, CACHE_LEVELS };
+
+#endif
