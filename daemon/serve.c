@@ -11,12 +11,12 @@
 
 #include "common/units.h"
 #include "daemon/archive/keeper.h"
+#include "daemon/base/log.h"
+#include "daemon/base/worker.h"
 #include "daemon/fleet/forward.h"
 #include "daemon/fleet/hub.h"
 #include "daemon/instance.h"
 #include "daemon/local.h"
-#include "daemon/log.h"
-#include "daemon/worker.h"
 
 #define TICK_MS 1000
 #define FAREWELL_MS 50

@@ -6,7 +6,7 @@
 #ifndef DAEMON_TARGETS_H
 #define DAEMON_TARGETS_H
 
-#include "daemon/caller.h"
+#include "daemon/base/caller.h"
 #include "schema/protocol/connection.h"
 
 struct targets;

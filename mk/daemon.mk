@@ -6,7 +6,7 @@ $(HTTP): $(call objects,daemon/http)
 DAEMON := $(BUILD)/obj/daemon.a
 DAEMON_LIBS := $(HTTP_LIBS) -lgnutls -lnettle -lcurl -lsqlite3 -lsystemd -linih
 DAEMON_MAIN := $(BUILD)/obj/daemon/main.o
-$(DAEMON): $(filter-out $(DAEMON_MAIN),$(call objects,daemon daemon/archive daemon/fleet daemon/store))
+$(DAEMON): $(filter-out $(DAEMON_MAIN),$(call objects,daemon daemon/archive daemon/base daemon/fleet daemon/store))
 
 # Its stand-ins leave the heavy libraries unneeded at start-up.
 DEFERRED := $(BUILD)/obj/daemon/deferred.o

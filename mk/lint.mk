@@ -2,7 +2,7 @@
 # A folder with flags of its own gives them to clang-tidy too:
 #     tidy/agent/runtime/%: TIDY_FLAGS += -ffreestanding
 # A part with a linter of its own adds a rule to LINTERS, which runs when FILES is not given.
-.PHONY: lint lint-format lint-shell lint-others format generated
+.PHONY: lint lint-layout lint-format lint-shell lint-others format generated
 
 SOURCE_FOLDERS := $(wildcard packages agent common ctl daemon schema tests debian systemd docs completion .ci)
 LINT_FILES = $(or $(FILES),$(shell find $(SOURCE_FOLDERS) -type f \
@@ -14,13 +14,16 @@ LINT_SHELL = $(sort $(filter %.bats %.bash %.sh,$(LINT_FILES)) \
 
 lint: generated
 	+@$(MAKE) --no-print-directory --keep-going --output-sync $(if $(FILES),,lint-others) \
-		lint-format lint-shell $(addprefix tidy/,$(filter %.c %.cc %.cpp,$(LINT_FILES)))
+		lint-layout lint-format lint-shell $(addprefix tidy/,$(filter %.c %.cc %.cpp,$(LINT_FILES)))
 
 # A part whose sources include generated headers adds them as prerequisites of this.
 generated:
 
 .SECONDEXPANSION:
 lint-others: $$(LINTERS)
+
+lint-layout:
+	@tests/layout $(LINT_C) $(filter %.S %.def,$(LINT_FILES))
 
 lint-format:
 	@$(if $(LINT_C),clang-format --dry-run -Werror $(LINT_C),:)

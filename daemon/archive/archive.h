@@ -5,7 +5,7 @@
 
 #include <uv.h>
 
-#include "daemon/caller.h"
+#include "daemon/base/caller.h"
 #include "daemon/store/store.h"
 #include "schema/options/config.h"
 

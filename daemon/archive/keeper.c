@@ -9,7 +9,7 @@
 #include "common/clock.h"
 #include "daemon/archive/intake.h"
 #include "daemon/archive/roster.h"
-#include "daemon/log.h"
+#include "daemon/base/log.h"
 #include "schema/formats/formats.h"
 #include "schema/protocol/spool.h"
 

@@ -1,7 +1,7 @@
 #include "daemon/archive/roster.h"
 
 #include "common/clock.h"
-#include "daemon/worker.h"
+#include "daemon/base/worker.h"
 
 #define FLUSH_DELAY_NS NS_PER_SECOND
 #define FORGET_AFTER_NS (NS_PER_SECOND * 86400 * 30)

@@ -7,9 +7,9 @@
 #include "common/clock.h"
 #include "common/fault.h"
 #include "common/file.h"
+#include "daemon/base/log.h"
+#include "daemon/base/worker.h"
 #include "daemon/fleet/remote.h"
-#include "daemon/log.h"
-#include "daemon/worker.h"
 #include "schema/protocol/tokens.h"
 
 #define PATIENCE_SECONDS 30

@@ -4,7 +4,7 @@
 
 #include "common/clock.h"
 #include "daemon/archive/roster.h"
-#include "daemon/log.h"
+#include "daemon/base/log.h"
 
 #define FRESH_NS NS_PER_SECOND
 

@@ -3,7 +3,7 @@
 #define DAEMON_FLEET_REMOTE_H
 
 #include "common/json.h"
-#include "daemon/fetch.h"
+#include "daemon/base/fetch.h"
 
 /* request->url is the hub's own, and request->body the parameters or a profile. The hub's refusal
  * comes back with its code. The caller frees *result and *received, also after a failure. */

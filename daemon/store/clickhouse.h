@@ -8,7 +8,7 @@
 
 #include <uv.h>
 
-#include "daemon/fetch.h"
+#include "daemon/base/fetch.h"
 #include "daemon/store/sql.h"
 
 #define DAY_NS INT64_C(86400000000000)

@@ -6,8 +6,8 @@
  * right where paths were cut. */
 #include <string.h>
 
+#include "schema/analysis/apportion.h"
 #include "schema/analysis/tree.h"
-#include "schema/formats/apportion.h"
 #include "schema/formats/callgrind.h"
 #include "schema/formats/text.h"
 

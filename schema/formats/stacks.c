@@ -1,7 +1,7 @@
 #include "schema/formats/stacks.h"
 
+#include "schema/analysis/apportion.h"
 #include "schema/analysis/tree.h"
-#include "schema/formats/apportion.h"
 
 static void add_frame(struct stacks *s, uint32_t parent, uint32_t function)
 {

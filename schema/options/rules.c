@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "common/buffer.h"
+#include "schema/analysis/apportion.h"
 #include "schema/analysis/cost.h"
 #include "schema/analysis/tree.h"
-#include "schema/formats/apportion.h"
 
 #define OWN_COST UINT32_MAX
 

@@ -4,9 +4,9 @@
 
 #include "common/units.h"
 #include "ctl/command.h"
+#include "ctl/live/top.h"
 #include "ctl/view/heading.h"
 #include "ctl/view/report.h"
-#include "ctl/view/top.h"
 
 enum { DEFAULT_ROWS = 20, SHORTEST_INTERVAL_NS = 10000000 };
 

@@ -1,7 +1,7 @@
 /* fetch.h - HTTP requests to a hub or to ClickHouse, over a connection that is kept. One thread at
  * a time may use a fetcher. Certificates are always verified, and redirects never followed. */
-#ifndef DAEMON_FETCH_H
-#define DAEMON_FETCH_H
+#ifndef DAEMON_BASE_FETCH_H
+#define DAEMON_BASE_FETCH_H
 
 #include <stdbool.h>
 

@@ -1,6 +1,6 @@
 /* log.h - the daemon's log, on standard error. */
-#ifndef DAEMON_LOG_H
-#define DAEMON_LOG_H
+#ifndef DAEMON_BASE_LOG_H
+#define DAEMON_BASE_LOG_H
 
 #include "common/error.h"
 

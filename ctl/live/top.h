@@ -1,9 +1,9 @@
 /* top.h - the live table of a target: its data, and its screen. */
-#ifndef CTL_VIEW_TOP_H
-#define CTL_VIEW_TOP_H
+#ifndef CTL_LIVE_TOP_H
+#define CTL_LIVE_TOP_H
 
+#include "ctl/live/rates.h"
 #include "ctl/view/ranking.h"
-#include "ctl/view/rates.h"
 
 struct top {
     const char *target;

@@ -8,8 +8,8 @@
 
 #include "common/clock.h"
 #include "ctl/control/target.h"
+#include "ctl/live/top.h"
 #include "ctl/view/graph.h"
-#include "ctl/view/top.h"
 
 enum {
     TITLE_ROW = 3,

@@ -1,5 +1,5 @@
 /* top.c - the data of `livegrind top`. */
-#include "ctl/view/top.h"
+#include "ctl/live/top.h"
 
 #include "common/buffer.h"
 #include "ctl/control/target.h"

@@ -1,4 +1,4 @@
-#include "schema/formats/apportion.h"
+#include "schema/analysis/apportion.h"
 
 void apportion(int64_t amount, const int64_t *weights, int64_t *shares, size_t count)
 {

@@ -1,6 +1,6 @@
 /* rates.h - a live target's costs per second, from successive readings of its counts. */
-#ifndef CTL_VIEW_RATES_H
-#define CTL_VIEW_RATES_H
+#ifndef CTL_LIVE_RATES_H
+#define CTL_LIVE_RATES_H
 
 #include "schema/analysis/analysis.h"
 

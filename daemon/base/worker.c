@@ -1,4 +1,4 @@
-#include "daemon/worker.h"
+#include "daemon/base/worker.h"
 
 #include <stdbool.h>
 #include <sys/param.h>

@@ -1,6 +1,6 @@
 /* apportion.h - splitting a count in proportion, without losing any of it to rounding. */
-#ifndef SCHEMA_FORMATS_APPORTION_H
-#define SCHEMA_FORMATS_APPORTION_H
+#ifndef SCHEMA_ANALYSIS_APPORTION_H
+#define SCHEMA_ANALYSIS_APPORTION_H
 
 #include <stddef.h>
 #include <stdint.h>

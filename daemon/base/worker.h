@@ -1,6 +1,6 @@
 /* worker.h - a thread that does a slow chore now and then, and when it is woken. */
-#ifndef DAEMON_WORKER_H
-#define DAEMON_WORKER_H
+#ifndef DAEMON_BASE_WORKER_H
+#define DAEMON_BASE_WORKER_H
 
 #include <stdint.h>
 

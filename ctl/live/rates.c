@@ -1,5 +1,5 @@
 /* rates.c - subtracts one reading from the next, function by function. */
-#include "ctl/view/rates.h"
+#include "ctl/live/rates.h"
 
 #include <math.h>
 #include <string.h>

@@ -6,8 +6,8 @@
  *     control another's targets           yes    no              no                no
  *
  * An agent does what it is told with its user's rights, so control is never shared. */
-#ifndef DAEMON_CALLER_H
-#define DAEMON_CALLER_H
+#ifndef DAEMON_BASE_CALLER_H
+#define DAEMON_BASE_CALLER_H
 
 #include <stdbool.h>
 #include <stdint.h>

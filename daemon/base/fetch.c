@@ -1,4 +1,4 @@
-#include "daemon/fetch.h"
+#include "daemon/base/fetch.h"
 
 #include <curl/curl.h>
 #include <errno.h>
