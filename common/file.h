@@ -7,6 +7,9 @@
 #include "common/buffer.h"
 #include "common/error.h"
 
+/* The mode of every profile and export: they hold command lines, and may hold source code. */
+#define FILE_PRIVATE 0600
+
 /* Appends the file to out, whose data is then not NULL. Past `limit` bytes it fails with EFBIG.
  * The caller frees out, also after a failure. */
 int file_read(const char *path, size_t limit, struct buffer *out, struct error *err);

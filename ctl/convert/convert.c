@@ -13,7 +13,8 @@
 static int replace(const char *path, const struct stat *old, const struct buffer *bytes)
 {
     char *draft = xasprintf("%s.%d.new", path, getpid());
-    int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, old ? old->st_mode & 0777 : 0666);
+    int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                  old ? old->st_mode & 0777 : FILE_PRIVATE);
     int rc = fd < 0 ? -errno : file_write_fd(fd, bytes);
     if (fd >= 0 && close(fd) < 0 && rc == 0)
         rc = -errno;
@@ -36,7 +37,7 @@ int convert_write(const char *path, const struct buffer *bytes, struct error *er
         rc = replace(path, NULL, bytes);
     } else if (!S_ISREG(old.st_mode) || old.st_uid != geteuid() || access(path, W_OK) < 0 ||
                (rc = replace(path, &old, bytes)) == -EACCES) {
-        return file_write(path, O_TRUNC, 0666, bytes, err);
+        return file_write(path, O_TRUNC, FILE_PRIVATE, bytes, err);
     }
     return rc < 0 ? error_set(err, -rc, "cannot write %s: %s", path, strerror(-rc)) : 0;
 }

@@ -194,7 +194,7 @@ static int write_output(struct session *s, bool last, struct dump *dump, struct 
     char *path =
         xasprintf("%s%s%s", *name == '/' ? "" : s->directory, *name == '/' ? "" : "/", name);
     char *numbered = xasprintf("%s.%u", path, s->dumps + 1);
-    int rc = file_write(last ? path : numbered, O_TRUNC, 0666, &dump->body, err);
+    int rc = file_write(last ? path : numbered, O_TRUNC, FILE_PRIVATE, &dump->body, err);
     if (rc == 0)
         json_add_string(dump->receipt, "file", last ? path : numbered);
     free(numbered);
