@@ -51,17 +51,39 @@ struct tally_part *tally_part(struct tally *t, pid_t pid, pid_t tid, const char 
     return part;
 }
 
-void tally_remark(struct tally *t, const char *format, ...)
+__attribute__((format(printf, 2, 0))) static void add_text(tally_texts *texts, const char *format,
+                                                           va_list args)
 {
     char text[1024];
+    vsnprintf(text, sizeof text, format, args);
+    for (size_t i = 0; i < texts->count; i++)
+        if (strcmp(texts->items[i], text) == 0)
+            return;
+    if (texts->count < PROFILE_MAX_REMARKS)
+        vector_push(texts, xstrdup(text));
+}
+
+static void free_texts(tally_texts *texts)
+{
+    for (size_t i = 0; i < texts->count; i++)
+        free(texts->items[i]);
+    vector_free(texts);
+}
+
+void tally_remark(struct tally *t, const char *format, ...)
+{
     va_list args;
     va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
+    add_text(&t->remarks, format, args);
     va_end(args);
-    for (size_t i = 0; i < t->remarks.count; i++)
-        if (strcmp(t->remarks.items[i], text) == 0)
-            return;
-    vector_push(&t->remarks, xstrdup(text));
+}
+
+void tally_gap(struct tally *t, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    add_text(&t->gaps, format, args);
+    va_end(args);
 }
 
 static void free_part(struct tally_part *part)
@@ -122,6 +144,8 @@ void tally_take(struct tally *into, struct tally *from, pid_t only)
     from->parts.count = kept;
     for (size_t i = 0; into && i < from->remarks.count; i++)
         tally_remark(into, "%s", from->remarks.items[i]);
+    for (size_t i = 0; into && i < from->gaps.count; i++)
+        tally_gap(into, "%s", from->gaps.items[i]);
     if (!kept)
         tally_free(from);
 }
@@ -130,9 +154,8 @@ void tally_free(struct tally *t)
 {
     for (size_t i = 0; i < t->parts.count; i++)
         free_part(t->parts.items[i]);
-    for (size_t i = 0; i < t->remarks.count; i++)
-        free(t->remarks.items[i]);
     vector_free(&t->parts);
-    vector_free(&t->remarks);
+    free_texts(&t->remarks);
+    free_texts(&t->gaps);
     *t = (struct tally){ 0 };
 }

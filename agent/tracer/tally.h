@@ -34,6 +34,8 @@ struct tally_part {
     struct table inclusive; /* place of the entry -> profile_inclusive, outermost activations */
 };
 
+typedef VECTOR(char *) tally_texts;
+
 struct tally {
     /* The columns: the members of `events` in the order of enum event. A sampler puts columns of
      * its own in front. */
@@ -42,7 +44,7 @@ struct tally {
     uint32_t event_count;
     uint32_t flags; /* enum profile_flag */
     int64_t samples;
-    VECTOR(char *) remarks;
+    tally_texts remarks, gaps;
     VECTOR(struct tally_part *) parts;
 };
 
@@ -55,15 +57,18 @@ void tally_set_columns(struct tally *t, const struct profile_event *leading, uin
 struct tally_part *tally_part(struct tally *t, pid_t pid, pid_t tid, const char *command);
 /* Notes something that the reader of the profile must know. Repeats are dropped. */
 __attribute__((format(printf, 2, 3))) void tally_remark(struct tally *t, const char *format, ...);
-/* Moves the parts of one process (0: of all), with the remarks, to a tally that has the same
- * columns or no parts. Throws them away if `into` is NULL. */
+/* Says why some of the work was not counted, in a clause without a full stop. The profile is then
+ * incomplete, and passes no gate. */
+__attribute__((format(printf, 2, 3))) void tally_gap(struct tally *t, const char *format, ...);
+/* Moves the parts of one process (0: of all), with the remarks and gaps, to a tally that has the
+ * same columns or no parts. Throws them away if `into` is NULL. */
 void tally_take(struct tally *into, struct tally *from, pid_t only);
 /* Leaves it empty. */
 void tally_free(struct tally *t);
 
-/* Names every place. Fills in events, parts, flags, samples and remarks; the rest of the metadata
- * is the caller's, as is the profile. Without `lines` it is much faster. Cannot fail: what has
- * no name gets its object and offset. */
+/* Names every place. Fills in events, parts, flags, samples, remarks and gaps; the rest of the
+ * metadata is the caller's, as is the profile. Without `lines` it is much faster. Cannot fail: what
+ * has no name gets its object and offset. */
 struct profile *tally_to_profile(const struct tally *t, struct symbols *symbols, bool lines);
 
 /* Code can run without having been called (a jump into its middle, a switch of stacks), and two

@@ -220,6 +220,8 @@ struct profile *tally_to_profile(const struct tally *t, struct symbols *symbols,
     p->meta.samples = t->samples;
     for (size_t i = 0; i < t->remarks.count; i++)
         profile_remark(p, t->remarks.items[i]);
+    for (size_t i = 0; i < t->gaps.count; i++)
+        profile_gap(p, t->gaps.items[i]);
 
     struct namer *namer = namer_new(symbols, p, lines);
     struct conversion *conversions = xcalloc(t->parts.count, sizeof *conversions);

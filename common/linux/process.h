@@ -14,6 +14,8 @@ struct process_stat {
     uint64_t user_ticks, system_ticks;
     uint64_t reaped_user_ticks, reaped_system_ticks; /* of the children it has waited for */
     uint64_t threads;
+    dev_t terminal;  /* the controlling one, or 0 */
+    int wait_status; /* of a zombie that the caller may trace; else 0 */
 };
 
 /* False if there is no such process. */

@@ -173,6 +173,7 @@ cJSON *heading_json(const struct view *v)
         json_add_int(root, "samples", p->meta.samples);
         cJSON_AddNumberToObject(root, "margin", analysis_margin(p, 0.5));
     }
+    outcome_add_json(root, &p->meta);
     cJSON_AddBoolToObject(root, "recovered", p->meta.flags & PROFILE_RECOVERED ? 1 : 0);
     cJSON_AddBoolToObject(root, "estimated", v->estimated);
     cJSON *warnings = cJSON_AddArrayToObject(root, "warnings");

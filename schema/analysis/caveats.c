@@ -6,7 +6,7 @@
 #include "common/buffer.h"
 #include "common/numbers.h"
 
-enum { OBJECTS_NAMED = 4, BRIEF_RUN_NS = 50000000 };
+enum { OBJECTS_NAMED = 4, GAPS_NAMED = 3, BRIEF_RUN_NS = 50000000 };
 #define NOTABLE_SHARE 0.005
 
 void caveats_add_time(sentences *warnings, const struct profile *p)
@@ -25,6 +25,21 @@ void caveats_add_time(sentences *warnings, const struct profile *p)
                   whole - busy > kernel ? "--sample --wall" : "--collect-systime=usec"));
 }
 
+char *caveats_incomplete(const struct profile *p)
+{
+    if (!(p->meta.flags & PROFILE_INCOMPLETE))
+        return NULL;
+    struct buffer text = { 0 };
+    size_t count = p->meta.gaps.count;
+    buffer_printf(&text, "Incomplete");
+    for (size_t i = 0; i < count && i < GAPS_NAMED; i++)
+        buffer_printf(&text, "%s %s", i ? ";" : ":", p->meta.gaps.items[i]);
+    if (count > GAPS_NAMED)
+        buffer_printf(&text, "; and %zu more", count - GAPS_NAMED);
+    buffer_printf(&text, ". An unknown share of the work is missing from these figures.");
+    return text.data;
+}
+
 sentences caveats_of_counts(const struct profile *p)
 {
     static const struct {
@@ -40,6 +55,9 @@ sentences caveats_of_counts(const struct profile *p)
     };
     const struct profile_meta *meta = &p->meta;
     sentences warnings = { 0 };
+    char *incomplete = caveats_incomplete(p);
+    if (incomplete)
+        vector_push(&warnings, incomplete);
     if (meta->flags & PROFILE_SAMPLED && meta->samples > 0)
         vector_push(&warnings,
                     xasprintf("Sampled: every figure is an estimate from %s samples, with a margin "

@@ -7,7 +7,10 @@
 /* The caller frees each, and the list. */
 typedef VECTOR(char *) sentences;
 
-/* Sampling with its margin of error, recovery, cut paths, and the profile's own remarks. */
+/* "Incomplete: ...", with the reasons; NULL if the profile is complete. The caller frees it. */
+char *caveats_incomplete(const struct profile *p);
+/* That first. Then sampling with its margin of error, recovery, cut paths, and the profile's own
+ * remarks. */
 sentences caveats_of_counts(const struct profile *p);
 /* Adds one if most of the time was not spent in counted code. */
 void caveats_add_time(sentences *warnings, const struct profile *p);

@@ -110,6 +110,8 @@ static int read_description(struct callgrind_reader *r, char *value)
         m->note = profile_string(r->p, rest);
     if ((rest = after(value, "Remark:")))
         profile_remark(r->p, rest);
+    if ((rest = after(value, "Incomplete:")))
+        profile_gap(r->p, rest);
     if ((rest = after(value, "Sampled:"))) {
         m->flags |= PROFILE_SAMPLED;
         cost_add(&m->samples, &(int64_t){ strtoll(rest, NULL, 10) }, 1);

@@ -82,7 +82,8 @@ static void put_heading(const struct graph *g)
     put_quoted(g->out, p->meta.command, 2 * (size_t)MAX_LABEL);
     buffer_printf(g->out, "\\n%s ", text_commas(g->a->totals[g->event]).text);
     put_quoted(g->out, p->events[g->event].name, MAX_LABEL);
-    buffer_printf(g->out, "%s; functions of %g%% or more\"];\n",
+    buffer_printf(g->out, "%s%s; functions of %g%% or more\"];\n",
+                  p->meta.flags & PROFILE_INCOMPLETE ? ", incomplete" : "",
                   p->meta.flags & PROFILE_SAMPLED ? ", sampled" : "", 100 * g->threshold);
     text_put(g->out, "  node [shape=box, style=filled, fontname=Helvetica, fontsize=11];\n"
                      "  edge [color=gray40, fontname=Helvetica, fontsize=9];\n");

@@ -26,6 +26,7 @@ static void add_meta(cJSON *root, const struct profile_meta *m)
     NUMBER(start_ns), NUMBER(end_ns), NUMBER(wall_ns), NUMBER(user_ns), NUMBER(system_ns);
     NUMBER(samples);
     cJSON_AddBoolToObject(root, "sampled", m->flags & PROFILE_SAMPLED);
+    outcome_add_json(root, m);
     cJSON_AddBoolToObject(root, "recovered", (m->flags & PROFILE_RECOVERED) != 0);
     cJSON_AddBoolToObject(root, "paths_cut", (m->flags & PROFILE_PATHS_CUT) != 0);
     cJSON_AddBoolToObject(root, "graph_approximate", (m->flags & PROFILE_GRAPH_APPROXIMATE) != 0);

@@ -3,20 +3,29 @@
  *     magic | version | zstd frame of: event count | size of each column | columns
  *
  * Values of one kind share a column, and are stored as the difference from a guess, so most are
- * zero. Files that people have stored must always open: any change here needs a new version. */
+ * zero. Files that people have stored must always open: a change after a release needs a new
+ * version. */
 #ifndef SCHEMA_FORMATS_NATIVE_H
 #define SCHEMA_FORMATS_NATIVE_H
 
 #include "schema/profile/profile.h"
 
 #define NATIVE_MAGIC "\x89livegrind\n"
-enum { NATIVE_MAGIC_SIZE = sizeof NATIVE_MAGIC - 1, NATIVE_VERSION = 1 };
+enum { NATIVE_MAGIC_SIZE = sizeof NATIVE_MAGIC - 1, NATIVE_VERSION = 2 };
+
+/* Since version 2 the head column ends with sections, each a tag and its content, and then a 0.
+ * Section `name` is written by put_name() and read by get_name(), after all the names and parts, so
+ * it may refer to them. It is left out if put_name() writes nothing. Tags rise, and never change.
+ */
+#define NATIVE_SECTIONS(X) \
+    X(1, ending)           \
+    X(2, gaps)
 
 /* A position takes five adjacent columns. */
 enum { AT_FUNCTION, AT_ADDRESS, AT_FILE, AT_LINE, AT_INLINED, AT_COLUMNS };
 
 enum native_column {
-    COLUMN_HEAD, /* metadata, events, objects and the number of rows in each table */
+    COLUMN_HEAD, /* metadata, events, objects and the number of rows in each table, sections */
     COLUMN_FILE_PATH,
     COLUMN_FILE_TIME,
     COLUMN_FUNCTION_NAME,

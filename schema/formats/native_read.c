@@ -15,6 +15,7 @@ struct column {
 
 struct reader {
     struct profile *p;
+    unsigned version;
     struct column columns[NATIVE_MAX_COLUMNS];
     struct path_sums sums; /* of the current part, less the rows read so far */
     size_t memory_left;
@@ -338,6 +339,45 @@ static void get_part(struct reader *r)
     path_sums_free(&r->sums);
 }
 
+static void get_ending(struct reader *r)
+{
+    r->p->meta.ending.kind = below(r, get(r, COLUMN_HEAD), ENDING_VARIOUS + 1);
+    r->p->meta.ending.code = below(r, get(r, COLUMN_HEAD), UINT8_MAX + 1);
+}
+
+static void get_gaps(struct reader *r)
+{
+    for (uint32_t n = below(r, get(r, COLUMN_HEAD), PROFILE_MAX_REMARKS + 1); n && !r->fault; n--)
+        profile_gap(r->p, get_text(r, COLUMN_HEAD));
+}
+
+static void get_sections(struct reader *r)
+{
+    uint64_t next = get(r, COLUMN_HEAD);
+#define GET_SECTION(tag, name)      \
+    if (next == (tag)) {            \
+        get_##name(r);              \
+        next = get(r, COLUMN_HEAD); \
+    }
+    NATIVE_SECTIONS(GET_SECTION)
+    if (next)
+        fail(r, "it has an unknown section");
+}
+
+/* Version 1 has its gaps among its remarks, in these words. */
+static void migrate_gaps(struct profile *p)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < p->meta.remarks.count; i++) {
+        const char *remark = p->meta.remarks.items[i];
+        if (strstr(remark, " went native") || strstr(remark, "not counted"))
+            profile_gap(p, remark);
+        else
+            p->meta.remarks.items[kept++] = remark;
+    }
+    p->meta.remarks.count = kept;
+}
+
 static void find_columns(struct reader *r, struct column *all, unsigned count)
 {
     uint64_t sizes[NATIVE_MAX_COLUMNS];
@@ -363,6 +403,10 @@ static void get_profile(struct reader *r, const uint8_t *bytes, size_t size)
     get_inlines(r);
     for (uint32_t n = get_count(r, MEMORY_PER_PART); n && !r->fault; n--)
         get_part(r);
+    if (r->version == 1)
+        migrate_gaps(r->p);
+    else
+        get_sections(r);
     for (unsigned c = 0; c < NATIVE_MAX_COLUMNS; c++)
         if (r->columns[c].at != r->columns[c].end || all.at != all.end)
             fail(r, "bytes are left over");
@@ -396,13 +440,14 @@ int profile_decode_within(const void *bytes, size_t size, size_t max_memory, str
     const uint8_t *file = bytes;
     if (size <= NATIVE_MAGIC_SIZE || memcmp(file, NATIVE_MAGIC, NATIVE_MAGIC_SIZE) != 0)
         return error_set(err, EBADMSG, "this is not a profile in the livegrind format");
-    if (file[NATIVE_MAGIC_SIZE] != NATIVE_VERSION)
+    unsigned version = file[NATIVE_MAGIC_SIZE];
+    if (version < 1 || version > NATIVE_VERSION)
         return error_set(err, ENOTSUP,
-                         "the profile is in version %d of the livegrind format, and this release "
+                         "the profile is in version %u of the livegrind format, and this release "
                          "reads up to version %d; upgrade livegrind",
-                         file[NATIVE_MAGIC_SIZE], NATIVE_VERSION);
+                         version, NATIVE_VERSION);
 
-    struct reader r = { .p = profile_new(), .memory_left = max_memory };
+    struct reader r = { .p = profile_new(), .version = version, .memory_left = max_memory };
     get_frame(&r, file + NATIVE_MAGIC_SIZE + 1, size - NATIVE_MAGIC_SIZE - 1);
     if (!r.fault) {
         *out = r.p;

@@ -291,6 +291,40 @@ static void put_part(struct writer *w, const struct profile_part *part)
     free(order);
 }
 
+static void put_ending(struct writer *w)
+{
+    if (w->p->meta.ending.kind == ENDING_UNKNOWN)
+        return;
+    put(w, COLUMN_HEAD, w->p->meta.ending.kind);
+    put(w, COLUMN_HEAD, w->p->meta.ending.code);
+}
+
+static void put_gaps(struct writer *w)
+{
+    if (w->p->meta.gaps.count)
+        put(w, COLUMN_HEAD, w->p->meta.gaps.count);
+    for (size_t i = 0; i < w->p->meta.gaps.count; i++)
+        put_text(w, COLUMN_HEAD, w->p->meta.gaps.items[i]);
+}
+
+static void put_section(struct writer *w, unsigned tag, void (*put_content)(struct writer *w))
+{
+    struct buffer *head = &w->columns[COLUMN_HEAD];
+    size_t without = head->size;
+    put(w, COLUMN_HEAD, tag);
+    size_t bare = head->size;
+    put_content(w);
+    if (head->size == bare)
+        head->size = without;
+}
+
+static void put_sections(struct writer *w)
+{
+#define PUT_SECTION(tag, name) put_section(w, tag, put_##name);
+    NATIVE_SECTIONS(PUT_SECTION)
+    put(w, COLUMN_HEAD, 0);
+}
+
 static void compress(ZSTD_CCtx *zstd, const struct buffer *in, ZSTD_EndDirective end,
                      struct buffer *out)
 {
@@ -344,6 +378,7 @@ void profile_encode(const struct profile *p, struct buffer *out)
     put(&w, COLUMN_HEAD, p->parts.count);
     for (size_t i = 0; i < p->parts.count; i++)
         put_part(&w, p->parts.items[i]);
+    put_sections(&w);
 
     buffer_append(out, NATIVE_MAGIC, NATIVE_MAGIC_SIZE);
     buffer_append(out, &(char){ NATIVE_VERSION }, 1);

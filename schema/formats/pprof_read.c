@@ -164,8 +164,14 @@ static void read_meta(struct reader *r)
         cost_add(&m->end_ns, &m->wall_ns, 1);
     if (r->in->n_mappings)
         m->command = profile_string(r->p, string_at(r, r->in->mappings[0]->path));
-    for (size_t i = 0; i < r->in->n_comments; i++)
-        profile_remark(r->p, string_at(r, r->in->comments[i]));
+    for (size_t i = 0; i < r->in->n_comments; i++) {
+        static const char gap[] = "Incomplete: ";
+        const char *comment = string_at(r, r->in->comments[i]);
+        if (strncmp(comment, gap, strlen(gap)) == 0)
+            profile_gap(r->p, comment + strlen(gap));
+        else
+            profile_remark(r->p, comment);
+    }
     if (r->in->period > 1) {
         int column = profile_find_event(r->p, "samples");
         m->flags |= PROFILE_SAMPLED;

@@ -199,6 +199,12 @@ static void put_meta(struct writer *w)
         Pprof__ValueType type = type_of(w, &p->events[e]);
         put_field(w, sample_types, &type);
     }
+    for (size_t i = 0; i < p->meta.gaps.count; i++) {
+        char *comment = xasprintf("Incomplete: %s", p->meta.gaps.items[i]);
+        put_field(w, strings, comment);
+        put_field(w, comments, (int64_t)table_append(&w->strings, &(char *){ NULL }));
+        free(comment);
+    }
     for (size_t i = 0; i < p->meta.remarks.count; i++)
         put_field(w, comments, string_index(w, p->meta.remarks.items[i]));
     if (w->stacks.estimated)

@@ -109,6 +109,8 @@ static void put_heading(const struct flame *f, struct buffer *out)
     text_put(out, f->tree->estimated
                       ? ". The call paths are estimated: this profile has only the costs of calls."
                       : ", by recorded call path.");
+    if (m->flags & PROFILE_INCOMPLETE)
+        text_put(out, " Incomplete: some of the work was not counted.");
     if (m->flags & PROFILE_SAMPLED)
         buffer_printf(out, " Sampled: %s samples.", text_commas(m->samples).text);
     if (m->flags & PROFILE_PATHS_CUT)

@@ -77,6 +77,8 @@ static void put_description(struct buffer *out, const char *topic, const char *t
 
 void valgrind_put_descriptions(const struct profile *p, struct buffer *out)
 {
+    for (size_t i = 0; i < p->meta.gaps.count; i++)
+        put_description(out, "Incomplete", p->meta.gaps.items[i]);
     if (p->meta.flags & PROFILE_SAMPLED)
         buffer_printf(out, "desc: Sampled: %jd samples; every figure is an estimate\n",
                       (intmax_t)p->meta.samples);

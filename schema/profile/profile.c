@@ -91,6 +91,7 @@ void profile_free(struct profile *p)
     vector_free(&p->files);
     vector_free(&p->objects);
     vector_free(&p->meta.remarks);
+    vector_free(&p->meta.gaps);
     vector_free(&p->meta.labels);
     names_free(p->names);
     free(p);

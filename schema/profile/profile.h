@@ -30,6 +30,16 @@ enum profile_flag {
     PROFILE_RECOVERED = 1 << 1,         /* read after a death: off by at most a block a thread */
     PROFILE_PATHS_CUT = 1 << 2,         /* some calls are in the arcs but not in the paths */
     PROFILE_GRAPH_APPROXIMATE = 1 << 3, /* the program switched stacks */
+    PROFILE_INCOMPLETE = 1 << 5,        /* some of the work is missing: meta.gaps says why */
+    PROFILE_REPEATABLE = 1 << 6,        /* recorded with --repeatable */
+    PROFILE_CLEAN_ENV = 1 << 7,         /* recorded with --clean-env */
+};
+
+/* How the first process ended. It is unknown in a dump that it outlived, and in a foreign file. */
+enum ending_kind { ENDING_UNKNOWN, ENDING_EXIT, ENDING_SIGNAL, ENDING_VARIOUS /* in a sum */ };
+struct profile_ending {
+    enum ending_kind kind;
+    uint32_t code; /* the exit status, or the signal */
 };
 
 struct profile_meta {
@@ -37,8 +47,10 @@ struct profile_meta {
     const char *engine; /* "translate", "step", "sample", or the creator of an imported file */
     const char *cpu_model, *locale;
     VECTOR(struct profile_label) labels;
-    VECTOR(const char *) remarks; /* what the reader must know: gaps, caps, why it went native */
-    int64_t start_ns, end_ns;     /* since 1970 */
+    VECTOR(const char *) remarks; /* what else the reader must know */
+    VECTOR(const char *) gaps;    /* why it is incomplete: "process 7 went native: ..." */
+    struct profile_ending ending;
+    int64_t start_ns, end_ns;            /* since 1970 */
     int64_t wall_ns, user_ns, system_ns; /* while counting */
     int64_t samples;
     uint32_t flags;
@@ -137,6 +149,10 @@ const char *profile_substring(struct profile *p, const char *text, size_t length
 void profile_label(struct profile *p, const char *key, const char *value);
 /* Adds a remark, unless the profile has it already, or has PROFILE_MAX_REMARKS. */
 void profile_remark(struct profile *p, const char *text);
+/* Marks the profile as incomplete, for a reason that is a clause without a full stop. */
+void profile_gap(struct profile *p, const char *why);
+/* A crash is a gap too. */
+void profile_set_ending(struct profile *p, struct profile_ending ending);
 /* Events are added before the first part. */
 void profile_add_event(struct profile *p, const char *name, const char *description);
 /* The column of an event, or -1. */
@@ -161,6 +177,18 @@ int profile_add(struct profile *into, const struct profile *from, struct error *
 int profile_fold(struct profile *into, const struct profile *from, struct error *err);
 /* A new profile whose one part is the sum of those of this process and thread; 0 stands for all. */
 struct profile *profile_select(const struct profile *p, int32_t pid, int32_t tid);
+
+/* From a status as wait() gives it. */
+struct profile_ending ending_of_status(int wait_status);
+/* What follows "the program": "exited with status 0", "died of SIGSEGV". */
+struct ending_words {
+    char text[40];
+} ending_words(struct profile_ending ending);
+/* False if either is unknown. */
+bool endings_differ(struct profile_ending a, struct profile_ending b);
+/* Adds "incomplete", "gaps", "repeatable", and "exit_status" and "signal", which may be null. */
+struct cJSON;
+void outcome_add_json(struct cJSON *object, const struct profile_meta *meta);
 
 /* Counts wrap around, so that a damaged file cannot cause undefined behaviour. */
 static inline void cost_add(int64_t *sum, const int64_t *cost, uint32_t count)

@@ -145,6 +145,7 @@ static void copy_meta(struct profile *into, const struct profile_meta *from)
     *m = *from;
     m->labels = own.labels;
     m->remarks = own.remarks;
+    m->gaps = own.gaps;
     const char **texts[] = { &m->id,   &m->host,   &m->service,   &m->command, &m->trigger,
                              &m->note, &m->engine, &m->cpu_model, &m->locale };
     for (size_t i = 0; i < COUNT_OF(texts); i++)
@@ -192,7 +193,12 @@ static void add_meta(struct profile *into, const struct profile_meta *from)
     cost_add(&m->user_ns, &from->user_ns, 1);
     cost_add(&m->system_ns, &from->system_ns, 1);
     cost_add(&m->samples, &from->samples, 1);
-    m->flags |= from->flags;
+    const uint32_t only_if_all = PROFILE_REPEATABLE | PROFILE_CLEAN_ENV;
+    m->flags = (m->flags & from->flags) | ((m->flags | from->flags) & ~only_if_all);
+    if (endings_differ(m->ending, from->ending))
+        m->ending = (struct profile_ending){ ENDING_VARIOUS, 0 };
+    else if (m->ending.kind == ENDING_UNKNOWN)
+        m->ending = from->ending;
     if (!from->caches[CACHE_LL].size)
         memset(m->caches, 0, sizeof m->caches);
     else if (m->caches[CACHE_LL].size && memcmp(m->caches, from->caches, sizeof m->caches) != 0)
@@ -281,6 +287,8 @@ static struct sum sum_begin(struct profile *into, const struct profile *from)
     struct sum s = { .into = into, .from = from };
     for (size_t i = 0; i < from->meta.remarks.count; i++)
         profile_remark(into, from->meta.remarks.items[i]);
+    for (size_t i = 0; i < from->meta.gaps.count; i++)
+        profile_gap(into, from->meta.gaps.items[i]);
     for (uint32_t e = 0; e < into->event_count; e++)
         s.columns[e] = profile_find_event(from, into->events[e].name);
     map_objects(&s);

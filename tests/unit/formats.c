@@ -79,8 +79,8 @@ static void own_format_keeps_every_row(void **state UNUSED)
     }
 }
 
-/* Has something in every field. The fixture of each version of the format was made from it. */
-static struct profile *full_profile(void)
+/* Has something in every field of that version of the format, whose fixture was made from it. */
+static struct profile *full_profile(int version)
 {
     struct profile *p = random_run(1).p;
     struct profile_meta *m = &p->meta;
@@ -94,13 +94,18 @@ static struct profile *full_profile(void)
     p->objects.items[1].build_id = "abcd";
     p->objects.items[1].has_lines = true;
     p->files.items[2].mtime_ns = 1234567890123;
+    if (version >= 2) {
+        m->flags |= PROFILE_REPEATABLE | PROFILE_CLEAN_ENV;
+        profile_gap(p, "a gap");
+        profile_set_ending(p, (struct profile_ending){ ENDING_SIGNAL, 11 });
+    }
     return p;
 }
 
 /* Takes copy. */
-static void assert_is_full_profile(struct profile *copy)
+static void assert_is_full_profile(struct profile *copy, int version)
 {
-    struct profile *p = full_profile();
+    struct profile *p = full_profile(version);
     struct buffer before = { 0 }, after = { 0 };
     assert_same_tables(p, copy);
     export_json(p, &before);
@@ -116,8 +121,8 @@ static void assert_is_full_profile(struct profile *copy)
 
 static void own_format_keeps_the_metadata(void **state UNUSED)
 {
-    struct profile *p = full_profile();
-    assert_is_full_profile(through(profile_encode, p));
+    struct profile *p = full_profile(NATIVE_VERSION);
+    assert_is_full_profile(through(profile_encode, p), NATIVE_VERSION);
     profile_free(p);
 }
 
@@ -129,7 +134,7 @@ static void every_version_of_own_format_opens_whole(void **state UNUSED)
         char *path = xasprintf("tests/fixtures/v%d.livegrind", version);
         if (profile_load(path, &stored, &err) < 0)
             fail_msg("%s", err.message);
-        assert_is_full_profile(stored);
+        assert_is_full_profile(stored, version);
         free(path);
     }
 }
