@@ -8,6 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/secrets.h"
+
 enum { PATH_SIZE = 96, READ_SIZE = 4096 };
 
 int proc_read(pid_t tid, const char *name, struct buffer *out)
@@ -166,12 +168,12 @@ char *proc_command(pid_t pid)
     /* Servers that set their title pad it with NULs or spaces. */
     while (line.size && (line.data[line.size - 1] == '\0' || line.data[line.size - 1] == ' '))
         line.data[--line.size] = '\0';
-    for (size_t i = 0; i < line.size; i++)
-        if (line.data[i] == '\0')
-            line.data[i] = ' ';
-    if (line.size)
-        return line.data;
+    struct buffer command = { 0 };
+    for (size_t at = 0; at < line.size; at += strlen(line.data + at) + 1)
+        secrets_add_word(&command, line.data + at, strlen(line.data + at));
     buffer_free(&line);
+    if (command.data)
+        return command.data;
     char name[128] = "";
     proc_status_field(pid, "Name", name, sizeof(name));
     return xstrdup(name);

@@ -8,6 +8,8 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "common/secrets.h"
+
 #define COMM_LENGTH 15
 #define COMMAND_LIMIT 65536
 
@@ -58,7 +60,7 @@ static cJSON *describe_launch(char **argv, bool reaped)
     struct buffer command = { 0 };
     snprintf(name, sizeof name, "%s", basename(argv[0]));
     for (char **word = argv; *word && command.size < COMMAND_LIMIT; word++)
-        buffer_printf(&command, "%s%.*s", word == argv ? "" : " ", COMMAND_LIMIT, *word);
+        secrets_add_word(&command, *word, strnlen(*word, COMMAND_LIMIT));
 
     cJSON *params = cJSON_CreateObject();
     cJSON_AddTrueToObject(params, "launch");

@@ -17,6 +17,7 @@ struct settings {
     const struct format *format;
     const char *output, *event, *hub;
     double threshold;
+    word_list source_folders;
 };
 
 /* A format has one of the two kinds of writer. */
@@ -83,7 +84,15 @@ static int write_html(const struct profile *p, const struct settings *s, struct 
         return rc;
     struct buffer encoded = { 0 };
     profile_encode(p, &encoded);
-    rc = filter_run((char *[]){ program, "--export", NULL }, &encoded, out, err);
+    char **argv = xcalloc(2 * s->source_folders.count + 3, sizeof *argv), **next = argv;
+    *next++ = program;
+    *next++ = "--export";
+    for (size_t i = 0; i < s->source_folders.count; i++) {
+        *next++ = "--include";
+        *next++ = (char *)s->source_folders.items[i];
+    }
+    rc = filter_run(argv, &encoded, out, err);
+    free(argv);
     buffer_free(&encoded);
     return rc;
 }
@@ -178,6 +187,7 @@ static int run_export(struct invocation *call, struct error *err)
         rc = write_profile(p, &s, err);
     progress_end();
     profile_free(p);
+    vector_free(&s.source_folders);
     return rc;
 }
 
@@ -190,6 +200,8 @@ static const struct flag flags[] = {
          struct settings, event, .letter = 'e'),
     FLAG("threshold", "PERCENT", "for dot: leave out functions that cost less [0.5%]", flag_percent,
          struct settings, threshold),
+    FLAG("include", "DIR", "for html: look for sources and binaries here too", flag_list,
+         struct settings, source_folders, .letter = 'I'),
     FLAG("hub", "URL", "read the profile from this hub", flag_text, struct settings, hub),
     { 0 },
 };

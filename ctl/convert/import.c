@@ -5,6 +5,7 @@
 #include "ctl/command.h"
 #include "ctl/convert/convert.h"
 #include "ctl/terminal.h"
+#include "schema/analysis/source.h"
 #include "schema/formats/formats.h"
 #include "schema/protocol/profiles.h"
 
@@ -32,6 +33,7 @@ static const char *service_of(struct profile *p)
 static void describe(struct profile *p, const char *path, const struct settings *s)
 {
     struct profile_meta *m = &p->meta;
+    m->flags |= PROFILE_FOREIGN;
     if (s->service || !*m->service)
         m->service = profile_string(p, s->service ? s->service : service_of(p));
     if (s->host)

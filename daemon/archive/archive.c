@@ -128,8 +128,8 @@ static int check_selection(const char *reference, const struct store_query *quer
     int count = cJSON_GetArraySize(rows);
     if (count == 0 && strcmp(reference, "last") == 0)
         return error_set(err, ENOENT,
-                         "no profile is stored yet; make one with 'livegrind run' or "
-                         "'livegrind attach'");
+                         "no profile is stored yet that is your own; make one with 'livegrind run' "
+                         "or 'livegrind attach', or give an id from 'livegrind history'");
     if (count == 0)
         return error_set(err, ENOENT, "no profile matches '%s'; 'livegrind history' lists them",
                          reference);
@@ -153,6 +153,8 @@ static int select_rows(struct archive_call *call, cJSON **rows, struct error *er
     int rc = archive_query(call, &query, err);
     if (rc == 0)
         rc = parse_reference(reference, &query, json_get(call->params, "filter"), err);
+    if (query.order == ORDER_LAST_STORED && call->caller.uid != OWNER_REMOTE)
+        query.owner = call->caller.uid; /* or anyone could put a profile in the way of root's */
     if (rc == 0)
         rc = store->list(store, &query, rows, err);
     if (rc == 0)
@@ -192,6 +194,14 @@ static int encode_sum(struct archive_call *call, const cJSON *rows, struct error
     return 0;
 }
 
+static bool are_callers(const struct caller *caller, const cJSON *rows)
+{
+    const cJSON *row = rows ? rows->child : NULL;
+    while (row && json_get_int(row, "owner", OWNER_ANY) == caller->uid)
+        row = row->next;
+    return !row && caller->uid != OWNER_REMOTE;
+}
+
 static int get(struct archive_call *call, struct error *err)
 {
     cJSON *rows = NULL;
@@ -201,6 +211,7 @@ static int get(struct archive_call *call, struct error *err)
                                : archive_body(call->archive, rows, &call->body, err);
     call->result = cJSON_CreateObject();
     json_add_int(call->result, "count", cJSON_GetArraySize(rows));
+    cJSON_AddBoolToObject(call->result, "own", are_callers(&call->caller, rows));
     cJSON_Delete(rows);
     return rc;
 }

@@ -15,6 +15,7 @@
 #include "daemon/base/log.h"
 #include "daemon/base/worker.h"
 #include "schema/formats/formats.h"
+#include "schema/profile/commands.h"
 #include "schema/protocol/frame.h"
 #include "schema/protocol/spool.h"
 
@@ -92,8 +93,8 @@ static int commit(struct archive *a, struct store_entry *entry, struct error *er
     return rc;
 }
 
-/* Gives a local profile the configured host name, and any profile a date if it has none. Returns
- * whether that changed it. */
+/* Gives a local profile the configured host name, and any profile a date if it has none. An older
+ * livegrind has left its secrets in. Returns whether that changed it. */
 static bool complete(const struct config *config, struct profile *p, bool local)
 {
     char machine[HOST_NAME_MAX + 1] = "";
@@ -106,7 +107,7 @@ static bool complete(const struct config *config, struct profile *p, bool local)
         m->host = profile_string(p, config->host);
     if (undated)
         m->end_ns = clock_ns(CLOCK_REALTIME);
-    return renamed || undated;
+    return profile_mask_secrets(p) || renamed || undated;
 }
 
 /* `completed` receives the body if it has to change. Whatever is wrong with it is EBADMSG. */

@@ -2,11 +2,11 @@
 
 #include <errno.h>
 #include <nettle/base16.h>
-#include <nettle/sha2.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "common/clock.h"
+#include "common/sha256.h"
 #include "daemon/archive/intake.h"
 #include "daemon/archive/roster.h"
 #include "daemon/base/log.h"
@@ -64,13 +64,10 @@ static void name_sum(struct profile *sum, const cJSON *rows)
         if (json_get_int(row, "stored_ns", 0) < json_get_int(first, "stored_ns", 0))
             first = row;
     const char *seed = json_get_string(first, "id", "");
-    uint8_t digest[PROFILE_ID_LENGTH / 2];
+    uint8_t digest[SHA256_DIGEST_SIZE];
     char id[PROFILE_ID_LENGTH + 1] = "";
-    struct sha256_ctx hash;
-    sha256_init(&hash);
-    sha256_update(&hash, strlen(seed), (const uint8_t *)seed);
-    sha256_digest(&hash, sizeof digest, digest);
-    base16_encode_update(id, sizeof digest, digest);
+    sha256_of_text(seed, digest);
+    base16_encode_update(id, PROFILE_ID_LENGTH / 2, digest);
     sum->meta.id = profile_string(sum, id);
 }
 

@@ -137,6 +137,7 @@ static int answer_upload(const struct question *q, cJSON *answer, struct error *
     size_t limit = q->web->settings.mode == WEB_HUB ? 2 * WEB_MAX_HUB_UPLOAD : PROFILE_MAX_BYTES;
     if (profile_parse_within(q->body->data ?: "", q->body->size, limit, &p, err) < 0)
         return error_prefix(err, "%s", *name ? name : "the file");
+    p->meta.flags |= PROFILE_FOREIGN;
     struct study *study = shelf_add(&q->web->shelf, UPLOAD_PREFIX, p, false);
     char *reference = xasprintf(UPLOAD_PREFIX "%s:%s", study->stamp, name);
     shelf_return(&q->web->shelf, study);

@@ -7,6 +7,7 @@
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
 #include <gelf.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
@@ -155,13 +156,33 @@ static int check_identity(const struct binary *b, const struct profile *p,
     return rc;
 }
 
+/* Whether every user can read the file. */
+static bool is_public(const char *path)
+{
+    char real[PATH_MAX];
+    struct stat status;
+    if (!realpath(path, real) || stat(real, &status) < 0 || !(status.st_mode & S_IROTH))
+        return false;
+    for (char *slash; (slash = strrchr(real, '/')) > real;) {
+        *slash = '\0';
+        if (stat(real, &status) < 0 || !(status.st_mode & S_IXOTH))
+            return false;
+    }
+    return true;
+}
+
 static int open_binary(struct binary *b, const char *recorded, const struct source_search *search,
-                       struct error *err)
+                       bool foreign, struct error *err)
 {
     b->path = source_locate(recorded, search);
     if (!b->path)
         return error_set(err, ENOENT, "cannot find the binary %s; name its folder with --include",
                          recorded);
+    if (foreign && !is_public(b->path) && !source_is_offered(b->path, search))
+        return error_set(err, EACCES,
+                         "the binary %s is private, and the profile is imported or another user's; "
+                         "allow its folder with -I DIR",
+                         b->path);
     b->fd = open(b->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (b->fd < 0)
         return error_set(err, errno ?: EIO, "cannot read the binary %s: %m", b->path);
@@ -200,7 +221,7 @@ int disassembly_new(const struct profile *p, uint32_t function, const struct lis
     const struct profile_object *object = &p->objects.items[p->functions.items[function].object];
     struct binary b = { .fd = -1 };
     bool changed = false;
-    int rc = open_binary(&b, object->path, search, err);
+    int rc = open_binary(&b, object->path, search, (p->meta.flags & PROFILE_FOREIGN) != 0, err);
     if (rc == 0)
         rc = check_identity(&b, p, object, &changed, err);
     if (rc == 0) {

@@ -5,6 +5,9 @@
 #include "common/flags.h"
 #include "schema/profile/profile.h"
 
+/* In a profile's flags: it was imported, or is another user's. */
+enum { PROFILE_FOREIGN = 1 << 16 };
+
 struct source_search {
     word_list folders;       /* each is tried with every tail of the recorded path */
     word_list substitutions; /* OLD=NEW, for the start of the recorded path */
@@ -21,7 +24,11 @@ struct source {
 
 /* Where a recorded path is found now, or NULL. `search` may be NULL. The caller frees it. */
 char *source_locate(const char *recorded, const struct source_search *search);
-/* Reads the profile's file number `file`. */
+/* Whether a file, with its links followed, is under the working directory or a folder of `search`.
+ */
+bool source_is_offered(const char *path, const struct source_search *search);
+/* Reads the profile's file number `file`. A foreign profile may name any file at all, and what is
+ * read ends up on a screen or in an export, so it gets only those that are offered. */
 int source_open(const struct profile *p, uint32_t file, const struct source_search *search,
                 struct source **out, struct error *err);
 void source_free(struct source *s);

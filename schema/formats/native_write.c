@@ -4,6 +4,7 @@
 #include <string.h>
 #include <zstd.h>
 
+#include "common/secrets.h"
 #include "common/varint.h"
 #include "schema/analysis/cost.h"
 #include "schema/formats/formats.h"
@@ -40,10 +41,21 @@ static void put_text(struct writer *w, unsigned column, const char *text)
     buffer_append(&w->columns[column], text, strlen(text) + 1);
 }
 
+/* The one way to a spool, a store, a hub or a file of ours, so no password gets past here. */
+static void put_command(struct writer *w, const char *command)
+{
+    char *masked = secrets_mask(command);
+    put_text(w, COLUMN_HEAD, masked);
+    free(masked);
+}
+
 static void put_meta(struct writer *w, const struct profile_meta *m)
 {
-    const char *texts[] = { m->id,   m->host,   m->service,   m->command, m->trigger,
-                            m->note, m->engine, m->cpu_model, m->locale };
+    put_text(w, COLUMN_HEAD, m->id);
+    put_text(w, COLUMN_HEAD, m->host);
+    put_text(w, COLUMN_HEAD, m->service);
+    put_command(w, m->command);
+    const char *texts[] = { m->trigger, m->note, m->engine, m->cpu_model, m->locale };
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         put_text(w, COLUMN_HEAD, texts[i]);
     int64_t numbers[] = {
@@ -281,7 +293,7 @@ static void put_part(struct writer *w, const struct profile_part *part)
     w->sums = path_sums_new(&part->paths);
     put(w, COLUMN_HEAD, (uint32_t)part->pid);
     put(w, COLUMN_HEAD, (uint32_t)part->tid);
-    put_text(w, COLUMN_HEAD, part->command);
+    put_command(w, part->command);
     put_self(w, &part->self, order);
     put_paths(w, &part->paths);
     put_calls(w, &part->calls, sites);

@@ -1,9 +1,12 @@
 #include "schema/protocol/profiles.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include "schema/analysis/source.h"
 #include "schema/formats/formats.h"
 #include "schema/protocol/filter.h"
 #include "schema/protocol/spool.h"
@@ -22,18 +25,38 @@ int profile_reference(cJSON *params, const char *reference, struct error *err)
     return rc;
 }
 
+/* Only an agent records the processor, so a profile without one came from another tool. */
+static void note_origin(struct profile *p, bool own)
+{
+    if (!own || !*p->meta.cpu_model)
+        p->meta.flags |= PROFILE_FOREIGN;
+}
+
+/* A file that was downloaded is its reader's too, but was recorded elsewhere. */
+static bool is_own_file(const char *path, const struct profile *p)
+{
+    struct stat status;
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, sizeof host);
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_uid == geteuid() &&
+           strcmp(p->meta.host, host) == 0;
+}
+
 int profile_fetch(struct client *c, const char *reference, struct profile **out, struct error *err)
 {
     struct buffer body = { 0 };
-    cJSON *params = cJSON_CreateObject();
+    cJSON *params = cJSON_CreateObject(), *result = NULL;
     int rc = profile_reference(params, reference, err);
     if (rc < 0) {
         cJSON_Delete(params);
         return rc;
     }
-    rc = client_exchange(c, "profile.get", params, NULL, NULL, &body, err);
+    rc = client_exchange(c, "profile.get", params, NULL, &result, &body, err);
     if (rc == 0)
         rc = profile_decode(body.data, body.size, out, err);
+    if (rc == 0)
+        note_origin(*out, json_get_bool(result, "own", false));
+    cJSON_Delete(result);
     buffer_free(&body);
     return rc;
 }
@@ -58,8 +81,12 @@ int profile_open(const char *argument, const char *hub, struct profile **out, st
 int profile_open_with(const char *argument, const char *hub, enum import_detail detail,
                       struct profile **out, struct error *err)
 {
-    if (names_file(argument))
-        return import_file(argument, &(struct import_request){ .detail = detail }, out, err);
+    if (names_file(argument)) {
+        int rc = import_file(argument, &(struct import_request){ .detail = detail }, out, err);
+        if (rc == 0)
+            note_origin(*out, is_own_file(argument, *out));
+        return rc;
+    }
     struct client *c;
     int rc = client_open_store(hub, &c, err);
     if (rc == 0)

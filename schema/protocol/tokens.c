@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <nettle/base16.h>
-#include <nettle/sha2.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
@@ -12,6 +11,7 @@
 #include <unistd.h>
 
 #include "common/file.h"
+#include "common/sha256.h"
 
 #define MAX_FILE_BYTES (64u << 20)
 #define MAX_NAME 255
@@ -47,10 +47,7 @@ char *token_trim(const char *text)
  * nothing of use. */
 static void hash_secret(const char *secret, struct token *token)
 {
-    struct sha256_ctx state;
-    sha256_init(&state);
-    sha256_update(&state, strlen(secret), (const uint8_t *)secret);
-    sha256_digest(&state, sizeof token->hash, token->hash);
+    sha256_of_text(secret, token->hash);
 }
 
 static int compare_hashes(const void *left, const void *right)
@@ -62,7 +59,7 @@ static int compare_hashes(const void *left, const void *right)
 static bool parse_hash(const char *text, struct token *token)
 {
     struct base16_decode_ctx state;
-    size_t size, digits = 2 * sizeof token->hash, prefix = strlen(HASH_PREFIX);
+    size_t size = sizeof token->hash, digits = 2 * size, prefix = strlen(HASH_PREFIX);
     base16_decode_init(&state);
     return strlen(text) == prefix + digits && strncasecmp(text, HASH_PREFIX, prefix) == 0 &&
            base16_decode_update(&state, &size, token->hash, digits, text + prefix);
