@@ -50,8 +50,11 @@ static bool same_events(const cJSON *a, const cJSON *b)
 /* Of two rows that share host, service, owner and period. */
 static bool same_series(const cJSON *a, const cJSON *b)
 {
-    return same_text(a, b, "build") && same_text(a, b, "labels") && same_text(a, b, "engine") &&
-           json_get_int(a, "sampled", 0) == json_get_int(b, "sampled", 0) &&
+    static const char *const texts[] = { "command", "note", "build", "labels", "engine" };
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        if (!same_text(a, b, texts[i]))
+            return false;
+    return json_get_int(a, "sampled", 0) == json_get_int(b, "sampled", 0) &&
            json_get_int(a, "forwarded", 0) == json_get_int(b, "forwarded", 0) && same_events(a, b);
 }
 
@@ -95,7 +98,8 @@ static int replace_by_sum(struct retention *r, const cJSON *rows, int64_t period
     struct buffer body = { 0 };
     struct store_entry entry;
     name_sum(sum, rows);
-    sum->meta.trigger = profile_string(sum, period == HOUR_SECONDS ? "hourly sum" : "daily sum");
+    sum->meta.trigger =
+        profile_string(sum, period == HOUR_SECONDS ? TRIGGER_HOURLY : TRIGGER_DAILY);
     profile_encode(sum, &body);
     rc = store_entry_init(&entry, sum, &body, json_get_int(rows->child, "owner", 0), err);
     if (rc == 0) {
@@ -118,6 +122,7 @@ static int sum_series(struct retention *r, const cJSON *seed, int64_t period, st
     query.filter.since_ns = end_ns - end_ns % period_ns;
     query.filter.until_ns = query.filter.since_ns + period_ns;
     query.owner = json_get_int(seed, "owner", 0);
+    query.periodic = true;
     query.limit = MAX_SUMMED_AT_ONCE;
     cJSON *rows;
     int rc = r->store->list(r->store, &query, &rows, err);
@@ -173,6 +178,7 @@ static int sum_older(struct retention *r, int64_t from, int64_t to, int64_t unti
 {
     struct store_query query = r->free_to_take;
     query.filter.until_ns = MAX(1, until_ns - until_ns % (to * NS_PER_SECOND));
+    query.periodic = true;
     query.raw = from == 0;
     query.period = from;
     query.limit = 1;
@@ -201,10 +207,12 @@ static void cut_to_excess(const struct retention *r, cJSON *rows)
     }
 }
 
+/* Deletes what ended before until_ns, or at any time if that is 0, in the order of storing. */
 static int delete_older(struct retention *r, int64_t until_ns, struct error *err)
 {
     struct store_query query = r->free_to_take;
-    query.filter.until_ns = MAX(1, until_ns);
+    query.filter.until_ns = until_ns;
+    query.order = ORDER_FIRST_STORED;
     query.limit = ROWS_AT_ONCE;
     for (int rc = 0;;) {
         cJSON *rows;
@@ -219,15 +227,23 @@ static int delete_older(struct retention *r, int64_t until_ns, struct error *err
     }
 }
 
+/* Spares what was stored after a moment, however long ago it ended. Returns the moment. */
+static int64_t spare_after(struct retention *r, int64_t moment_ns)
+{
+    return r->free_to_take.stored_until_ns = MAX(1, moment_ns);
+}
+
 static int apply_ages(struct retention *r, int64_t now_ns, struct error *err)
 {
     const struct config *c = r->config;
-    int rc = c->keep_ns ? delete_older(r, now_ns - c->keep_ns, err) : 0;
-    if (rc == 0 && c->daily_after_ns)
-        rc = sum_older(r, HOUR_SECONDS, DAY_SECONDS, now_ns - c->daily_after_ns, err)
-                 ?: sum_older(r, 0, DAY_SECONDS, now_ns - c->daily_after_ns, err);
+    int rc = c->keep_ns ? delete_older(r, spare_after(r, now_ns - c->keep_ns), err) : 0;
+    if (rc == 0 && c->daily_after_ns) {
+        int64_t until_ns = spare_after(r, now_ns - c->daily_after_ns);
+        rc = sum_older(r, HOUR_SECONDS, DAY_SECONDS, until_ns, err)
+                 ?: sum_older(r, 0, DAY_SECONDS, until_ns, err);
+    }
     if (rc == 0 && c->hourly_after_ns)
-        rc = sum_older(r, 0, HOUR_SECONDS, now_ns - c->hourly_after_ns, err);
+        rc = sum_older(r, 0, HOUR_SECONDS, spare_after(r, now_ns - c->hourly_after_ns), err);
     return rc;
 }
 
@@ -240,11 +256,11 @@ static int apply_size(struct retention *r, struct error *err)
     if (rc <= 0 || (rc = r->store->list(r->store, &latest, &rows, err)) < 0)
         return rc;
     /* Someone may be about to look at the last one. What follows it waits for the next turn. */
-    r->free_to_take.stored_until_ns = json_get_int(rows->child, "stored_ns", 1);
+    spare_after(r, json_get_int(rows->child, "stored_ns", 1));
     cJSON_Delete(rows);
     return sum_older(r, 0, HOUR_SECONDS, INT64_MAX, err)
                ?: sum_older(r, HOUR_SECONDS, DAY_SECONDS, INT64_MAX, err)
-               ?: delete_older(r, INT64_MAX, err);
+               ?: delete_older(r, 0, err);
 }
 
 int retention_apply(struct archive *a, int64_t now_ns, struct error *err)

@@ -1,8 +1,9 @@
 /* keeper.h - the store's housekeeping: the spool, the roster, retention, and packing.
  *
- * As profiles age they are summed by hour, then by day, and at last deleted; a store over its size
- * takes the same steps early, oldest first. Only profiles that no filter could tell apart are
- * summed. What is pinned, or has yet to reach the hub, is never touched. */
+ * A profile's age counts from its end or from when it was stored, whichever is later. As periodic
+ * dumps age they are summed by hour and then by day, and at last every profile is deleted; a store
+ * over its size takes the same steps early, oldest first. Only dumps of one command that no filter
+ * could tell apart are summed. What is pinned, or has yet to reach the hub, is never touched. */
 #ifndef DAEMON_ARCHIVE_KEEPER_H
 #define DAEMON_ARCHIVE_KEEPER_H
 

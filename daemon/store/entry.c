@@ -1,11 +1,13 @@
 /* entry.c - what is kept beside a profile's body, so that most questions never open it. */
 #include <errno.h>
+#include <inttypes.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "common/clock.h"
 #include "daemon/store/costs.h"
+#include "daemon/store/minor.h"
 #include "schema/analysis/names.h"
 #include "schema/protocol/spool.h"
 
@@ -82,12 +84,15 @@ static void add_totals(cJSON *row, const struct analysis *a)
     json_add_int(row, "total", a->totals[0]);
 }
 
+/* A hash stands for what is cut off, so that texts which differ only there still differ. */
 static void add_shortened(cJSON *row, const char *key, const char *text)
 {
     size_t length = strnlen(text, MAX_SHOWN_TEXT);
     while (length && (text[length] & 0xc0) == 0x80) /* not inside a character */
         length--;
-    char *shortened = xasprintf("%.*s", (int)length, text);
+    char *shortened = text[length] ? xasprintf("%.*s... (%" PRIx64 ")", (int)length, text,
+                                               minor_key(text + length))
+                                   : xstrdup(text);
     json_add_string(row, key, shortened);
     free(shortened);
 }

@@ -54,7 +54,11 @@ void sql_conditions(struct sql *sql, const struct store_query *query, const char
     if (query->owner != OWNER_ANY)
         sql_add(sql, " AND owner = %" PRId64, query->owner);
     if (query->stored_until_ns) /* the sum keeps a planner from searching by it */
-        sql_add(sql, " AND stored_ns + 0 < %" PRId64, query->stored_until_ns);
+        sql_add(sql, " AND stored_ns%s < %" PRId64,
+                query->order == ORDER_FIRST_STORED ? "" : " + 0", query->stored_until_ns);
+    if (query->periodic)
+        sql_add(sql, " AND (`trigger` IN ('--every', '" TRIGGER_HOURLY "', '" TRIGGER_DAILY
+                     "') OR `trigger` LIKE '--dump-every%%')");
     if (query->unpinned)
         sql_add(sql, " AND pinned = 0");
     if (query->forwarded || query->unforwarded)
@@ -66,9 +70,10 @@ void sql_conditions(struct sql *sql, const struct store_query *query, const char
 void sql_order(struct sql *sql, const struct store_query *query, const char *end_ns,
                const char *stored_ns)
 {
-    const char *direction = query->order == ORDER_OLDEST ? "ASC" : "DESC";
-    if (query->order == ORDER_LAST_STORED)
-        sql_add(sql, " ORDER BY %s DESC", stored_ns);
+    const char *direction =
+        query->order == ORDER_OLDEST || query->order == ORDER_FIRST_STORED ? "ASC" : "DESC";
+    if (query->order == ORDER_LAST_STORED || query->order == ORDER_FIRST_STORED)
+        sql_add(sql, " ORDER BY %s %s", stored_ns, direction);
     else
         sql_add(sql, " ORDER BY %s %s, %s %s", end_ns, direction, stored_ns, direction);
     if (query->limit)

@@ -18,6 +18,9 @@
     "sampled, start_ns, end_ns, wall_ns, user_ns, system_ns, event, total, totals, pinned, " \
     "forwarded, period, summed, size"
 
+#define TRIGGER_HOURLY "hourly sum"
+#define TRIGGER_DAILY "daily sum"
+
 #define OWNER_ANY (-2)
 #define OWNER_REMOTE (-1) /* uploaded to a hub */
 
@@ -37,7 +40,7 @@ struct store_entry {
     const struct buffer *body;
 };
 
-enum store_order { ORDER_NEWEST, ORDER_OLDEST, ORDER_LAST_STORED };
+enum store_order { ORDER_NEWEST, ORDER_OLDEST, ORDER_LAST_STORED, ORDER_FIRST_STORED };
 
 /* Borrows its strings. Zero leaves a member out, except for owner. */
 struct store_query {
@@ -48,6 +51,7 @@ struct store_query {
     int64_t stored_until_ns;
     bool unpinned, unforwarded, forwarded;
     bool this_shard; /* only what this hub's own database server holds */
+    bool periodic;   /* dumps that a timer or a counter made, and retention's sums of them */
     bool raw;        /* not yet summed into any period */
     int64_t period;
     enum store_order order;

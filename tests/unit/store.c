@@ -7,6 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "common/clock.h"
 #include "common/units.h"
 #include "daemon/archive/keeper.h"
 #include "daemon/archive/roster.h"
@@ -28,7 +29,7 @@ static struct buffer received;
 
 /* main() calls `function` so often, at that cost. The heavier ones push it out of the main ones. */
 struct sketch {
-    const char *service, *host, *version, *function, *id;
+    const char *service, *host, *version, *function, *id, *command, *note, *trigger;
     int64_t end_ns, calls, per_call, owner;
     int heavier;
     bool sampled, with_reads; /* each call reads once */
@@ -114,6 +115,9 @@ static void put(struct sketch s)
     p->meta.id = profile_string(p, s.id ?: id);
     p->meta.service = profile_string(p, s.service);
     p->meta.host = profile_string(p, s.host ?: "one");
+    p->meta.command = profile_string(p, s.command);
+    p->meta.note = profile_string(p, s.note);
+    p->meta.trigger = profile_string(p, s.trigger ?: "--every");
     p->meta.end_ns = s.end_ns ?: MIDNIGHT_NS;
     p->meta.flags = s.sampled ? PROFILE_SAMPLED : 0;
     if (s.version)
@@ -389,10 +393,68 @@ static void trends_stay_exact_as_profiles_are_packed_and_removed(UNUSED void **s
     check_fleet(stored);
 }
 
+/* Later than any profile is stored, so that the ages of those that end then count from their end.
+ */
+static int64_t coming_midnight_ns(void)
+{
+    return (clock_ns(CLOCK_REALTIME) / DAY_NS + 2) * DAY_NS;
+}
+
+static void retention_sums_only_periodic_dumps_of_one_command(UNUSED void **state)
+{
+    char *first = xasprintf("java -cp %5000s First", ""),
+         *second = xasprintf("java -cp %5000s Second", "");
+    const struct sketch apart[] = {
+        { .command = "./p 1000", .trigger = "Program termination" },
+        { .command = "./p 1000", .trigger = "Program termination" },
+        { .command = "./p 1000", .trigger = "dump" },
+        { .command = "./p 1000", .trigger = "--for" },
+        { .command = "./p 1000", .trigger = "" },
+        { .command = "./p 1000", .note = "before" },
+        { .command = "./p 9000000" },
+        { .command = first },
+        { .command = second },
+    };
+    static const char *const periodic[] = { "--every", "--dump-every", "--dump-every-bb=9" };
+    int64_t start_ns = coming_midnight_ns();
+    for (size_t i = 0; i < COUNT_OF(apart); i++) {
+        struct sketch s = apart[i];
+        s.service = "runs";
+        s.end_ns = start_ns;
+        put(s);
+    }
+    for (size_t i = 0; i < COUNT_OF(periodic); i++)
+        put((struct sketch){ "runs", .command = "./p 1000", .trigger = periodic[i],
+                             .end_ns = start_ns + 1 });
+    retain((struct config){ .hourly_after_ns = HOUR_NS, .daily_after_ns = DAY_NS },
+           start_ns + 3 * DAY_NS);
+    assert_int_equal(count("service=runs"), COUNT_OF(apart) + 1);
+    assert_int_equal(json_get_int(answer->child, "summed", 0), COUNT_OF(periodic));
+    assert_string_equal(json_get_string(answer->child, "command", ""), "./p 1000");
+    free(first);
+    free(second);
+}
+
+static void an_old_file_ages_from_its_import(UNUSED void **state)
+{
+    struct config ages = { .hourly_after_ns = 3 * DAY_NS,
+                           .daily_after_ns = 10 * DAY_NS,
+                           .keep_ns = 30 * DAY_NS };
+    int64_t now_ns = clock_ns(CLOCK_REALTIME);
+    for (int i = 0; i < 2; i++)
+        put((struct sketch){ "imported", .end_ns = now_ns - 40 * DAY_NS });
+    retain(ages, now_ns + 2 * DAY_NS);
+    assert_int_equal(count("service=imported"), 2);
+    retain(ages, now_ns + 29 * DAY_NS);
+    assert_int_equal(total_of("service=imported"), 2);
+    retain(ages, now_ns + 31 * DAY_NS);
+    assert_int_equal(count("service=imported"), 0);
+}
+
 static void retention_sums_then_deletes(UNUSED void **state)
 {
-    /* Before every other test's profiles. Two hours of one series, and some that must stay out. */
-    const int64_t start_ns = MIDNIGHT_NS - 100 * DAY_NS;
+    /* Two hours of one series, and some that must stay out. */
+    const int64_t start_ns = coming_midnight_ns();
     for (int i = 0; i < 4; i++)
         put((struct sketch){ "old", .per_call = 1 << i, .end_ns = start_ns + 30 * MINUTE_NS * i });
     put((struct sketch){ "old", .version = "2", .per_call = 16, .end_ns = start_ns });
@@ -482,7 +544,9 @@ int main(void)
         cmocka_unit_test(filters_orders_and_sums),
         cmocka_unit_test(keeps_users_apart),
         cmocka_unit_test(trend_marks_the_release_that_changed),
+        cmocka_unit_test(retention_sums_only_periodic_dumps_of_one_command),
         cmocka_unit_test(retention_sums_then_deletes),
+        cmocka_unit_test(an_old_file_ages_from_its_import),
         cmocka_unit_test(lists_hosts_once_each),
         cmocka_unit_test(trends_stay_exact_as_profiles_are_packed_and_removed),
     };
