@@ -43,7 +43,7 @@ first_call:
 
     defer libcurl.so.4, curl_easy_cleanup, curl_easy_getinfo, curl_easy_init, curl_easy_perform, \
         curl_easy_reset, curl_easy_setopt, curl_easy_strerror, curl_slist_append, \
-        curl_slist_free_all
+        curl_slist_free_all, curl_url, curl_url_set, curl_url_get, curl_url_cleanup, curl_url_strerror, curl_free
     defer libgnutls.so.30, gnutls_certificate_allocate_credentials, \
         gnutls_certificate_free_credentials, gnutls_certificate_set_x509_key_mem, gnutls_strerror
     defer libmicrohttpd.so.12, MHD_add_response_header, MHD_create_response_from_buffer, \

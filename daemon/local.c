@@ -54,8 +54,7 @@ struct local {
     uv_timer_t pause;
     struct archive *archive;
     struct targets *targets;
-    void (*on_shutdown)(void *context);
-    void *context;
+    struct local_hooks hooks;
     gid_t group;
     LIST_HEAD(, user) users;
     LIST_HEAD(, peer) peers;
@@ -138,6 +137,7 @@ static int info(struct peer *peer, const cJSON *params, cJSON *result, struct er
     json_add_int(result, "protocol", PROTOCOL_VERSION);
     json_add_int(result, "pid", getpid());
     json_add_string(result, "host", peer->local->archive->config->host);
+    peer->local->hooks.describe(peer->local->hooks.context, &peer->caller, result);
     return 0;
 }
 
@@ -169,7 +169,7 @@ static int shut_down(struct peer *peer, const cJSON *params, cJSON *result, stru
 {
     if (!peer->caller.administers)
         return error_set(err, EPERM, "only root or the daemon's own user may stop it");
-    peer->local->on_shutdown(peer->local->context);
+    peer->local->hooks.on_shutdown(peer->local->hooks.context);
     return info(peer, params, result, err);
 }
 
@@ -316,14 +316,13 @@ static void on_incoming(uv_poll_t *watch, int status, int events)
 }
 
 struct local *local_open(uv_loop_t *loop, int listener, const char *state_folder,
-                         struct archive *archive, void (*on_shutdown)(void *context), void *context)
+                         struct archive *archive, struct local_hooks hooks)
 {
     struct local *l = xcalloc(1, sizeof *l);
     l->loop = loop;
     l->listener = listener;
     l->archive = archive;
-    l->on_shutdown = on_shutdown;
-    l->context = context;
+    l->hooks = hooks;
     l->group = (gid_t)-1;
     l->targets = targets_open(loop, state_folder);
     l->last_busy_ms = uv_now(loop);

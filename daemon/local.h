@@ -9,11 +9,17 @@
 
 struct local;
 
-/* Serves a listening socket, which stays the caller's. on_shutdown is called, before the answer is
- * sent, when someone who may has asked for that. */
+struct local_hooks {
+    /* Called, before the answer is sent, when someone who may has asked for that. */
+    void (*on_shutdown)(void *context);
+    /* Adds to the result of `daemon.info`. */
+    void (*describe)(void *context, const struct caller *caller, cJSON *info);
+    void *context;
+};
+
+/* Serves a listening socket, which stays the caller's. */
 struct local *local_open(uv_loop_t *loop, int listener, const char *state_folder,
-                         struct archive *archive, void (*on_shutdown)(void *context),
-                         void *context);
+                         struct archive *archive, struct local_hooks hooks);
 /* Members of this group see everything; (gid_t)-1 for none. */
 void local_set_group(struct local *l, gid_t group);
 /* For how long there has been no connection, request or target. */

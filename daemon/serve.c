@@ -255,6 +255,11 @@ static void log_to_file(const struct paths *paths)
     free(path);
 }
 
+static void describe(void *context, const struct caller *caller, cJSON *info)
+{
+    forwarder_describe(((struct daemon *)context)->forwarder, caller, info);
+}
+
 static void run(struct daemon *d)
 {
     struct archive *a = d->archive;
@@ -264,7 +269,8 @@ static void run(struct daemon *d)
     d->forwarder = forwarder_new(a);
     a->keeper = worker_start("keeper", keeper_turn, &d->keeper);
     a->forwarder = worker_start("forwarder", forwarder_turn, d->forwarder);
-    d->local = local_open(&d->loop, d->instance.listener, d->paths->state, a, request_stop, d);
+    d->local = local_open(&d->loop, d->instance.listener, d->paths->state, a,
+                          (struct local_hooks){ request_stop, describe, d });
     local_set_group(d->local, find_group());
     log_line("livegrindd " LIVEGRIND_VERSION " is ready, as process %d", getpid());
     tell_manager("READY=1");

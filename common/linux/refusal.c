@@ -1,12 +1,12 @@
 /* refusal.c - why a process cannot be profiled, with the remedy. The kernel answers EPERM for many
  * causes, so its checks (ptrace(2), "Ptrace access mode checking") are retraced here in order. */
 #include "common/linux/proc.h"
+#include "common/linux/user.h"
 
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
-#include <pwd.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ptrace.h>
@@ -130,23 +130,17 @@ static unsigned foreign_id(pid_t tid, const char *field, unsigned own)
 
 static int explain_other_user(pid_t pid, uid_t owner, struct error *err)
 {
-    char storage[4096], name[64];
-    struct passwd entry, *found = NULL;
-    getpwuid_r(owner, &entry, storage, sizeof(storage), &found);
-    if (found)
-        snprintf(name, sizeof(name), "%s", found->pw_name);
-    else
-        snprintf(name, sizeof(name), "%u", owner);
+    struct user_name name = user_name(owner);
     if (geteuid() == 0)
         return error_set(err, EPERM,
                          "no permission: process %d belongs to user %s, and livegrind lacks the "
                          "capability CAP_SYS_PTRACE; grant it (in Docker, --cap-add=SYS_PTRACE) or "
                          "run livegrind as that user",
-                         pid, name);
+                         pid, name.text);
     return error_set(err, EPERM,
                      "no permission: process %d belongs to user %s; run livegrind as that user, or "
                      "with sudo",
-                     pid, name);
+                     pid, name.text);
 }
 
 /* The files in /proc of a process that is not dumpable belong to root, and its links are shut. */

@@ -74,6 +74,40 @@ static void print_table(const cJSON *records)
     }
 }
 
+static void print_line(FILE *out, const char *start, const char *untrusted)
+{
+    fputs(start, out);
+    terminal_print(out, untrusted, TERMINAL_UNLIMITED);
+    fputc('\n', out);
+}
+
+/* Prints nothing while every profile gets through to the hub. */
+static void print_forwarding(FILE *out)
+{
+    struct client *daemon;
+    struct error ignored;
+    cJSON *info = NULL, *profile;
+    if (client_open(LAUNCH_NEVER, &daemon, &ignored) == 0)
+        client_call(daemon, "daemon.info", NULL, &info, &ignored);
+    client_close(daemon);
+    const cJSON *forwarding = json_get(info, "forwarding");
+    const cJSON *profiles = json_get(forwarding, "profiles");
+    int64_t skipped = json_get_int(forwarding, "skipped", 0);
+    if (json_get(forwarding, "failure"))
+        print_line(out, "Forwarding fails, and profiles wait here: ",
+                   json_get_string(forwarding, "failure", ""));
+    if (skipped)
+        fprintf(out, "Forwarding has skipped %s profile%s, and tries again every 10 minutes.\n",
+                format_count(skipped).text, skipped == 1 ? "" : "s");
+    cJSON_ArrayForEach(profile, profiles)
+    {
+        fprintf(out, "  %s (%s): ", json_get_string(profile, "id", ""),
+                format_bytes(json_get_int(profile, "size", 0)).text);
+        print_line(out, "", json_get_string(profile, "reason", ""));
+    }
+    cJSON_Delete(info);
+}
+
 static const struct flag flags[] = {
     { .name = "hub",
       .value = "URL",
@@ -102,6 +136,8 @@ static int run(struct invocation *call, struct error *err)
         print_table(records);
     else if (!name)
         puts("No target is attached. Start with 'livegrind attach PID'.");
+    if (!name)
+        print_forwarding(call->json ? stderr : stdout);
     if (name && !cJSON_GetArraySize(records))
         rc = target_refuse_unattached(name, err);
     cJSON_Delete(records);

@@ -1,5 +1,6 @@
 #include "daemon/base/fetch.h"
 
+#include <arpa/inet.h>
 #include <curl/curl.h>
 #include <errno.h>
 #include <string.h>
@@ -42,8 +43,64 @@ static int on_progress(void *cancel, curl_off_t to_receive, curl_off_t received,
     return cancel && *(const _Atomic bool *)cancel;
 }
 
-static void configure(CURL *curl, const struct fetch_request *request)
+/* Where a URL leads, in the view of the library that will go there. */
+struct destination {
+    bool encrypted, loopback, has_password;
+};
+
+/* libcurl resolves "localhost" by itself, and always to loopback. */
+static bool names_loopback(const char *host)
 {
+    struct in_addr address;
+    return strcasecmp(host, "localhost") == 0 || strcmp(host, "[::1]") == 0 ||
+           (inet_pton(AF_INET, host, &address) == 1 &&
+            ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET);
+}
+
+static CURLUcode examine(const char *url, struct destination *d)
+{
+    char *scheme = NULL, *host = NULL, *password = NULL, *query = NULL;
+    CURLU *parts = curl_url();
+    CURLUcode code = curl_url_set(parts, CURLUPART_URL, url, 0);
+    curl_url_get(parts, CURLUPART_SCHEME, &scheme, 0);
+    curl_url_get(parts, CURLUPART_HOST, &host, 0);
+    curl_url_get(parts, CURLUPART_PASSWORD, &password, 0);
+    curl_url_get(parts, CURLUPART_QUERY, &query, 0);
+    *d = (struct destination){ .encrypted = scheme && strcasecmp(scheme, "https") == 0,
+                               .loopback = host && names_loopback(host),
+                               .has_password = password || (query && strstr(query, "password=")) };
+    curl_free(scheme);
+    curl_free(host);
+    curl_free(password);
+    curl_free(query);
+    curl_url_cleanup(parts);
+    return code;
+}
+
+static int check_url(const char *url, bool has_token, struct destination *d, struct error *err)
+{
+    CURLUcode code = examine(url, d);
+    if (code != CURLUE_OK)
+        return error_set(err, EPROTO, "that is not a URL: %s", curl_url_strerror(code));
+    if (!d->encrypted && !d->loopback && (has_token || d->has_password))
+        return error_set(
+            err, EPROTO,
+            "plain HTTP beyond loopback would show the %s to the network; use https://",
+            has_token ? "token" : "password");
+    return 0;
+}
+
+int fetch_check_url(const char *url, bool has_token, struct error *err)
+{
+    return check_url(url, has_token, &(struct destination){ 0 }, err);
+}
+
+static void configure(CURL *curl, const struct fetch_request *request, const struct destination *d)
+{
+    /* A proxy from the environment only ever carries a tunnel, and never one to this machine. */
+    if (!d->encrypted || d->loopback)
+        curl_easy_setopt(curl, CURLOPT_PROXY, "");
+    curl_easy_setopt(curl, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
     curl_easy_setopt(curl, CURLOPT_URL, request->url);
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "livegrind/" LIVEGRIND_VERSION);
@@ -72,12 +129,16 @@ int fetch(struct fetcher *f, const struct fetch_request *request, struct fetch_r
 {
     *response = (struct fetch_response){ 0 };
     buffer_append(&response->body, "", 0);
+    struct destination destination;
+    int rc = check_url(request->url, request->token, &destination, err);
+    if (rc < 0)
+        return rc;
     CURL *curl = f->curl = f->curl ?: curl_easy_init();
     if (!curl)
         return error_set(err, ENOMEM, "libcurl cannot start");
     char cause[CURL_ERROR_SIZE] = "", *type = NULL;
     struct curl_slist *headers = curl_slist_append(NULL, "Content-Type: application/octet-stream");
-    configure(curl, request);
+    configure(curl, request, &destination);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, cause);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, &response->body);

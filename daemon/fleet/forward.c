@@ -9,7 +9,11 @@
 #include "common/file.h"
 #include "daemon/base/log.h"
 #include "daemon/base/worker.h"
+#include "daemon/fleet/monitor.h"
 #include "daemon/fleet/remote.h"
+#include "daemon/fleet/skipped.h"
+#include "schema/formats/formats.h"
+#include "schema/profile/commands.h"
 #include "schema/protocol/tokens.h"
 
 #define PATIENCE_SECONDS 30
@@ -19,7 +23,7 @@
 #define FIRST_RETRY_NS (NS_PER_SECOND / 4)
 #define LAST_RETRY_NS (60 * NS_PER_SECOND)
 #define LONGEST_HEARTBEAT_NS (3600 * NS_PER_SECOND)
-#define REFUSED_RETRY_NS (600 * NS_PER_SECOND)
+#define MAX_STRIKES 3
 
 /* Times are of CLOCK_MONOTONIC. */
 struct forwarder {
@@ -28,22 +32,40 @@ struct forwarder {
     struct fetcher *fetcher;
     struct fetch_request hub;
     int64_t heartbeat_due_ns, retry_due_ns, failing_since_ns;
-    cJSON *refused; /* ids that the hub would not take, which must not hold up the rest */
-    int64_t refused_until_ns;
+    unsigned strikes; /* failed uploads in a row, after each of which the hub did answer */
+    uint32_t skipped_told;
     struct error last;
+    uv_mutex_t lock; /* for what follows, which only the forwarder's thread changes */
+    struct table skipped;
+    struct error failure;
 };
 
 struct forwarder *forwarder_new(struct archive *a)
 {
     struct forwarder *f = xcalloc(1, sizeof *f);
     f->archive = a;
+    uv_mutex_init(&f->lock);
+    skipped_init(&f->skipped);
     return f;
 }
 
 void forwarder_free(struct forwarder *f)
 {
-    cJSON_Delete(f->refused);
+    table_free(&f->skipped);
+    uv_mutex_destroy(&f->lock);
     free(f);
+}
+
+void forwarder_describe(struct forwarder *f, const struct caller *caller, cJSON *info)
+{
+    if (!f->archive->config->forward.url)
+        return;
+    cJSON *forwarding = cJSON_AddObjectToObject(info, "forwarding");
+    uv_mutex_lock(&f->lock);
+    json_add_string(forwarding, "failure", f->failure.code ? f->failure.message : NULL);
+    json_add_int(forwarding, "skipped", f->skipped.count);
+    json_set(forwarding, "profiles", skipped_list(&f->skipped, caller));
+    uv_mutex_unlock(&f->lock);
 }
 
 /* Read for every turn, so that a token can be changed without a reload. */
@@ -65,6 +87,8 @@ int forward_check(const struct config *config, struct error *err)
 {
     if (!config->forward.url)
         return 0;
+    if (fetch_check_url(config->forward.url, true, err) < 0)
+        return config_blame(config, "forward", "url", err);
     char *token;
     struct buffer certificates = { 0 };
     int rc = read_token(config, &token, err);
@@ -94,6 +118,7 @@ static int send_heartbeat(struct forwarder *f, struct error *err)
 {
     cJSON *params = cJSON_CreateObject(), *result;
     json_add_string(params, "host", f->config->host);
+    json_add_int(params, "skipped", f->skipped_told = f->skipped.count);
     char *text = cJSON_PrintUnformatted(params);
     int rc =
         call_hub(f, "hosts.heartbeat", &(struct buffer){ text, strlen(text), 0 }, &result, err);
@@ -107,6 +132,24 @@ static int send_heartbeat(struct forwarder *f, struct error *err)
     return rc;
 }
 
+/* Arguments may hold anything, so they stay on the host unless the configuration asks. */
+static int prepare_upload(struct forwarder *f, const cJSON *rows, struct buffer *body,
+                          struct error *err)
+{
+    struct profile *p;
+    int rc = archive_body(f->archive, rows, body, err);
+    if (rc < 0)
+        return rc;
+    if (archive_decode(body->data ?: "", body->size, &p, err) < 0)
+        return -(err->code = EBADMSG);
+    if (f->config->forward.arguments ? profile_mask_secrets(p) : profile_drop_arguments(p)) {
+        buffer_free(body);
+        profile_encode(p, body);
+    }
+    profile_free(p);
+    return 0;
+}
+
 static int send_profile(struct forwarder *f, const cJSON *row, struct error *err)
 {
     struct store *store = f->archive->store;
@@ -114,7 +157,7 @@ static int send_profile(struct forwarder *f, const cJSON *row, struct error *err
     struct buffer body = { 0 };
     cJSON *only = cJSON_CreateArray(), *result = NULL;
     cJSON_AddItemReferenceToArray(only, (cJSON *)row);
-    int rc = archive_body(f->archive, only, &body, err);
+    int rc = prepare_upload(f, only, &body, err);
     if (rc == 0)
         rc = call_hub(f, "profile.put", &body, &result, err);
     if (rc == 0 && strcmp(json_get_string(result, "id", ""), id) != 0)
@@ -122,15 +165,60 @@ static int send_profile(struct forwarder *f, const cJSON *row, struct error *err
     if (rc == 0) {
         fault_point("forward-after-upload");
         rc = store->mark(store, only, "forwarded", true, err);
-    } else if (rc == -EBADMSG || rc == -EFBIG) {
-        log_line("the hub refused profile %s, which stays here: %s", id, err->message);
-        cJSON_AddTrueToObject(f->refused, id);
-        rc = 0;
     }
     cJSON_Delete(result);
     cJSON_Delete(only);
     buffer_free(&body);
     return rc;
+}
+
+/* Whether the result of an upload is a failure that lies with that profile. Something between us
+ * and the hub may also time out or hang up on it, which looks like an outage until the hub is
+ * asked. */
+static bool is_profiles_fault(struct forwarder *f, int rc)
+{
+    struct error ignored;
+    bool struck = (rc == -EPROTO || rc == -EHOSTDOWN) && send_heartbeat(f, &ignored) == 0;
+    f->strikes = struck ? f->strikes + 1 : 0;
+    if (rc != -EBADMSG && rc != -EFBIG && f->strikes < MAX_STRIKES)
+        return false;
+    f->strikes = 0;
+    return true;
+}
+
+static void skip(struct forwarder *f, const cJSON *row, const struct error *cause)
+{
+    log_line("profile %s is not forwarded, and stays here: %s", json_get_string(row, "id", ""),
+             cause->message);
+    uv_mutex_lock(&f->lock);
+    skipped_add(&f->skipped, row, cause->message);
+    uv_mutex_unlock(&f->lock);
+}
+
+static void keep_skipped(struct forwarder *f, const cJSON *rows)
+{
+    uv_mutex_lock(&f->lock);
+    skipped_keep(&f->skipped, rows);
+    uv_mutex_unlock(&f->lock);
+    monitor_note_skipped("", f->skipped.count);
+}
+
+/* Leaves in `rows` those that were not sent. */
+static int send_rows(struct forwarder *f, cJSON *rows, struct error *err)
+{
+    for (cJSON *row = rows->child, *next; row; row = next) {
+        next = row->next;
+        if (skipped_holds(&f->skipped, row))
+            continue;
+        int rc = archive_check_running(f->archive, err) ?: send_profile(f, row, err);
+        if (is_profiles_fault(f, rc))
+            skip(f, row, err);
+        else if (rc < 0)
+            return rc;
+        else
+            cJSON_Delete(cJSON_DetachItemViaPointer(rows, row));
+    }
+    return 0;
 }
 
 /* Returns 1 if more may be waiting, 0 if not, or -errno. */
@@ -140,19 +228,18 @@ static int send_oldest(struct forwarder *f, struct error *err)
     struct store_query query = { .owner = OWNER_ANY,
                                  .unforwarded = true,
                                  .order = ORDER_OLDEST,
-                                 .limit = ROWS_AT_ONCE + cJSON_GetArraySize(f->refused) };
+                                 .limit = ROWS_AT_ONCE + f->skipped.count };
     cJSON *rows;
     int rc = store->list(store, &query, &rows, err);
     if (rc < 0)
         return rc;
-    for (const cJSON *row = rows->child; row && rc == 0; row = row->next)
-        if (!json_get(f->refused, json_get_string(row, "id", "")))
-            rc = archive_check_running(f->archive, err) ?: send_profile(f, row, err);
-    if (rows->child)
+    int listed = cJSON_GetArraySize(rows);
+    rc = send_rows(f, rows, err);
+    if (cJSON_GetArraySize(rows) < listed)
         worker_wake(f->archive->keeper, NS_PER_SECOND); /* retention may take them now */
-    bool more = cJSON_GetArraySize(rows) == query.limit;
+    keep_skipped(f, rows);
     cJSON_Delete(rows);
-    return rc < 0 ? rc : more;
+    return rc < 0 ? rc : listed == query.limit;
 }
 
 /* The connection is not kept between turns: a hub serves far more hosts than connections. */
@@ -170,6 +257,8 @@ static int visit_hub(struct forwarder *f, struct error *err)
         rc = send_heartbeat(f, err);
     if (rc == 0)
         rc = send_oldest(f, err);
+    if (f->skipped.count != f->skipped_told)
+        f->heartbeat_due_ns = 0;
     fetcher_free(f->fetcher);
     free(token);
     return rc;
@@ -193,25 +282,24 @@ int64_t forwarder_turn(void *forwarder)
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
     if (config != f->config) {
         f->config = config;
-        f->heartbeat_due_ns = f->retry_due_ns = f->failing_since_ns = f->refused_until_ns = 0;
+        f->heartbeat_due_ns = f->retry_due_ns = f->failing_since_ns = 0;
+        keep_skipped(f, NULL);
     }
     if (!config->forward.url)
         return LONGEST_HEARTBEAT_NS;
     if (now_ns < f->retry_due_ns)
         return f->retry_due_ns - now_ns;
-    if (now_ns >= f->refused_until_ns) {
-        cJSON_Delete(f->refused);
-        f->refused = cJSON_CreateObject();
-        f->refused_until_ns = now_ns + REFUSED_RETRY_NS;
-    }
 
     struct error err;
     int rc = visit_hub(f, &err);
+    uv_mutex_lock(&f->lock);
+    f->failure = rc < 0 ? err : (struct error){ 0 };
+    uv_mutex_unlock(&f->lock);
     if (!f->archive->stopping)
         log_outcome("forwarding", rc < 0 ? &err : NULL, &f->last);
     now_ns = clock_ns(CLOCK_MONOTONIC);
     if (rc < 0)
         return plan_retry(f, now_ns);
     f->failing_since_ns = 0;
-    return rc > 0 ? 0 : f->heartbeat_due_ns - now_ns;
+    return rc > 0 ? 0 : MAX(f->heartbeat_due_ns - now_ns, 0);
 }

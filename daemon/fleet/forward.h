@@ -12,7 +12,10 @@ void forwarder_free(struct forwarder *f);
 /* A worker's chore, on a struct forwarder. */
 int64_t forwarder_turn(void *forwarder);
 
-/* Whether the files that [forward] names can be used. */
+/* Adds "forwarding" to the result of `daemon.info`, if there is a hub. Safe on any thread. */
+void forwarder_describe(struct forwarder *f, const struct caller *caller, cJSON *info);
+
+/* Whether the address and the files that [forward] names can be used. */
 int forward_check(const struct config *config, struct error *err);
 
 #endif

@@ -10,8 +10,10 @@
 #include "common/file.h"
 #include "common/units.h"
 #include "daemon/archive/roster.h"
+#include "daemon/base/fetch.h"
 #include "daemon/base/log.h"
 #include "daemon/fleet/monitor.h"
+#include "daemon/fleet/sign_in.h"
 #include "daemon/http/server.h"
 #include "daemon/web/web.h"
 #include "schema/protocol/frame.h"
@@ -102,6 +104,7 @@ static int heartbeat(void *context, struct http_request *request, struct http_re
         rc = error_set(err, EINVAL, "host must be a name of at most %d bytes", MAX_HOST_NAME);
     if (rc == 0) {
         roster_note(hub->archive, host);
+        monitor_note_skipped(host, json_get_int(params, "skipped", 0));
         cJSON *result = cJSON_CreateObject();
         json_add_int(result, "interval_ns",
                      MIN(hub->config->hub.silent_after_ns / 3, LONGEST_HEARTBEAT_NS));
@@ -165,6 +168,27 @@ static int viewer(void *context, struct http_request *request, struct http_respo
     return web_serve(((struct hub *)context)->web, request, response, err);
 }
 
+/* A token in the address is traded for the cookie, so that links to the page hold no secret. */
+static int page(void *context, struct http_request *request, struct http_response *response,
+                struct error *err)
+{
+    if (!http_query(request, "token"))
+        return viewer(context, request, response, err);
+    sign_in_admit(response, request->token);
+    return 0;
+}
+
+static int sign_in(void *context, struct http_request *request, struct http_response *response,
+                   struct error *err)
+{
+    char *token = sign_in_token(request);
+    bool valid = authenticate(context, token) & HTTP_READ;
+    if (valid)
+        sign_in_admit(response, token);
+    free(token);
+    return valid ? 0 : error_set(err, ENOKEY, "that is no read token of this hub");
+}
+
 static int metrics(void *context, struct http_request *request, struct http_response *response,
                    struct error *err)
 {
@@ -199,7 +223,8 @@ static const struct http_route routes[] = {
     { NULL, METHOD_PREFIX "*", HTTP_READ, MAX_PARAMS_BYTES, query },
     { "POST", "/viewer/v1/upload", HTTP_READ, WEB_MAX_HUB_UPLOAD, viewer },
     { NULL, "/viewer/*", HTTP_READ, 0, viewer },
-    { NULL, "/", HTTP_READ, 0, viewer },
+    { "POST", "/", HTTP_PUBLIC, MAX_PARAMS_BYTES, sign_in },
+    { NULL, "/", HTTP_READ, 0, page },
     { NULL, "*", HTTP_READ, 0, no_such_page },
     { 0 },
 };
@@ -213,15 +238,14 @@ int hub_start(struct archive *a, const struct config *config, struct hub **out, 
     hub->archive = a;
     hub->config = config;
     hub->monitor = monitor_new(a);
-    hub->web = web_new(&(struct web_settings){ .mode = WEB_HUB,
-                                               .https = config->hub.cert_file != NULL,
-                                               .connect = connect_viewer,
-                                               .context = hub });
+    hub->web = web_new(
+        &(struct web_settings){ .mode = WEB_HUB, .connect = connect_viewer, .context = hub });
     uv_sem_init(&hub->reading, MAX_READING);
     uv_mutex_init(&hub->tokens_lock);
     struct http_settings settings = { config->hub.listen,   config->hub.cert_file,
                                       config->hub.key_file, routes,
-                                      authenticate,         hub };
+                                      authenticate,         hub,
+                                      sign_in_ask };
     int rc = http_server_start(&settings, &hub->server, err);
     if (rc < 0) {
         hub_stop(hub);
@@ -277,6 +301,8 @@ int hub_check(const struct config *config, struct error *err)
 {
     if (!config->hub.listen)
         return 0;
+    if (config->hub.store && fetch_check_url(config->hub.store, false, err) < 0)
+        return config_blame(config, "hub", "store", err);
     token_list tokens;
     int rc = tokens_load(config->hub.token_file, &tokens, err);
     tokens_free(&tokens);

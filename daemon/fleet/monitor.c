@@ -1,12 +1,15 @@
 #include "daemon/fleet/monitor.h"
 
 #include <inttypes.h>
+#include <string.h>
+#include <sys/param.h>
 
 #include "common/clock.h"
 #include "daemon/archive/roster.h"
 #include "daemon/base/log.h"
 
 #define FRESH_NS NS_PER_SECOND
+#define MAX_SKIPPING_HOSTS 10000
 
 struct gauges {
     bool up;
@@ -23,8 +26,17 @@ struct monitor {
     struct error last;
 };
 
+struct skipping_host {
+    char *name;
+    int64_t count, heard_ns;
+};
+
 /* Not in the monitor, so that they outlast a reload. */
 static _Atomic int64_t counts[COUNTER_KINDS];
+static struct {
+    pthread_mutex_t lock;
+    VECTOR(struct skipping_host) hosts;
+} skipping = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
 struct monitor *monitor_new(struct archive *a)
 {
@@ -43,6 +55,33 @@ void monitor_free(struct monitor *m)
 void monitor_count(enum counter counter, size_t amount)
 {
     counts[counter] += (int64_t)amount;
+}
+
+void monitor_note_skipped(const char *host, int64_t count)
+{
+    pthread_mutex_lock(&skipping.lock);
+    for (size_t i = 0; i < skipping.hosts.count; i++)
+        if (strcmp(skipping.hosts.items[i].name, host) == 0) {
+            free(skipping.hosts.items[i].name);
+            skipping.hosts.items[i] = skipping.hosts.items[--skipping.hosts.count];
+            break;
+        }
+    if (count > 0 && skipping.hosts.count < MAX_SKIPPING_HOSTS)
+        vector_push(&skipping.hosts, (struct skipping_host){ xstrdup(host), MIN(count, INT32_MAX),
+                                                             clock_ns(CLOCK_MONOTONIC) });
+    pthread_mutex_unlock(&skipping.lock);
+}
+
+/* A host that has gone silent may be telling another hub by now. */
+static int64_t count_skipped(const struct config *config)
+{
+    int64_t sum = 0, silent_ns = clock_ns(CLOCK_MONOTONIC) - config->hub.silent_after_ns;
+    pthread_mutex_lock(&skipping.lock);
+    for (size_t i = 0; i < skipping.hosts.count; i++)
+        if (skipping.hosts.items[i].heard_ns > silent_ns)
+            sum += skipping.hosts.items[i].count;
+    pthread_mutex_unlock(&skipping.lock);
+    return sum;
 }
 
 bool monitor_healthy(struct monitor *m)
@@ -97,6 +136,9 @@ void monitor_print(struct monitor *m, struct buffer *out)
 
 #define PRINT_COUNTER(id, name, help) print_metric(out, "counter", name, help, counts[COUNT_##id]);
     COUNTERS(PRINT_COUNTER)
+    print_metric(out, "gauge", "skipped_profiles",
+                 "Profiles that do not get through to a hub, and stay on their hosts.",
+                 count_skipped(m->archive->config));
     print_metric(out, "gauge", "store_up", "Whether the whole store answers.", g.up);
     if (!g.up)
         return;

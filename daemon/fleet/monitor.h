@@ -20,6 +20,9 @@ struct monitor *monitor_new(struct archive *a);
 void monitor_free(struct monitor *m);
 
 void monitor_count(enum counter counter, size_t amount);
+/* How many profiles a host, which may be this one, has set aside because they do not get through.
+ */
+void monitor_note_skipped(const char *host, int64_t count);
 bool monitor_healthy(struct monitor *m);
 /* In Prometheus's text format. */
 void monitor_print(struct monitor *m, struct buffer *out);

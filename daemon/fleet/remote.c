@@ -7,6 +7,7 @@
 #include "schema/protocol/frame.h"
 
 #define HTTP_OK 200
+#define HTTP_TOO_LARGE 413
 
 static int read_response(struct fetch_response *response, const char *method, cJSON **result,
                          struct buffer *received, struct error *err)
@@ -36,7 +37,12 @@ int remote_call(struct fetcher *f, const struct fetch_request *request, const ch
     call.url = url;
     *result = NULL;
     int rc = fetch(f, &call, &response, err);
-    if (rc == 0)
+    /* A proxy says so in its own words, and may hang up while the body is still being sent. */
+    if (response.status == HTTP_TOO_LARGE && (rc < 0 || !response.is_json))
+        rc = error_set(err, EFBIG,
+                       "it is too large for a proxy in front of the hub (status 413); raise that "
+                       "limit, which nginx calls client_max_body_size");
+    else if (rc == 0)
         rc = read_response(&response, method, result, received, err);
     if (rc == -EHOSTDOWN || rc == -EKEYREJECTED || rc == -EPROTO || rc == -ENOKEY ||
         rc == -EACCES) {

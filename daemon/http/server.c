@@ -18,6 +18,7 @@
 #define BODY_NS_PER_BYTE (NS_PER_SECOND / 16384)
 #define STALL_TIMEOUT_SECONDS 30
 #define NO_DEADLINE UINT64_MAX
+#define TLS_PRIORITIES "NORMAL:-VERS-SSL3.0:-VERS-TLS1.0:-VERS-TLS1.1"
 
 /* libmicrohttpd's timeout restarts with every byte, so it cannot end a request that trickles in.
  * Each connection has a deadline as well, at which the reaper shuts its socket. */
@@ -154,6 +155,12 @@ static int admit(struct http_server *server, struct exchange *x, struct error *e
     return rc;
 }
 
+static bool wants_page(const struct http_request *request)
+{
+    return strcmp(request->path, "/") == 0 &&
+           strstr(http_header(request, "Accept") ?: "", "text/html");
+}
+
 /* Called once with the headers, once for each piece of the body, and once at its end. */
 static enum MHD_Result on_request(void *context, struct MHD_Connection *connection,
                                   const char *path, const char *method, const char *version,
@@ -182,7 +189,9 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         peer_of(connection)->deadline_ns = NO_DEADLINE;
         rc = x->route->handle(server->settings.context, &x->request, &response, &err);
     }
-    if (rc < 0)
+    if (rc == -ENOKEY && server->settings.ask_for_token && wants_page(&x->request))
+        server->settings.ask_for_token(&response);
+    else if (rc < 0)
         http_send_error(&response, &err);
     peer_of(connection)->deadline_ns =
         uv_hrtime() + HEADERS_TIMEOUT_NS + response.body.size * BODY_NS_PER_BYTE;
@@ -244,6 +253,7 @@ static int start_library(struct http_server *server, struct error *err)
     struct MHD_OptionItem tls[] = {
         { s->cert_file ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, server->certificate.data },
         { MHD_OPTION_HTTPS_MEM_KEY, 0, server->key.data },
+        { MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES },
         { MHD_OPTION_END, 0, NULL },
     };
     /* clang-format off */

@@ -59,6 +59,8 @@ struct http_settings {
      * ?token=, else from HTTP_TOKEN_COOKIE. */
     unsigned (*authenticate)(void *context, const char *token);
     void *context;
+    /* Answers a browser that asks for a page without a valid token. May be NULL. */
+    void (*ask_for_token)(struct http_response *response);
 };
 
 struct http_server;

@@ -1,6 +1,5 @@
 /* serve.c - the viewer over HTTP: who may ask, and what the browser is told to forbid. */
 #include <errno.h>
-#include <microhttpd.h>
 #include <string.h>
 
 #include "daemon/web/api.h"
@@ -32,17 +31,6 @@ static bool is_foreign(const struct http_request *request, const char *host)
     return site && strcmp(site, "same-origin") != 0 && strcmp(site, "none") != 0;
 }
 
-static void trade_token_for_cookie(const struct web *web, const struct http_request *request,
-                                   struct http_response *response)
-{
-    char *cookie = xasprintf(HTTP_TOKEN_COOKIE "=%s; HttpOnly; SameSite=Lax%s", request->token,
-                             web->settings.https ? "; Secure" : "");
-    http_add_header(response, "Set-Cookie", cookie);
-    http_add_header(response, "Location", "./");
-    response->status = MHD_HTTP_SEE_OTHER;
-    free(cookie);
-}
-
 static const char *lookup_query(const void *request, const char *name)
 {
     return http_query(request, name);
@@ -60,10 +48,7 @@ int web_serve(struct web *web, struct http_request *request, struct http_respons
 
     /* A link from anywhere may lead to the page, which changes nothing by being opened. */
     if (strcmp(request->path, "/") == 0) {
-        if (web->settings.mode == WEB_HUB && http_query(request, "token"))
-            trade_token_for_cookie(web, request, response);
-        else
-            page_write(&response->body, NULL);
+        page_write(&response->body, NULL);
         response->content_type = "text/html; charset=utf-8";
         return 0;
     }

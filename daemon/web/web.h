@@ -22,7 +22,7 @@ struct web_disk {
 
 enum web_mode {
     WEB_LOCAL, /* answers only to the names of the loopback interface, and controls targets */
-    WEB_HUB,   /* trades the token in an address for a cookie, so that links hold no secret */
+    WEB_HUB,   /* has neither files nor targets */
     WEB_FILE,  /* an export */
 };
 
@@ -30,7 +30,6 @@ enum web_peer { WEB_STORE, WEB_TARGETS };
 
 struct web_settings {
     enum web_mode mode;
-    bool https;
     const struct web_disk *disk; /* may be NULL */
     /* Opens a client for one request, which closes it. A hub is never asked for WEB_TARGETS. */
     int (*connect)(void *context, enum web_peer peer, struct client **out, struct error *err);

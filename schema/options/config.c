@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "common/address.h"
+#include "common/linux/user.h"
 #include "common/units.h"
 #include "schema/options/options.h"
 
@@ -72,6 +73,20 @@ static int parse_size(struct parser *p, const char *text, void *field, struct er
     return rc;
 }
 
+static int parse_switch(struct parser *p, const char *text, void *field, struct error *err)
+{
+    (void)p;
+    return flag_bool(field, text, err);
+}
+
+static int parse_user(struct parser *p, const char *text, void *field, struct error *err)
+{
+    uid_t uid;
+    if (strcmp(text, "*") != 0 && !user_find(text, &uid))
+        return error_set(err, EINVAL, "there is no user '%s'; give a name, a number or *", text);
+    return parse_text(p, text, field, err);
+}
+
 static int parse_url(struct parser *p, const char *text, void *field, struct error *err)
 {
     const char *rest = strstr(text, "://");
@@ -124,6 +139,7 @@ static const struct key {
     { SECTION_FORWARD, "url", parse_url, IN_CONFIG(forward.url) },
     { SECTION_FORWARD, "token-file", parse_path, IN_CONFIG(forward.token_file) },
     { SECTION_FORWARD, "ca-file", parse_path, IN_CONFIG(forward.ca_file) },
+    { SECTION_FORWARD, "arguments", parse_switch, IN_CONFIG(forward.arguments) },
     { SECTION_HUB, "listen", parse_address, IN_CONFIG(hub.listen) },
     { SECTION_HUB, "cert-file", parse_path, IN_CONFIG(hub.cert_file) },
     { SECTION_HUB, "key-file", parse_path, IN_CONFIG(hub.key_file) },
@@ -133,6 +149,7 @@ static const struct key {
     { SECTION_SERVICE, "match", parse_text, IN_SERVICE(match) },
     { SECTION_SERVICE, "unit", parse_text, IN_SERVICE(unit) },
     { SECTION_SERVICE, "cgroup", parse_text, IN_SERVICE(cgroup) },
+    { SECTION_SERVICE, "user", parse_user, IN_SERVICE(user) },
     { SECTION_SERVICE, "options", parse_options, IN_SERVICE(options) },
 };
 
@@ -375,7 +392,7 @@ static void free_texts(void *base, bool of_service)
 {
     for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++)
         if ((key->section == SECTION_SERVICE) == of_service && key->parse != parse_duration &&
-            key->parse != parse_size)
+            key->parse != parse_size && key->parse != parse_switch)
             free(*(char **)((char *)base + key->offset));
 }
 

@@ -3,6 +3,7 @@
 #ifndef SCHEMA_OPTIONS_CONFIG_H
 #define SCHEMA_OPTIONS_CONFIG_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "common/error.h"
@@ -13,6 +14,7 @@
 struct config_service {
     char *name;
     char *match, *unit, *cgroup; /* at least one */
+    char *user;                  /* a name, a number or "*" */
     char *options;               /* accepted by options_parse_text() */
 };
 
@@ -25,6 +27,7 @@ struct config {
     VECTOR(struct config_service) services;
     struct {
         char *url, *token_file, *ca_file;
+        bool arguments;
     } forward;
     struct {
         char *listen, *cert_file, *key_file;

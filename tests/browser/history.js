@@ -56,7 +56,9 @@ test("two releases are compared", async () => {
 test("a hub serves the viewer, keeps the token out of links, and reads no source", async () => {
   const remote = await Tab.open(browser, `${HUB}/`);
   assert.equal((await remote.page.goto(HUB)).status(), 401);
-  await remote.page.goto(`${HUB}/?token=${LIVEGRIND_TOKEN}`);
+  await remote.page.getByLabel("Token").fill(LIVEGRIND_TOKEN);
+  await remote.page.getByRole("button", { name: "Sign in" }).click();
+  await remote.page.waitForSelector("form[method=post]", { state: "detached" });
   await remote.settle();
   assert.ok(!remote.page.url().includes(LIVEGRIND_TOKEN));
   await sumsARange(remote);

@@ -10,7 +10,8 @@ browse() {
 }
 
 @test "the views of a profile have the command line's numbers, served and exported" {
-    g++ -g -O0 -o shop "$ROOT/tests/browser/shop.cc"
+    cp "$ROOT/tests/browser/shop.cc" .
+    g++ -g -O0 -o shop "$WORK/shop.cc"
     valgrind -q --tool=callgrind --cache-sim=yes --branch-sim=yes --dump-instr=yes --collect-jumps=yes \
         --separate-recs=1 --callgrind-out-file=shop.out ./shop 300 200
     browse functions
