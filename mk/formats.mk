@@ -9,7 +9,8 @@ $(BUILD)/obj/schema/formats/pprof.pb-c.o: $(PPROF).c
 	@mkdir -p $(@D)
 	$(CC) $(DIALECT) $(CPPFLAGS) $(CFLAGS) -c -o $@ $<
 
-$(BUILD)/obj/schema/formats/pprof_read.o $(BUILD)/obj/schema/formats/pprof_write.o generated: $(PPROF).h
+$(addprefix $(BUILD)/obj/,schema/formats/pprof_read.o schema/formats/pprof_pack.o tests/unit/pprof.o) \
+	generated: $(PPROF).h
 $(BUILD)/obj/schema.a: $(BUILD)/obj/schema/formats/pprof.pb-c.o
 
 # The programs with Valgrind's names are links to one executable.

@@ -23,7 +23,7 @@ struct settings {
 /* A format has one of the two kinds of writer. */
 struct format {
     const char *name;
-    const char *suffixes[3]; /* of output files that mean it */
+    const char *suffixes[4]; /* of output files that mean it */
     bool binary;
     void (*write)(const struct profile *p, struct buffer *out);
     int (*write_with)(const struct profile *p, const struct settings *s, struct buffer *out,
@@ -97,12 +97,13 @@ static int write_html(const struct profile *p, const struct settings *s, struct 
     return rc;
 }
 
-#define FORMAT_NAMES "livegrind|callgrind|cachegrind|pprof|folded|json|dot|svg|html"
+#define FORMAT_NAMES "livegrind|callgrind|cachegrind|pprof|pprof-lines|folded|json|dot|svg|html"
 static const struct format formats[] = {
     { "livegrind", { ".livegrind", ".lg" }, .binary = true, .write = profile_encode },
     { "callgrind", { ".callgrind" }, .write = export_callgrind },
     { "cachegrind", { ".cachegrind" }, .write = export_cachegrind },
-    { "pprof", { ".pprof", ".pb.gz" }, .binary = true, .write = export_pprof },
+    { "pprof", { ".pprof", ".pb.gz", ".pgo" }, .binary = true, .write = export_pprof },
+    { "pprof-lines", .binary = true, .write = export_pprof_lines },
     { "folded", { ".folded" }, .write_with = write_folded },
     { "json", { ".json" }, .write = export_json },
     { "dot", { ".dot", ".gv" }, .write_with = write_dot },
@@ -212,7 +213,8 @@ const struct command command_export = {
     .summary = "write a profile in another format",
     .description =
         "livegrind keeps everything. callgrind is for KCachegrind and callgrind_annotate, "
-        "cachegrind for cg_annotate, pprof for `go tool pprof`, and folded for flame "
+        "cachegrind for cg_annotate, pprof for `go tool pprof`, pprof-lines for its -list, and "
+        "folded for flame "
         "graph tools. dot is the call graph for Graphviz, svg is a flame graph, and html is the "
         "viewer as one file, with the source of the costliest functions.",
     .examples = "livegrind export last --format callgrind -o callgrind.out\n"

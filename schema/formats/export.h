@@ -7,7 +7,10 @@
 
 void export_callgrind(const struct profile *p, struct buffer *out);
 void export_cachegrind(const struct profile *p, struct buffer *out);
+/* pprof's samples pair a stack with a line. Where the pair is unknown, the first keeps the stack,
+ * and the second the line. */
 void export_pprof(const struct profile *p, struct buffer *out);
+void export_pprof_lines(const struct profile *p, struct buffer *out);
 /* Keeps the parts apart. */
 void export_json(const struct profile *p, struct buffer *out);
 

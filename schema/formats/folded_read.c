@@ -38,9 +38,7 @@ static int read_line(struct reader *r, char *line, struct error *err)
         return 0;
     if (!take_count(line, &count)) {
         if (r->magnitude == 0 && !strchr(line, ';'))
-            return input_fault(r->in, err,
-                               "this is no profile that livegrind can read; it reads its own, "
-                               "Callgrind's, Cachegrind's, pprof's and folded stacks");
+            return input_fault(r->in, err, "this is " IMPORT_NO_PROFILE);
         return input_fault(r->in, err, "the stack does not end in a space and a whole count%s",
                            r->in->line_open ? "; the file looks truncated" : "");
     }

@@ -90,8 +90,7 @@ static int read_foreign(struct input *in, const struct import_request *request, 
     if (!is_binary(&in->window) || is_callgrind_line(in->window.data + in->next))
         return is_callgrind(in->window.data + in->next) ? import_callgrind(in, request, p, err)
                                                         : import_folded(in, p, err);
-    int rc = input_slurp(in, err);
-    return rc < 0 ? rc : import_pprof(in->window.data, in->window.size, p, err);
+    return import_pprof(in, p, err);
 }
 
 static int read_any(struct input *in, const struct import_request *request, struct profile **out,
@@ -117,8 +116,7 @@ static int read_descriptor(int fd, const struct import_request *request, size_t 
                            struct profile **out, struct error *err)
 {
     struct input in;
-    int rc = input_open(&in, fd, err);
-    in.limit = max_bytes;
+    int rc = input_open(&in, fd, max_bytes, err);
     if (rc == 0)
         rc = read_any(&in, request, out, err);
     input_close(&in);

@@ -29,11 +29,15 @@ struct import_request {
 int import_file(const char *path, const struct import_request *request, struct profile **out,
                 struct error *err);
 
+#define IMPORT_NO_PROFILE                                                                        \
+    "no profile that livegrind can read; it reads its own, Callgrind's, Cachegrind's, pprof's, " \
+    "gperftools' and folded stacks"
+
 /* Reads Cachegrind's files too. */
 int import_callgrind(struct input *in, const struct import_request *request, struct profile *p,
                      struct error *err);
 int import_folded(struct input *in, struct profile *p, struct error *err);
-int import_pprof(const void *bytes, size_t size, struct profile *p, struct error *err);
+int import_pprof(struct input *in, struct profile *p, struct error *err);
 
 /* Adds what was spent with these frames, outermost first, on the stack. */
 void import_stack(struct profile *p, struct profile_part *part,

@@ -4,9 +4,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
-
-#include "schema/formats/formats.h"
 
 enum { CHUNK = 128 << 10 };
 
@@ -31,6 +30,18 @@ static int read_failure(const struct input *in, int code, struct error *err)
                      code == Z_BUF_ERROR ? "truncated" : "damaged");
 }
 
+static int check_size(const struct input *in, struct error *err)
+{
+    if (in->total <= in->limit && in->stored <= in->limit)
+        return 0;
+    bool in_gib = in->limit % (1 << 30) == 0;
+    return error_set(err, EFBIG,
+                     "it holds more than %ju %s, which is the limit for %s; check that it is the "
+                     "right file, or record less at a time",
+                     (uintmax_t)in->limit >> (in_gib ? 30 : 20), in_gib ? "GiB" : "MiB",
+                     in->limit_kind);
+}
+
 /* A failure is reported once the bytes before it have been handed out, so that it has a line. */
 static int read_more(struct input *in, struct error *err)
 {
@@ -46,15 +57,31 @@ static int read_more(struct input *in, struct error *err)
         return read_failure(in, code, err);
     in->ended = got == 0;
     in->total += got;
-    if (in->total > in->limit)
-        return error_set(err, EFBIG, "it holds more than %ju MiB, which is the limit",
-                         (uintmax_t)in->limit >> 20);
-    return 0;
+    return check_size(in, err);
 }
 
-int input_open(struct input *in, int fd, struct error *err)
+int input_limit(struct input *in, uint64_t limit, const char *kind, struct error *err)
 {
-    *in = (struct input){ .file = gzdopen(fd, "rb"), .limit = PROFILE_MAX_BYTES };
+    if (limit < in->limit) {
+        in->limit = limit;
+        in->limit_kind = kind;
+    }
+    return check_size(in, err);
+}
+
+/* What is left to read, if that is known. */
+static uint64_t stored_size(int fd)
+{
+    struct stat status;
+    off_t at = lseek(fd, 0, SEEK_CUR);
+    bool known = at >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
+    return known && status.st_size > at ? status.st_size - at : 0;
+}
+
+int input_open(struct input *in, int fd, uint64_t limit, struct error *err)
+{
+    *in = (struct input){ .stored = stored_size(fd), .limit = limit, .limit_kind = "a profile" };
+    in->file = gzdopen(fd, "rb");
     if (!in->file) {
         close(fd);
         return error_set(err, ENOMEM, "out of memory");

@@ -16,13 +16,17 @@ struct input {
     struct buffer window; /* bytes from `next` on have not been handed out */
     size_t next;
     uint64_t total, line_number;
-    uint64_t limit; /* of total; PROFILE_MAX_BYTES unless it is lowered after opening */
+    uint64_t stored;        /* the size of a regular file, packed or not; else 0 */
+    uint64_t limit;         /* of total */
+    const char *limit_kind; /* what the limit is for: "a profile" */
     bool ended;
     bool line_open; /* the last line had no line ending */
 };
 
 /* Takes fd, and reads the first 64 KiB or more into the window. Close it even after a failure. */
-int input_open(struct input *in, int fd, struct error *err);
+int input_open(struct input *in, int fd, uint64_t limit, struct error *err);
+/* Lowers the limit. Fails at once if the file is already known to exceed it. */
+int input_limit(struct input *in, uint64_t limit, const char *kind, struct error *err);
 void input_close(struct input *in);
 
 /* Gives the next line, without white space at its end, valid until the next call. Returns 1, or

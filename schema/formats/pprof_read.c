@@ -205,17 +205,25 @@ static void read_profile(struct reader *r)
     vector_free(&r->stack);
 }
 
-int import_pprof(const void *bytes, size_t size, struct profile *p, struct error *err)
+/* A message starts with the number of a field and its type: a number, or a run of bytes. */
+static bool starts_with_field(const struct buffer *head)
 {
-    if (size > MAX_BYTES)
-        return error_set(err, EFBIG, "it is not text, and the limit for a pprof profile is %d MiB",
-                         MAX_BYTES >> 20);
-    Pprof__Profile *in = pprof__profile__unpack(NULL, size, bytes);
+    unsigned char tag = head->data[0];
+    return tag >> 3 != 0 && ((tag & 7) == 0 || (tag & 7) == 2);
+}
+
+int import_pprof(struct input *input, struct profile *p, struct error *err)
+{
+    if (!starts_with_field(&input->window))
+        return error_set(err, EBADMSG, "it is " IMPORT_NO_PROFILE);
+    int rc = input_limit(input, MAX_BYTES, "a pprof profile", err);
+    if (rc < 0 || (rc = input_slurp(input, err)) < 0)
+        return rc;
+    size_t size = input->window.size;
+    Pprof__Profile *in = pprof__profile__unpack(NULL, size, (uint8_t *)input->window.data);
     if (!in)
-        return error_set(
-            err, EBADMSG,
-            "it is either a truncated pprof profile or no profile that livegrind can "
-            "read; it reads its own, Callgrind's, Cachegrind's, pprof's and folded stacks");
+        return error_set(err, EBADMSG,
+                         "it is either a truncated pprof profile or " IMPORT_NO_PROFILE);
     struct reader r = { .in = in, .p = p, .frames_left = size * MAX_FRAMES_PER_BYTE };
     if (in->n_sample_types == 0 || in->n_sample_types > PROFILE_MAX_EVENTS)
         r.fault = "it must have from 1 to 64 types of sample";

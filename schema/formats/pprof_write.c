@@ -1,259 +1,242 @@
-/* pprof_write.c - pprof's gzipped protocol buffers.
+/* pprof_write.c - a profile as pprof's samples, each of which is a stack with its lines.
  *
- * A Profile is only repeated fields, and messages that follow each other are merged, so each
- * sample, location and string is packed by itself as soon as it is known. */
-#include <assert.h>
+ * We know what each line cost and what each stack cost, but not each line in each stack. A pair is
+ * written only as far as it follows from the two: if a line cost 100, and all the other stacks of
+ * its function together cost 3, then at least 97 were spent on that line in this stack. What is
+ * left goes to its stack with no line or, on request, to its line with no stack. */
 #include <string.h>
-#include <zlib.h>
 
 #include "schema/formats/export.h"
 #include "schema/formats/order.h"
-#include "schema/formats/pprof.pb-c.h"
+#include "schema/formats/pprof_pack.h"
 #include "schema/formats/stacks.h"
+
+/* The costs of one function, split by stack or by line. */
+struct portion {
+    uint32_t number; /* a frame, or a row of writer.lines */
+    int64_t *cost;
+};
+typedef VECTOR(struct portion) split;
+
+struct pair {
+    uint32_t stack, line; /* indexes into the two splits */
+};
+
+struct arc_key {
+    uint32_t caller, callee;
+};
 
 struct writer {
     const struct profile *p;
+    struct pprof_pack pack;
     struct stacks stacks;
-    struct table strings;   /* const char *; rows are pprof's indexes */
-    struct table functions; /* a position with only function and file; ids are rows + 1 */
-    struct table locations; /* a position with a line too */
-    struct buffer packed;
+    struct table lines;   /* a position without address and inlining -> cost */
+    uint64_t *call_sites; /* for each frame, the location in its parent that called it */
+    split by_stack, by_line;
+    bool keep_lines;
 };
 
-#define put_field(w, field, item)                             \
-    do {                                                      \
-        Pprof__Profile piece_ = PPROF__PROFILE__INIT;         \
-        piece_.field = (__typeof__(*piece_.field)[]){ item }; \
-        piece_.n_##field = 1;                                 \
-        put_piece(w, &piece_);                                \
-    } while (0)
-
-static void put_piece(struct writer *w, const Pprof__Profile *piece)
+static struct profile_position somewhere_in(const struct profile *p, uint32_t function)
 {
-    char *room = buffer_reserve(&w->packed, pprof__profile__get_packed_size(piece));
-    buffer_commit(&w->packed, pprof__profile__pack(piece, (uint8_t *)room));
+    return (struct profile_position){ .function = function,
+                                      .file = p->functions.items[function].file };
 }
 
-/* text must outlive the writer. */
-static int64_t string_index(struct writer *w, const char *text)
+static struct profile_position line_of(const struct profile_position *at)
 {
-    uint32_t known = w->strings.count, row = table_intern(&w->strings, &text);
-    if (row == known)
-        put_field(w, strings, (char *)text);
-    return row;
+    return (struct profile_position){ 0, at->function, at->file, at->line, 0 };
 }
 
-static uint64_t function_id(struct writer *w, uint32_t number, uint32_t file)
+/* arc_key -> the position of its calls, which has a line only if they all come from one. */
+static struct table find_sites(const struct profile *p)
 {
-    struct profile_position key = { .function = number, .file = file };
-    uint32_t known = w->functions.count, row = table_intern(&w->functions, &key);
-    if (row == known) {
-        const struct profile_function *f = &w->p->functions.items[number];
-        Pprof__Function function = PPROF__FUNCTION__INIT;
-        function.id = row + 1;
-        function.name = string_index(w, f->name); /* with a system name, pprof would shorten it */
-        function.file = file ? string_index(w, w->p->files.items[file].path) : 0;
-        function.line = file == f->file ? f->line : 0;
-        put_field(w, functions, &function);
+    struct table sites;
+    table_init(&sites, sizeof(struct arc_key), sizeof(struct profile_position));
+    for (size_t i = 0; i < p->parts.count; i++) {
+        const struct table *calls = &p->parts.items[i]->calls;
+        for (uint32_t row = 0; row < calls->count; row++) {
+            const struct profile_call *call = table_key(calls, row);
+            struct profile_position here = line_of(&call->site);
+            uint32_t known = sites.count;
+            struct profile_position *site =
+                table_at(&sites, &(struct arc_key){ here.function, call->callee });
+            bool alone = sites.count > known || position_compare(site, &here) == 0;
+            *site = alone ? here : somewhere_in(p, here.function);
+        }
     }
-    return row + 1;
+    return sites;
 }
 
-static uint64_t location_id(struct writer *w, uint32_t function, uint32_t file, uint32_t number)
+static void locate_calls(struct writer *w)
 {
-    struct profile_position key = { .function = function, .file = file, .line = number };
-    uint32_t known = w->locations.count, row = table_intern(&w->locations, &key);
-    if (row == known) {
-        Pprof__Line line = PPROF__LINE__INIT;
-        line.function = function_id(w, function, file);
-        line.line = number;
-        Pprof__Location location = PPROF__LOCATION__INIT;
-        location.id = row + 1;
-        location.mapping = w->p->functions.items[function].object;
-        location.lines = (Pprof__Line *[]){ &line };
-        location.n_lines = 1;
-        put_field(w, locations, &location);
-    }
-    return row + 1;
-}
-
-static void put_sample(struct writer *w, uint32_t frame, const struct profile_position *at,
-                       int64_t *cost)
-{
-    uint64_t locations[STACKS_MAX_DEPTH] = { location_id(w, at->function, at->file, at->line) };
-    Pprof__Sample sample = PPROF__SAMPLE__INIT;
-    sample.locations = locations;
-    sample.n_locations = 1;
-    while ((frame = w->stacks.frames.items[frame].parent)) {
-        uint32_t function = w->stacks.frames.items[frame].function;
-        const struct profile_function *f = &w->p->functions.items[function];
-        locations[sample.n_locations++] = location_id(w, function, f->file, f->line);
-    }
-    sample.values = cost;
-    sample.n_values = w->p->event_count;
-    put_field(w, samples, &sample);
-}
-
-/* We know what each line cost and what each stack cost, but not each line in each stack. Pouring
- * the lines of a function into its stacks, one after the other, keeps both sums exact. Each event
- * has got as far as frames[event]. The last frame takes all that is left. */
-static void pour_line(struct writer *w, const struct profile_position *at, int64_t *cost,
-                      uint32_t *frames)
-{
-    uint32_t event_count = w->p->event_count;
-    for (uint32_t lead = 0; lead < event_count;) {
-        if (!cost[lead]) {
-            lead++;
+    struct table sites = find_sites(w->p);
+    const struct stack_frame *frames = w->stacks.frames.items;
+    w->call_sites = xcalloc(w->stacks.frames.count, sizeof *w->call_sites);
+    for (uint32_t i = 1; i < w->stacks.frames.count; i++) {
+        if (!frames[i].parent)
             continue;
-        }
-        uint32_t frame = frames[lead], next = w->stacks.frames.items[frame].next;
-        int64_t poured[PROFILE_MAX_EVENTS] = { 0 }, any = 0;
-        for (uint32_t e = lead; e < event_count; e++) {
-            int64_t *room = &w->stacks.self[(size_t)frame * event_count + e];
-            if (frames[e] != frame)
-                continue;
-            any |= poured[e] = next && cost[e] > *room ? (*room > 0 ? *room : 0) : cost[e];
-            cost[e] -= poured[e];
-            cost_add(room, &(int64_t){ (int64_t)(0 - (uint64_t)poured[e]) }, 1);
-            if (cost[e])
-                frames[e] = next;
-        }
-        if (any)
-            put_sample(w, frame, at, poured);
+        struct arc_key arc = { frames[frames[i].parent].function, frames[i].function };
+        uint32_t row = table_find(&sites, &arc);
+        w->call_sites[i] = pprof_pack_location(
+            &w->pack, row == TABLE_NONE ? somewhere_in(w->p, arc.caller)
+                                        : *(struct profile_position *)table_value(&sites, row));
+    }
+    table_free(&sites);
+}
+
+/* Frame 0 stands for no stack. */
+static void put_sample(struct writer *w, uint32_t frame, struct profile_position at,
+                       const int64_t *cost)
+{
+    uint64_t locations[STACKS_MAX_DEPTH];
+    int64_t values[PROFILE_MAX_EVENTS + 1] = { 0 };
+    size_t depth = 0;
+    locations[depth++] = pprof_pack_location(&w->pack, at);
+    for (; w->call_sites[frame]; frame = w->stacks.frames.items[frame].parent)
+        locations[depth++] = w->call_sites[frame];
+    memcpy(values, cost, w->p->event_count * sizeof *cost);
+    pprof_pack_sample(&w->pack, locations, depth, values);
+}
+
+static uint64_t magnitude(int64_t count)
+{
+    return count < 0 ? -(uint64_t)count : (uint64_t)count;
+}
+
+/* Returns the index of the largest portion, and gives the sum of the others. */
+static uint32_t find_largest(const split *s, uint32_t event, uint64_t *others)
+{
+    uint32_t largest = 0;
+    uint64_t sum = 0;
+    for (uint32_t i = 0; i < s->count; i++) {
+        sum += magnitude(s->items[i].cost[event]);
+        if (magnitude(s->items[i].cost[event]) > magnitude(s->items[largest].cost[event]))
+            largest = i;
+    }
+    *others = sum - magnitude(s->items[largest].cost[event]);
+    return largest;
+}
+
+static void note_pair(struct table *pairs, struct pair pair, uint32_t event, int64_t cost,
+                      uint64_t elsewhere)
+{
+    if (cost && (!elsewhere || (cost > 0 && (uint64_t)cost > elsewhere)))
+        ((int64_t *)table_at(pairs, &pair))[event] = cost - (int64_t)elsewhere;
+}
+
+/* Only a portion of more than half is sure to overlap another. */
+static void find_pairs(const struct writer *w, uint32_t event, struct table *pairs)
+{
+    uint64_t other_stacks, other_lines;
+    uint32_t stack = find_largest(&w->by_stack, event, &other_stacks);
+    uint32_t line = find_largest(&w->by_line, event, &other_lines);
+    for (uint32_t i = 0; i < w->by_line.count; i++)
+        note_pair(pairs, (struct pair){ stack, i }, event, w->by_line.items[i].cost[event],
+                  other_stacks);
+    for (uint32_t i = 0; i < w->by_stack.count; i++)
+        note_pair(pairs, (struct pair){ i, line }, event, w->by_stack.items[i].cost[event],
+                  other_lines);
+}
+
+static struct profile_position position_of(const struct writer *w, const struct portion *line)
+{
+    return *(const struct profile_position *)table_key(&w->lines, line->number);
+}
+
+/* Takes what it writes off both splits. */
+static void put_pairs(struct writer *w)
+{
+    struct table pairs;
+    table_init(&pairs, sizeof(struct pair), w->p->event_count * sizeof(int64_t));
+    for (uint32_t e = 0; e < w->p->event_count; e++)
+        find_pairs(w, e, &pairs);
+    for (uint32_t row = 0; row < pairs.count; row++) {
+        const struct pair *pair = table_key(&pairs, row);
+        const struct portion *stack = &w->by_stack.items[pair->stack];
+        const struct portion *line = &w->by_line.items[pair->line];
+        int64_t *cost = table_value(&pairs, row);
+        put_sample(w, stack->number, position_of(w, line), cost);
+        for (uint32_t e = 0; e < w->p->event_count; e++)
+            cost[e] = (int64_t) - (uint64_t)cost[e];
+        cost_add(stack->cost, cost, w->p->event_count);
+        cost_add(line->cost, cost, w->p->event_count);
+    }
+    table_free(&pairs);
+}
+
+static void put_function(struct writer *w, uint32_t function)
+{
+    w->by_stack.count = 0;
+    for (uint32_t i = w->stacks.first[function]; i; i = w->stacks.frames.items[i].next)
+        vector_push(&w->by_stack,
+                    (struct portion){ i, &w->stacks.self[(size_t)i * w->p->event_count] });
+    if (w->by_stack.count)
+        put_pairs(w);
+    const split *rest = w->keep_lines ? &w->by_line : &w->by_stack;
+    for (size_t i = 0; i < rest->count; i++) {
+        const struct portion *left = &rest->items[i];
+        if (w->keep_lines)
+            put_sample(w, 0, position_of(w, left), left->cost);
+        else
+            put_sample(w, left->number, somewhere_in(w->p, function), left->cost);
     }
 }
 
-static struct table sum_lines(const struct profile *p)
+static void sum_lines(const struct profile *p, struct table *lines)
 {
-    struct table lines;
-    table_init(&lines, sizeof(struct profile_position), p->event_count * sizeof(int64_t));
+    table_init(lines, sizeof(struct profile_position), p->event_count * sizeof(int64_t));
     for (size_t i = 0; i < p->parts.count; i++) {
         const struct table *self = &p->parts.items[i]->self;
         for (uint32_t row = 0; row < self->count; row++) {
-            struct profile_position at = *(const struct profile_position *)table_key(self, row);
-            at.address = at.inlined = 0;
-            cost_add(table_at(&lines, &at), table_value(self, row), p->event_count);
+            struct profile_position at = line_of(table_key(self, row));
+            cost_add(table_at(lines, &at), table_value(self, row), p->event_count);
         }
     }
-    return lines;
 }
 
-static void put_samples(struct writer *w)
+static void put_functions(struct writer *w)
 {
-    struct table lines = sum_lines(w->p);
-    uint32_t *order = rows_in_order(w->p, &lines);
-    uint32_t function = UINT32_MAX, frames[PROFILE_MAX_EVENTS] = { 0 };
-    for (uint32_t i = 0; i < lines.count; i++) {
-        const struct profile_position *at = table_key(&lines, order[i]);
-        for (uint32_t e = 0; at->function != function && e < w->p->event_count; e++)
-            frames[e] = w->stacks.first[at->function];
-        function = at->function;
-        pour_line(w, at, table_value(&lines, order[i]), frames);
+    uint32_t *order = rows_in_order(w->p, &w->lines);
+    for (uint32_t i = 0; i < w->lines.count; i++) {
+        struct portion line = { order[i], table_value(&w->lines, order[i]) };
+        uint32_t function = position_of(w, &line).function;
+        vector_push(&w->by_line, line);
+        if (i + 1 < w->lines.count &&
+            position_of(w, &(struct portion){ .number = order[i + 1] }).function == function)
+            continue;
+        put_function(w, function);
+        w->by_line.count = 0;
     }
     free(order);
-    table_free(&lines);
 }
 
-/* The object that the command names, else the first. */
-static size_t find_program(const struct profile *p)
+static void write_profile(const struct profile *p, bool keep_lines, struct buffer *out)
 {
-    char *program = xasprintf("%.*s", (int)strcspn(p->meta.command, " "), p->meta.command);
-    size_t found = p->objects.count - 1;
-    while (found > 1 && strcmp(basename(p->objects.items[found].path), basename(program)) != 0)
-        found--;
-    free(program);
-    return found;
-}
+    struct writer w = { .p = p, .stacks = stacks_new(p), .keep_lines = keep_lines };
+    bool with_weights = pprof_wants_weights(p);
+    pprof_pack_begin(&w.pack, p, with_weights);
+    if (w.stacks.estimated)
+        pprof_pack_comment(&w.pack, "The stacks are estimated from the costs of calls.");
+    sum_lines(p, &w.lines);
+    locate_calls(&w);
+    put_functions(&w);
+    if (with_weights)
+        pprof_pack_weights(&w.pack);
+    pprof_pack_end(&w.pack, out);
 
-/* pprof takes the first mapping for the program. */
-static void put_mappings(struct writer *w)
-{
-    size_t program = find_program(w->p);
-    for (size_t n = 1; n < w->p->objects.count; n++) {
-        size_t i = n == 1 ? program : n == program ? 1 : n;
-        Pprof__Mapping mapping = PPROF__MAPPING__INIT;
-        mapping.id = i;
-        mapping.path = string_index(w, w->p->objects.items[i].path);
-        mapping.build_id = string_index(w, w->p->objects.items[i].build_id);
-        mapping.has_functions = mapping.has_files = mapping.has_lines = true; /* ask no binary */
-        put_field(w, mappings, &mapping);
-    }
-}
-
-static Pprof__ValueType type_of(struct writer *w, const struct profile_event *event)
-{
-    static const char *const units[] = { "nanoseconds", "microseconds", "milliseconds", "bytes" };
-    Pprof__ValueType type = PPROF__VALUE_TYPE__INIT;
-    type.type = string_index(w, event->name);
-    type.unit = string_index(w, "count");
-    for (size_t i = 0; i < COUNT_OF(units); i++)
-        if (strcasestr(event->description, units[i]))
-            type.unit = string_index(w, units[i]);
-    return type;
-}
-
-static void put_meta(struct writer *w)
-{
-    const struct profile *p = w->p;
-    for (uint32_t e = 0; e < p->event_count; e++) {
-        Pprof__ValueType type = type_of(w, &p->events[e]);
-        put_field(w, sample_types, &type);
-    }
-    for (size_t i = 0; i < p->meta.gaps.count; i++) {
-        char *comment = xasprintf("Incomplete: %s", p->meta.gaps.items[i]);
-        put_field(w, strings, comment);
-        put_field(w, comments, (int64_t)table_append(&w->strings, &(char *){ NULL }));
-        free(comment);
-    }
-    for (size_t i = 0; i < p->meta.remarks.count; i++)
-        put_field(w, comments, string_index(w, p->meta.remarks.items[i]));
-    if (w->stacks.estimated)
-        put_field(w, comments,
-                  string_index(w, "The stacks are estimated from the costs of calls."));
-
-    Pprof__Profile head = PPROF__PROFILE__INIT;
-    Pprof__ValueType first = type_of(w, &p->events[0]);
-    head.start_ns = p->meta.start_ns;
-    head.duration_ns = p->meta.wall_ns;
-    head.default_sample_type = first.type;
-    head.period_type = &first;
-    if (p->meta.flags & PROFILE_SAMPLED && p->meta.samples > 0) {
-        int64_t totals[PROFILE_MAX_EVENTS];
-        profile_totals(p, totals);
-        head.period = totals[0] / p->meta.samples;
-    }
-    put_piece(w, &head);
-}
-
-static void put_gzipped(const struct buffer *in, struct buffer *out)
-{
-    enum { GZIP_WINDOW = 15 + 16, MEMORY_LEVEL = 8 };
-    z_stream z = { .next_in = (Bytef *)in->data, .avail_in = in->size };
-    deflateInit2(&z, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW, MEMORY_LEVEL,
-                 Z_DEFAULT_STRATEGY);
-    z.avail_out = deflateBound(&z, in->size);
-    z.next_out = (Bytef *)buffer_reserve(out, z.avail_out);
-    int state = deflate(&z, Z_FINISH);
-    assert(state == Z_STREAM_END);
-    buffer_commit(out, z.total_out);
-    deflateEnd(&z);
+    vector_free(&w.by_stack);
+    vector_free(&w.by_line);
+    free(w.call_sites);
+    table_free(&w.lines);
+    stacks_free(&w.stacks);
 }
 
 void export_pprof(const struct profile *p, struct buffer *out)
 {
-    struct writer w = { .p = p, .stacks = stacks_new(p) };
-    table_init(&w.strings, sizeof(char *), 0);
-    table_init(&w.functions, sizeof(struct profile_position), 0);
-    table_init(&w.locations, sizeof(struct profile_position), 0);
-    string_index(&w, "");
-    put_meta(&w);
-    put_mappings(&w);
-    put_samples(&w);
-    put_gzipped(&w.packed, out);
+    write_profile(p, false, out);
+}
 
-    buffer_free(&w.packed);
-    table_free(&w.strings);
-    table_free(&w.functions);
-    table_free(&w.locations);
-    stacks_free(&w.stacks);
+void export_pprof_lines(const struct profile *p, struct buffer *out)
+{
+    write_profile(p, true, out);
 }

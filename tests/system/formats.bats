@@ -155,3 +155,45 @@ assert p["parts"][0]["self"] == [[0, 1, 0, 7, 0, 2**53 + 1]]'
     run -1 bash -c "trap '' XFSZ; ulimit -f 1; livegrind export $DIALECTS/callgrind.out -o kept.json"
     assert_equal "$(cat kept.json*)" old
 }
+
+@test "a file past a limit, or plainly no profile, is refused without being read" {
+    refusal() { (ulimit -v 200000 && livegrind report "$1"); }
+    truncate -s 20G huge.bin
+    run -1 refusal huge.bin
+    assert_output --partial 'huge.bin: it holds more than 4 GiB, which is the limit'
+    truncate -s 3G zeroes.bin
+    run -1 refusal zeroes.bin
+    assert_output --partial 'zeroes.bin: it is no profile'
+    run -1 refusal /dev/zero
+    assert_output --partial '/dev/zero: it is no profile'
+    printf '\n\4\10\1' >large.pb && truncate -s 300M large.pb
+    run -1 refusal large.pb
+    assert_output --partial 'large.pb: it holds more than 256 MiB, which is the limit for a pprof'
+}
+
+@test "pprof is told of no line in a stack that did not run it" {
+    cat >sides.c <<'C'
+volatile long sum;
+void either(int side) {
+    if (side) { for (int i = 0; i < 9000; i++) sum += i; return; }
+    for (int i = 0; i < 1000; i++) sum -= i;
+}
+void left(void) { either(1); }
+void right(void) { either(0); }
+int main(void) { left(); right(); }
+C
+    cc -g sides.c -o sides
+    livegrind run -q -o run ./sides
+    livegrind export run -o stacks.pprof
+    livegrind export run --format pprof-lines -o lines.pprof
+    traces() { go tool pprof -lines -traces "$1" | grep -A1 ' either ' | xargs | sed 's/ -- /\n/g'; }
+    for file in stacks.pprof lines.pprof; do
+        run -0 traces $file
+        assert_line --regexp 'sides.c:3 left .*sides.c:6$'
+        refute_line --regexp 'sides.c:3 right|sides.c:4 left'
+    done
+    assert_equal "$(costs_of stacks.pprof | grep -E '^(either|left|right) ')" \
+        "$(costs_of run | grep -E '^(either|left|right) ')"
+    lines() { livegrind export "$1" --format cachegrind | sed -n '/^fn=either/,/^f[nl]=/p' | grep '^[1-9]'; }
+    assert_equal "$(lines lines.pprof)" "$(lines run)"
+}

@@ -205,7 +205,7 @@ static void other_formats_keep_what_they_can_hold(void **state UNUSED)
         assert_int_equal(export_folded(source, 0, &text),
                          source == callgrind && callgrind->parts.items[0]->calls.count);
         struct profile *copies[] = { through(export_cachegrind, source),
-                                     through(export_pprof, source), parsed(&text) };
+                                     through(export_pprof_lines, source), parsed(&text) };
         assert_int_equal(self_print(copies[0], SEE_LINES), self_print(p, SEE_LINES));
         assert_int_equal(self_print(copies[1], SEE_LINES), self_print(p, SEE_LINES));
         size_t self = offsetof(struct profile_part, self);
