@@ -27,7 +27,7 @@ static void print_simulation(FILE *out, const struct profile *p)
 {
     int64_t totals[EVENT_COUNT];
     uint32_t events = find_totals(p, totals);
-    if (!(events & (EVENTS_CACHE | EVENTS_BRANCH)))
+    if (!(events & (EVENTS_CACHE | EVENTS_BRANCH)) || p->meta.flags & PROFILE_SAMPLED)
         return;
     struct buffer table = { 0 };
     valgrind_write_summary(TOOL_CACHEGRIND, events, totals, "", &table);

@@ -38,11 +38,14 @@ static const struct formula {
 _Static_assert(PROFILE_MAX_EVENTS + COUNT_OF(formulas) <= METRICS_MAX, "room for every formula");
 
 /* Returns whether the profile has every event that the weights need. */
-static bool bind_sum(struct metric_sum *sum, const uint8_t *weights, const struct profile *p)
+static bool bind_sum(struct metric_sum *sum, const uint8_t *weights, const struct profile *p,
+                     bool divisor)
 {
     bool complete = true;
     for (int event = 0; event < EVENT_COUNT; event++) {
         int column = weights[event] ? profile_find_event(p, event_names[event]) : -1;
+        if (column < 0 && weights[event] && divisor && event == EVENT_IR)
+            column = profile_find_event(p, EVENT_NAME_STEPS);
         if (column >= 0)
             sum->terms[sum->count++] = (struct metric_term){ column, weights[event] };
         complete &= column >= 0 || !weights[event];
@@ -59,7 +62,8 @@ void metrics_init(struct metrics *metrics, const struct profile *p)
                              .sum = { 1, { { i, 1 } } } };
     for (const struct formula *f = formulas; f < formulas + COUNT_OF(formulas); f++) {
         struct metric m = { .name = f->name, .description = f->description };
-        bool complete = bind_sum(&m.sum, f->sum, p) && bind_sum(&m.divisor, f->divisor, p);
+        bool complete =
+            bind_sum(&m.sum, f->sum, p, false) && bind_sum(&m.divisor, f->divisor, p, true);
         if ((complete || (f->partial && m.sum.count > 1)) && profile_find_event(p, f->name) < 0)
             metrics->items[metrics->count++] = m;
     }

@@ -25,6 +25,9 @@
 enum event { EVENTS(EVENT_ID) EVENT_COUNT };
 #undef EVENT_ID
 
+/* What a sampler has in place of Ir: the few instructions that it has single-stepped. */
+#define EVENT_NAME_STEPS "Steps"
+
 /* Sets of events are bit masks. */
 #define EVENT_BIT(event) (1u << (event))
 enum {

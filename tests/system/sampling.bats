@@ -67,12 +67,13 @@ finds_shares() {
     done
 }
 
-@test "--engine=step adds estimated instructions and simulated events" {
+@test "--engine=step adds the shares of instructions and simulated events, and claims no total" {
     livegrind run -q --sample=50% --engine=step --branch-sim=yes -o profile "$HELPERS/shares" 0.5
     run -0 livegrind report profile --json
     # The loop is imul, dec and jnz.
-    assert_json '.sampled and .totals.Ir > 0 and (.totals.Bc / .totals.Ir - 1 / 3 | fabs) < 0.05'
-    assert_json 'any(.functions[]; .name == "main" and .inclusive.Ir > 0)'
+    assert_json '.sampled and (.totals | has("Ir") | not) and (.totals.Bc / .totals.Steps - 1 / 3 | fabs) < 0.05'
+    assert_json '.totals.Steps <= 64 * .totals.Samples'
+    assert_json 'any(.functions[]; .name == "main" and .inclusive.Steps > 0)'
 }
 
 @test "processes that start later are sampled and named" {

@@ -1,7 +1,7 @@
 /* estimate.c - instructions and simulated events from a window of single steps.
  *
  * A window shows which instructions run and what they do, but not how fast: stepping hides that.
- * So the window is scaled to the processor time of its sample at a fixed rate. */
+ * So its counts are recorded as they are, and give shares and ratios but no totals. */
 #include "agent/tracer/sample/sampler.h"
 
 #include <string.h>
@@ -53,7 +53,7 @@ static void log_step(void *context, uint64_t app_pc, const int64_t cost[EVENT_CO
     log->stops++;
 }
 
-int estimate_by_stepping(struct sampler *s, struct sampled_thread *t, int64_t cpu_ns)
+int estimate_by_stepping(struct sampler *s, struct sampled_thread *t)
 {
     unsigned warm_up = simulates(&s->options) ? SIMULATED_WARM_UP : 0;
     struct window_log log = { .sampler = s, .thread = t };
@@ -61,10 +61,8 @@ int estimate_by_stepping(struct sampler *s, struct sampled_thread *t, int64_t cp
                                   estimate_window_steps(&s->options) - warm_up, log_step, &log };
     int outcome = step_window_run(&window, t->tid);
     for (size_t i = 0; i + 1 < log.stops; i++) {
-        int64_t scale = cpu_ns * ESTIMATED_INSTRUCTIONS_PER_NS / (int64_t)(log.stops - 1);
         struct sample_cost cost = { 0 };
-        for (int event = 0; event < EVENT_COUNT; event++)
-            cost.events[event] = log.steps[i].cost[event] * scale;
+        memcpy(cost.events, log.steps[i].cost, sizeof cost.events);
         sampler_record(s, t, &log.steps[i].stack, &cost);
     }
     for (size_t i = 0; i < log.stops; i++)

@@ -135,14 +135,13 @@ static void add_remarks(const struct sampler *s, struct tally *tally)
     if (s->missed_threads)
         tally_remark(tally, "some threads were not sampled, because a debugger held them");
     if (s->options.engine == ENGINE_STEP)
-        tally_remark(tally,
-                     "instructions and events are scaled from windows of single steps, at an "
-                     "assumed %d instructions a nanosecond: trust their ratios more than their "
-                     "totals%s",
-                     ESTIMATED_INSTRUCTIONS_PER_NS,
-                     s->options.cache_sim || s->options.branch_sim
-                         ? "; misses are upper bounds, since each window starts cold"
-                         : "");
+        tally_remark(
+            tally,
+            "Steps and the events beside it were counted in short windows of single steps: "
+            "they give shares and ratios, and not the program's totals%s",
+            s->options.cache_sim || s->options.branch_sim
+                ? "; misses are upper bounds, since each window starts cold"
+                : "");
 }
 
 static void sampler_harvest(struct engine *e, pid_t only, struct tally *tally)

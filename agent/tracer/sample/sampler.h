@@ -90,12 +90,10 @@ void tick_prepare(struct sampler *s);
 void tick_run(struct sampler *s, int64_t elapsed_ns);
 
 /* estimate.c */
-/* Instructions that a nanosecond of a thread's time outside the kernel is taken to stand for. */
-enum { ESTIMATED_INSTRUCTIONS_PER_NS = 4 };
 uint32_t estimate_events(const struct options *options);
 unsigned estimate_window_steps(const struct options *options);
-/* Steps a window of a halted thread, and records its events as those of cpu_ns. Returns what
+/* Steps a window of a halted thread, and records its events. Returns what
  * step_window_run() does. */
-int estimate_by_stepping(struct sampler *s, struct sampled_thread *t, int64_t cpu_ns);
+int estimate_by_stepping(struct sampler *s, struct sampled_thread *t);
 
 #endif

@@ -168,6 +168,9 @@ void samples_harvest(struct samples *s, pid_t only, struct tally *tally)
     };
     if (tally) {
         tally_set_columns(tally, leading + !s->wall, LEADING_COLUMNS - !s->wall, s->events);
+        if (s->events) /* under the name Ir, they would pass for all that the program ran */
+            tally->columns[LEADING_COLUMNS - !s->wall] =
+                (struct profile_event){ EVENT_NAME_STEPS, "instructions single-stepped" };
         tally->flags |= PROFILE_SAMPLED;
     }
     struct table kept;

@@ -33,7 +33,7 @@ static int on_stopped(void *context, pid_t tid, const struct user_regs_struct *r
     if (s->options.engine != ENGINE_STEP || !may_step)
         return 0;
 
-    int outcome = estimate_by_stepping(s, t, c->cpu_ns);
+    int outcome = estimate_by_stepping(s, t);
     if (outcome >= 0) { /* the steps are our cost, not the program's */
         t->charged_ns = thread_cpu_ns(tid);
         s->ticks.spent_ns += t->charged_ns - cpu_ns;
