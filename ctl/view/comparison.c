@@ -25,12 +25,13 @@ struct change comparison_change(const struct comparison *c, struct shared_metric
                             view_value(&c->views[DIFF_NEW], m.sides[DIFF_NEW], newer) };
 }
 
-struct change comparison_overall(const struct comparison *c, struct shared_metric m)
+struct change comparison_overall(const struct comparison *c, uint32_t subject,
+                                 struct shared_metric m)
 {
-    if (c->subject == ANALYSIS_ANY)
+    if (subject == ANALYSIS_ANY)
         return comparison_change(c, m, c->views[DIFF_OLD].analysis->totals,
                                  c->views[DIFF_NEW].analysis->totals);
-    const struct diff_side *sides = c->diff->functions.items[c->subject].sides;
+    const struct diff_side *sides = c->diff->functions.items[subject].sides;
     return c->inclusive
                ? comparison_change(c, m, sides[DIFF_OLD].inclusive, sides[DIFF_NEW].inclusive)
                : comparison_change(c, m, sides[DIFF_OLD].self, sides[DIFF_NEW].self);
@@ -62,18 +63,18 @@ sentences comparison_warnings(const struct comparison *c)
 
 int gate_parse(void *field, const char *text, struct error *err)
 {
-    gate_checks *checks = field;
+    gate_limits *limits = field;
     char *copy = xstrdup(text), *rest = copy;
     int rc = 0;
     for (char *item; rc == 0 && (item = strsep(&rest, ","));) {
         item += strspn(item, " ");
         char *equals = strrchr(item, '=');
-        struct gate_check check = { 0 };
-        if (flag_percent(&check.limit, equals ? equals + 1 : item, NULL) < 0 || equals == item) {
+        struct gate_limit limit = { 0 };
+        if (flag_percent(&limit.growth, equals ? equals + 1 : item, NULL) < 0 || equals == item) {
             rc = error_set(err, ERROR_USAGE, "expected 2%% or Ir=2%%,D1mr=10%%, not '%s'", text);
         } else {
-            check.event = equals ? xasprintf("%.*s", (int)(equals - item), item) : NULL;
-            vector_push(checks, check);
+            limit.event = equals ? xasprintf("%.*s", (int)(equals - item), item) : NULL;
+            vector_push(limits, limit);
         }
     }
     free(copy);
@@ -88,36 +89,58 @@ static int check_evidence(const struct comparison *c, int side, struct error *er
                          "--fail-above needs exact counts, and the %s profile (%s) is sampled; "
                          "record it without --sample",
                          side_names[side], c->arguments[side]);
-    if (!v->analysis->totals[0])
+    const struct profile_meta *meta = &v->profile->meta;
+    if (meta->flags & PROFILE_INCOMPLETE)
         return error_set(err, ENODATA,
-                         "--fail-above cannot pass: the %s profile (%s) is empty; check that the "
-                         "work ran while counting was on",
-                         side_names[side], c->arguments[side]);
-    if (c->subject != ANALYSIS_ANY &&
-        c->diff->functions.items[c->subject].sides[side].function == ANALYSIS_ANY)
-        return error_set(err, ENOENT,
-                         "--fail-above cannot pass: %s did not run in the %s profile (%s); it may "
-                         "have been renamed or inlined",
-                         c->diff->functions.items[c->subject].name, side_names[side],
-                         c->arguments[side]);
+                         "--fail-above cannot pass: the %s profile (%s) is incomplete, and proves "
+                         "nothing: %s",
+                         side_names[side], c->arguments[side],
+                         meta->gaps.count ? meta->gaps.items[0] : "some work was not counted");
+    if (!v->analysis->totals[0])
+        return error_set(err, ENODATA, "--fail-above cannot pass: the %s profile (%s) is empty; %s",
+                         side_names[side], c->arguments[side],
+                         v->filtered           ? "--without, --ignore or --focus left nothing"
+                         : meta->remarks.count ? meta->remarks.items[0]
+                                               : "check that the work ran while counting was on");
+    for (size_t i = 0; i < c->subjects.count && c->subjects.items[i] != ANALYSIS_ANY; i++) {
+        const struct diff_function *f = &c->diff->functions.items[c->subjects.items[i]];
+        if (f->sides[side].function == ANALYSIS_ANY)
+            return error_set(err, ENOENT,
+                             "--fail-above cannot pass: %s did not run in the %s profile (%s); it "
+                             "may have been renamed or inlined",
+                             f->name, side_names[side], c->arguments[side]);
+    }
     return 0;
 }
 
-int gate_judge(struct comparison *c, struct error *err)
+static int check_endings(const struct comparison *c, struct error *err)
 {
-    int rc = 0;
+    struct profile_ending older = c->views[DIFF_OLD].profile->meta.ending;
+    struct profile_ending newer = c->views[DIFF_NEW].profile->meta.ending;
+    if (!endings_differ(older, newer))
+        return 0;
+    return error_set(err, EDOM,
+                     "--fail-above cannot pass: the programs ended differently, so they did not do "
+                     "the same work: the old one %s, and the new one %s",
+                     ending_words(older).text, ending_words(newer).text);
+}
+
+int gate_judge(struct comparison *c, const gate_limits *limits, struct error *err)
+{
+    if (!limits->count)
+        return 0;
+    int rc = check_evidence(c, DIFF_OLD, err) ?: check_evidence(c, DIFF_NEW, err) ?: check_endings(c, err);
     bool exceeded = false;
-    for (int side = 0; c->checks.count && side < DIFF_SIDES; side++)
-        if ((rc = check_evidence(c, side, err)) < 0)
-            return rc;
-    for (size_t i = 0; i < c->checks.count; i++) {
-        struct gate_check *check = &c->checks.items[i];
-        check->metric = c->metrics.items[0];
-        if (check->event &&
-            (rc = comparison_share_metric(c, check->event, &check->metric, err)) < 0)
-            return rc;
-        check->change = comparison_overall(c, check->metric);
-        exceeded |= check->exceeded = change_growth(check->change) > check->limit + ROUNDING;
+    for (size_t i = 0; rc == 0 && i < c->subjects.count * limits->count; i++) {
+        const struct gate_limit *limit = &limits->items[i % limits->count];
+        struct gate_check check = { .subject = c->subjects.items[i / limits->count],
+                                    .limit = limit->growth,
+                                    .metric = c->metrics.items[0] };
+        if (limit->event && (rc = comparison_share_metric(c, limit->event, &check.metric, err)) < 0)
+            break;
+        check.change = comparison_overall(c, check.subject, check.metric);
+        exceeded |= check.exceeded = change_growth(check.change) > check.limit + ROUNDING;
+        vector_push(&c->checks, check);
     }
-    return exceeded;
+    return rc < 0 ? rc : exceeded;
 }

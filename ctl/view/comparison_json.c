@@ -62,12 +62,14 @@ static void add_line(cJSON *item, const struct comparison *c, const struct diff_
 static void add_gate(cJSON *gate, const struct comparison *c)
 {
     bool passed = true;
-    if (c->subject != ANALYSIS_ANY)
-        json_add_string(gate, "function", c->diff->functions.items[c->subject].name);
+    if (c->subjects.count == 1 && c->subjects.items[0] != ANALYSIS_ANY)
+        json_add_string(gate, "function", c->diff->functions.items[c->subjects.items[0]].name);
     cJSON *checks = cJSON_AddArrayToObject(gate, "checks");
     for (size_t i = 0; i < c->checks.count; i++) {
         const struct gate_check *check = &c->checks.items[i];
         cJSON *item = json_append_object(checks);
+        if (check->subject != ANALYSIS_ANY)
+            json_add_string(item, "function", c->diff->functions.items[check->subject].name);
         json_add_string(item, "event", check->metric.sides[DIFF_OLD]->name);
         cJSON_AddNumberToObject(item, "old", check->change.older);
         cJSON_AddNumberToObject(item, "new", check->change.newer);
@@ -85,6 +87,10 @@ void comparison_print_json(FILE *out, const struct comparison *c)
     for (int side = 0; side < DIFF_SIDES; side++)
         cJSON_AddItemToObject(root, side_keys[side], heading_json(&c->views[side]));
     sentences_add_json(cJSON_AddArrayToObject(root, "warnings"), comparison_warnings(c));
+    if (c->without->count)
+        json_set(root, "without",
+                 cJSON_CreateStringArray((const char *const *)c->without->items,
+                                         (int)c->without->count));
     add_difference(root, "change", c, c->views[DIFF_OLD].analysis->totals,
                    c->views[DIFF_NEW].analysis->totals);
     cJSON *rows = cJSON_AddArrayToObject(root, c->by_line ? "lines" : "functions");

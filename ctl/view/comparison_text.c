@@ -1,9 +1,13 @@
 /* comparison_text.c - a comparison for a terminal, or as Markdown. */
 #include <math.h>
+#include <string.h>
 
 #include "common/buffer.h"
 #include "ctl/view/comparison.h"
+#include "schema/analysis/diff_paths.h"
 #include "schema/analysis/names.h"
+
+enum { PATHS_SHOWN = 10, OUTER_FRAMES = 2, INNER_FRAMES = 6, BRIEF_NAME = 60 };
 
 struct sheet {
     FILE *out;
@@ -92,14 +96,26 @@ static void print_side(const struct sheet *s, int side)
     say(s, STYLE_PLAIN, line.data);
 }
 
-static void print_overall(const struct sheet *s)
+static void print_without(const struct sheet *s)
+{
+    const word_list *names = s->comparison->without;
+    struct buffer line = { 0 };
+    for (size_t i = 0; i < names->count; i++)
+        buffer_printf(&line, "%s%s", i ? ", " : "Every figure is without ", names->items[i]);
+    if (names->count) {
+        buffer_printf(&line, ".");
+        say(s, STYLE_PLAIN, line.data);
+    }
+}
+
+static void print_overall(const struct sheet *s, uint32_t subject)
 {
     const struct comparison *c = s->comparison;
     struct grid g = { 0 };
-    if (c->subject == ANALYSIS_ANY)
+    if (subject == ANALYSIS_ANY)
         grid_column(&g, COLUMN_TEXT, "Total");
     else
-        grid_column(&g, COLUMN_TEXT, "%s, %s", c->diff->functions.items[c->subject].name,
+        grid_column(&g, COLUMN_TEXT, "%s, %s", c->diff->functions.items[subject].name,
                     c->inclusive ? "inclusive" : "self");
     grid_column(&g, COLUMN_NUMBER, "Old");
     grid_column(&g, COLUMN_NUMBER, "New");
@@ -108,7 +124,7 @@ static void print_overall(const struct sheet *s)
     for (size_t i = 0; i < c->metrics.count; i++) {
         const struct metric *m = c->metrics.items[i].sides[DIFF_OLD];
         grid_text(&g, "%s", m->name);
-        add_change(&g, m, comparison_overall(c, c->metrics.items[i]));
+        add_change(&g, m, comparison_overall(c, subject, c->metrics.items[i]));
     }
     print_table(s, &g);
 }
@@ -138,6 +154,7 @@ static void print_rows(const struct sheet *s)
     const struct metric *m = c->metrics.items[0].sides[DIFF_OLD];
     bool has_graph =
         c->views[DIFF_OLD].analysis->arc_count || c->views[DIFF_NEW].analysis->arc_count;
+    bool one_function = c->subjects.count == 1 && c->subjects.items[0] != ANALYSIS_ANY;
     struct grid g = { 0 };
     grid_column(&g, COLUMN_NUMBER, c->inclusive ? "Old incl." : "Old self");
     grid_column(&g, COLUMN_NUMBER, c->inclusive ? "New incl." : "New self");
@@ -163,7 +180,7 @@ static void print_rows(const struct sheet *s)
             add_place(&g, c, row->line);
         else
             grid_skip(&g, 1);
-        grid_text(&g, "%s", c->subject == ANALYSIS_ANY ? row->function->name : "");
+        grid_text(&g, "%s", one_function ? "" : row->function->name);
     }
     print_table(s, &g);
     if (c->left_out)
@@ -181,14 +198,90 @@ static void print_verdicts(const struct sheet *s)
         fputc('\n', s->out);
     for (size_t i = 0; i < c->checks.count; i++) {
         const struct gate_check *check = &c->checks.items[i];
-        bool named = c->subject != ANALYSIS_ANY;
+        bool named = check->subject != ANALYSIS_ANY;
         say(s, check->exceeded ? STYLE_RED : STYLE_GREEN,
             xasprintf("%s: %s%s%s is %s, %s the limit of +%g%%.", check->exceeded ? "FAIL" : "PASS",
                       check->metric.sides[DIFF_OLD]->name, named ? " of " : "",
-                      named ? c->diff->functions.items[c->subject].name : "",
+                      named ? c->diff->functions.items[check->subject].name : "",
                       growth_text(check->change).text, check->exceeded ? "above" : "within",
                       100 * check->limit));
     }
+}
+
+/* The first that failed the gate; else the leading one. */
+static struct shared_metric metric_to_explain(const struct comparison *c)
+{
+    for (size_t i = 0; i < c->checks.count; i++)
+        if (c->checks.items[i].exceeded)
+            return c->checks.items[i].metric;
+    return c->metrics.items[0];
+}
+
+static struct diff_paths find_paths(const struct comparison *c, struct shared_metric m)
+{
+    bool *within = NULL;
+    for (size_t i = 0; i < c->subjects.count && c->subjects.items[i] != ANALYSIS_ANY; i++) {
+        within = within ?: xcalloc(c->diff->functions.count, sizeof *within);
+        within[c->subjects.items[i]] = true;
+    }
+    struct diff_paths_query query = { .within = within };
+    for (int side = 0; side < DIFF_SIDES; side++) {
+        query.metrics[side] = m.sides[side];
+        query.divisors[side] = fmax((double)c->views[side].per_calls, 1);
+    }
+    struct diff_paths paths = diff_paths_new(c->diff, &query);
+    free(within);
+    return paths;
+}
+
+/* From main, where it passes through that, and without the middle of a long one. */
+static void add_path(struct grid *g, const struct diff *d, const struct diff_path *path)
+{
+    struct buffer text = { 0 };
+    size_t first = 0, count = path->rows.count;
+    while (first < count && strcmp(d->functions.items[path->rows.items[first]].name, "main") != 0)
+        first++;
+    first = first < count ? first : 0;
+    for (size_t i = first; i < count; i++) {
+        if (i == first + OUTER_FRAMES && count - i > INNER_FRAMES + 1) {
+            buffer_printf(&text, " → (%zu more)", count - INNER_FRAMES - i);
+            i = count - INNER_FRAMES;
+        }
+        char *name = name_brief(d->functions.items[path->rows.items[i]].name, BRIEF_NAME);
+        buffer_printf(&text, "%s%s", i > first ? " → " : "", name);
+        free(name);
+    }
+    grid_text(g, "%s", text.data);
+    buffer_free(&text);
+}
+
+static void print_paths(const struct sheet *s)
+{
+    const struct comparison *c = s->comparison;
+    if (!c->views[DIFF_OLD].analysis->arc_count && !c->views[DIFF_NEW].analysis->arc_count)
+        return;
+    struct shared_metric shared = metric_to_explain(c);
+    const struct metric *m = shared.sides[DIFF_OLD];
+    struct diff_paths found = find_paths(c, shared);
+    if (found.paths.count)
+        say(s, STYLE_PLAIN,
+            xasprintf("The call paths that explain the change in %s%s%s:",
+                      metric_is_rate(m) ? "the misses of " : "", m->name,
+                      found.estimated ? ", estimated from the costs of calls" : ""));
+    struct grid g = { 0 };
+    grid_column(&g, COLUMN_NUMBER, "Old");
+    grid_column(&g, COLUMN_NUMBER, "New");
+    grid_column(&g, COLUMN_EXACT, "Change");
+    grid_column(&g, COLUMN_NUMBER, "%%");
+    grid_column(&g, COLUMN_TEXT, "Call path");
+    for (size_t i = 0; i < found.paths.count && i < PATHS_SHOWN; i++) {
+        const struct diff_path *path = &found.paths.items[i];
+        add_change(&g, metric_is_rate(m) ? NULL : m,
+                   (struct change){ path->costs[DIFF_OLD], path->costs[DIFF_NEW] });
+        add_path(&g, c->diff, path);
+    }
+    print_table(s, &g);
+    diff_paths_free(&found);
 }
 
 void comparison_print(FILE *out, const struct comparison *c, bool markdown)
@@ -196,11 +289,15 @@ void comparison_print(FILE *out, const struct comparison *c, bool markdown)
     struct sheet s = { out, markdown, c };
     print_side(&s, DIFF_OLD);
     print_side(&s, DIFF_NEW);
+    print_without(&s);
     sentences warnings = comparison_warnings(c);
     for (size_t i = 0; i < warnings.count; i++)
         say(&s, STYLE_YELLOW, warnings.items[i]);
     vector_free(&warnings);
-    print_overall(&s);
+    for (size_t i = 0; i < c->subjects.count; i++)
+        print_overall(&s, c->subjects.items[i]);
     print_rows(&s);
     print_verdicts(&s);
+    if (markdown)
+        print_paths(&s);
 }

@@ -10,8 +10,8 @@ enum { DEFAULT_ROWS = 20 };
 
 struct settings {
     struct view_settings view;
-    gate_checks checks;
-    const char *function;
+    gate_limits limits;
+    word_list functions;
     bool lines, inclusive, self, all, markdown;
     int64_t limit;
     double threshold;
@@ -23,10 +23,11 @@ struct settings {
 static const struct flag flags[] = {
     DIFF_FLAG("fail-above", "LIMITS",
               "exit with 3 if the cost grew by more: 2% for the first event, or Ir=2%,D1mr=10%",
-              gate_parse, checks),
+              gate_parse, limits),
     DIFF_FLAG("function", "FUNCTION",
-              "compare this function, line by line; --fail-above then judges its inclusive cost",
-              flag_text, function),
+              "compare this function, line by line; --fail-above then judges its inclusive cost; "
+              "may be repeated",
+              flag_list, functions),
     DIFF_FLAG("lines", NULL, "compare lines, not functions", flag_bool, lines),
     DIFF_FLAG("inclusive", NULL, "sort by inclusive cost", flag_bool, inclusive),
     DIFF_FLAG("self", NULL, "with --function: sort by, and judge, self cost", flag_bool, self),
@@ -34,7 +35,8 @@ static const struct flag flags[] = {
               flag_percent, threshold),
     DIFF_FLAG("limit", "N", "list at most N (default 20)", flag_count, limit, .letter = 'n'),
     DIFF_FLAG("all", NULL, "list every change", flag_bool, all),
-    DIFF_FLAG("markdown", NULL, "print Markdown tables", flag_bool, markdown),
+    DIFF_FLAG("markdown", NULL, "print Markdown, and end with the call paths that changed",
+              flag_bool, markdown),
     { 0 },
 };
 
@@ -64,8 +66,23 @@ static int find_subject(struct comparison *c, const char *typed, struct error *e
     int side = DIFF_NEW, rc = name_find_function(c->views[side].analysis, typed, &function, err);
     if (rc == -ENOENT)
         rc = name_find_function(c->views[side = DIFF_OLD].analysis, typed, &function, err);
-    if (rc == 0)
-        c->subject = c->diff->row_of[side][function];
+    if (rc < 0)
+        return rc;
+    uint32_t row = c->diff->row_of[side][function];
+    for (size_t i = 0; i < c->subjects.count; i++)
+        if (c->subjects.items[i] == row)
+            return 0;
+    vector_push(&c->subjects, row);
+    return 0;
+}
+
+static int find_subjects(struct comparison *c, const word_list *names, struct error *err)
+{
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < names->count; i++)
+        rc = find_subject(c, names->items[i], err);
+    if (!names->count)
+        vector_push(&c->subjects, ANALYSIS_ANY);
     return rc;
 }
 
@@ -94,6 +111,14 @@ static bool is_hidden(const struct comparison *c, const struct diff_function *f)
     return c->views[side].hidden && c->views[side].hidden[f->sides[side].function];
 }
 
+static bool is_of_subject(const struct comparison *c, uint32_t row)
+{
+    for (size_t i = 0; i < c->subjects.count; i++)
+        if (c->subjects.items[i] == row || c->subjects.items[i] == ANALYSIS_ANY)
+            return true;
+    return false;
+}
+
 static void list_rows(struct comparison *c)
 {
     struct shared_metric m = c->metrics.items[0];
@@ -105,11 +130,14 @@ static void list_rows(struct comparison *c)
                                   comparison_change(c, m, older->inclusive, newer->inclusive) });
     }
     if (c->by_line)
-        c->lines = diff_lines_new(c->diff, c->subject);
+        c->lines =
+            diff_lines_new(c->diff, c->subjects.count > 1 ? ANALYSIS_ANY : c->subjects.items[0]);
     for (size_t i = 0; i < c->lines.lines.count; i++) {
         const struct diff_line *line = &c->lines.lines.items[i];
         const struct diff_line_side *older = &line->sides[DIFF_OLD],
                                     *newer = &line->sides[DIFF_NEW];
+        if (!is_of_subject(c, line->row))
+            continue;
         vector_push(&c->rows, (struct change_row){
                                   &c->diff->functions.items[line->row], line,
                                   comparison_change(c, m, older->self, newer->self),
@@ -122,8 +150,11 @@ static void list_rows(struct comparison *c)
 /* JSON keeps what has not changed too, and has no limit unless one is given. */
 static void cut_rows(struct comparison *c, const struct settings *s, bool json)
 {
-    struct change overall = comparison_overall(c, c->metrics.items[0]);
-    double least = s->threshold * fmax(overall.older, overall.newer);
+    double least = 0;
+    for (size_t i = 0; i < c->subjects.count; i++) {
+        struct change overall = comparison_overall(c, c->subjects.items[i], c->metrics.items[0]);
+        least = fmax(least, s->threshold * fmax(overall.older, overall.newer));
+    }
     size_t kept = 0, limit = s->limit                         ? (size_t)s->limit
                              : json || s->all || s->threshold ? SIZE_MAX
                                                               : DEFAULT_ROWS;
@@ -140,29 +171,45 @@ static void cut_rows(struct comparison *c, const struct settings *s, bool json)
     c->rows.count = kept;
 }
 
+/* What --without names may be in one profile alone, as a new library is. */
+static int open_views(struct comparison *c, struct view_settings *s, struct error *err)
+{
+    int rc = 0;
+    s->without_found = xcalloc(s->without.count + 1, sizeof *s->without_found);
+    for (int side = 0; rc == 0 && side < DIFF_SIDES; side++)
+        if ((rc = view_open(&c->views[side], c->arguments[side], s, err)) < 0 &&
+            c->views[side].owned)
+            error_prefix(err, "%s", c->arguments[side]);
+    for (size_t i = 0; rc == 0 && i < s->without.count; i++)
+        if (!s->without_found[i])
+            rc = error_set(err, ENOENT,
+                           "--without: neither profile has a function or object '%s'; 'report "
+                           "--group object' lists the objects",
+                           s->without.items[i]);
+    free(s->without_found);
+    return rc;
+}
+
 /* Returns whether the gate is exceeded, or an error. */
 static int compare(struct comparison *c, struct settings *s, bool json, struct error *err)
 {
-    int rc;
-    c->by_line = s->lines || s->function;
-    c->inclusive = !s->self && (s->inclusive || s->function);
+    c->by_line = s->lines || s->functions.count;
+    c->inclusive = !s->self && (s->inclusive || s->functions.count);
     s->view.detail = c->by_line ? DETAIL_LINES : DETAIL_FUNCTIONS;
-    for (int side = 0; side < DIFF_SIDES; side++)
-        if ((rc = view_open(&c->views[side], c->arguments[side], &s->view, err)) < 0)
-            return c->views[side].owned ? error_prefix(err, "%s", c->arguments[side]) : rc;
+    int rc = open_views(c, &s->view, err);
+    if (rc < 0)
+        return rc;
     c->diff = diff_new(c->views[DIFF_OLD].analysis, c->views[DIFF_NEW].analysis);
-    if ((rc = share_metrics(c, err)) < 0 ||
-        (s->function && (rc = find_subject(c, s->function, err)) < 0))
+    if ((rc = share_metrics(c, err)) < 0 || (rc = find_subjects(c, &s->functions, err)) < 0)
         return rc;
     list_rows(c);
     cut_rows(c, s, json);
-    return gate_judge(c, err);
+    return gate_judge(c, &s->limits, err);
 }
 
 static void release(struct comparison *c)
 {
-    for (size_t i = 0; i < c->checks.count; i++)
-        free(c->checks.items[i].event);
+    vector_free(&c->subjects);
     vector_free(&c->checks);
     vector_free(&c->rows);
     vector_free(&c->metrics);
@@ -176,7 +223,7 @@ static int run(struct invocation *call, struct error *err)
 {
     struct settings s = { 0 };
     int rc = command_parse(call, &s, err);
-    struct comparison c = { .subject = ANALYSIS_ANY, .checks = s.checks };
+    struct comparison c = { .without = &s.view.without };
     if (rc == 0) {
         memcpy(c.arguments, call->operands.items, sizeof c.arguments);
         rc = compare(&c, &s, call->json, err);
@@ -186,6 +233,10 @@ static int run(struct invocation *call, struct error *err)
     else if (rc >= 0)
         comparison_print(stdout, &c, s.markdown);
     release(&c);
+    for (size_t i = 0; i < s.limits.count; i++)
+        free(s.limits.items[i].event);
+    vector_free(&s.limits);
+    vector_free(&s.functions);
     view_settings_free(&s.view);
     return rc > 0 ? EXIT_ABOVE_THRESHOLD : rc;
 }
@@ -198,12 +249,13 @@ const struct command command_diff = {
         "OLD and NEW are any two profiles. Functions are matched across a rebuild: clones such as "
         "f.isra.0 count as f, and Rust's hashes and moved files make no difference. Where the "
         "profiles saw different amounts of traffic, use --per.\n"
-        "With --fail-above, a profile that is empty or sampled, or that lacks the function, proves "
-        "nothing, and the status is 1.",
+        "With --fail-above, the status is 1 where nothing is proved: a profile is empty, sampled "
+        "or "
+        "incomplete, or lacks the function, or the two programs ended differently.",
     .examples =
         "livegrind diff last~1 last\n"
         "livegrind diff service=cache,version=7.0 service=cache,version=7.2 --per processCommand\n"
-        "livegrind diff main.lg branch.lg --fail-above Ir=2%,D1mr=10% --markdown",
+        "livegrind diff main.lg branch.lg --fail-above Ir=2%,D1mr=10% --without libc --markdown",
     .groups = (const struct flag_group[]){ { "Comparison", flags, 0 },
                                            { "Costs", view_flags, offsetof(struct settings, view) },
                                            { "Stacks", view_stack_flags,

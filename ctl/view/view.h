@@ -13,7 +13,8 @@ struct view_settings {
     const char *hub, *events, *per;
     int64_t pid, tid;
     bool inlines;
-    word_list focus, ignore, debug_folders;
+    word_list focus, ignore, without, debug_folders;
+    bool *without_found; /* if given, a name need not be in the profile, and is marked if it is */
     enum import_detail detail; /* the least that the command needs of a file */
 };
 extern const struct flag view_flags[], view_stack_flags[];
@@ -29,7 +30,7 @@ struct view {
     /* With --per, every cost is shown divided by the calls of this function. */
     const char *per_name;
     int64_t per_calls;
-    /* With --focus or --ignore of functions. */
+    /* With --without, or --focus or --ignore of functions. */
     bool filtered, estimated;
     int64_t unfiltered[PROFILE_MAX_EVENTS];
     struct profile *owned;

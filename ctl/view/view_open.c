@@ -6,6 +6,7 @@
 #include "ctl/view/view.h"
 #include "schema/analysis/names.h"
 #include "schema/analysis/reshape.h"
+#include "schema/analysis/subtract.h"
 #include "schema/protocol/profiles.h"
 
 #define VIEW_FLAG(name, value, help, parse, ...) \
@@ -40,6 +41,11 @@ const struct flag view_stack_flags[] = {
               "leave out what is spent in or under this function, or do not list this object's "
               "functions; may be repeated",
               flag_list, ignore),
+    VIEW_FLAG(
+        "without", "NAME",
+        "take out of every figure an object's own code, or a function with all that it calls; "
+        "may be repeated",
+        flag_list, without),
     { 0 },
 };
 
@@ -47,6 +53,7 @@ void view_settings_free(struct view_settings *s)
 {
     vector_free(&s->focus);
     vector_free(&s->ignore);
+    vector_free(&s->without);
     vector_free(&s->debug_folders);
 }
 
@@ -105,49 +112,40 @@ static int count_divisor(struct view *v, const char *typed, struct error *err)
                                         : "was not called while this profile was recorded");
 }
 
-/* What --focus or --ignore picked, by function. Each is NULL while it is empty. */
+/* What --focus, --ignore or --without picked, by function. Each is NULL while it is empty. */
 struct picks {
     bool *functions, *objects;
 };
 
-static size_t mark_objects(const struct analysis *a, const char *typed, bool *marks)
+/* Returns whether anything has that name. */
+static bool pick_one(const struct analysis *a, const char *typed, bool loosely, struct picks *out)
 {
-    const struct profile *p = a->profile;
-    bool *named = xcalloc(p->objects.count, sizeof *named);
-    size_t count = 0;
-    for (size_t i = 0; i < p->objects.count; i++)
-        count += named[i] = name_is_object(p->objects.items[i].path, typed);
-    for (uint32_t f = 0; f < a->function_count; f++)
-        marks[f] |= named[p->functions.items[f].object];
-    free(named);
-    return count;
+    bool *functions = out->functions ?: xcalloc(a->function_count, sizeof *functions);
+    bool *objects = out->objects ?: xcalloc(a->function_count, sizeof *objects);
+    /* Code without symbols is named after its object, so a pattern for one matches that too. */
+    bool library = strstr(typed, ".so") || strncmp(typed, "lib", 3) == 0, found = true;
+    if (!(library && name_mark_objects(a->profile, typed, objects)) &&
+        name_mark_functions(a, typed, false, functions))
+        out->functions = functions;
+    else if (name_mark_objects(a->profile, typed, objects))
+        out->objects = objects;
+    else if ((found = loosely && name_mark_functions(a, typed, true, functions)))
+        out->functions = functions;
+    if (!out->functions)
+        free(functions);
+    if (!out->objects)
+        free(objects);
+    return found;
 }
 
 static int pick(const struct analysis *a, const word_list *names, struct picks *out,
                 struct error *err)
 {
-    bool *functions = xcalloc(a->function_count, sizeof *functions);
-    bool *objects = xcalloc(a->function_count, sizeof *objects);
-    int rc = 0;
-    for (size_t i = 0; rc == 0 && i < names->count; i++) {
-        const char *typed = names->items[i];
-        /* Code without symbols is named after its object, so a pattern for one matches that too. */
-        bool library = strstr(typed, ".so") || strncmp(typed, "lib", 3) == 0;
-        if (!(library && mark_objects(a, typed, objects)) &&
-            name_mark_functions(a, typed, false, functions))
-            out->functions = functions;
-        else if (mark_objects(a, typed, objects))
-            out->objects = objects;
-        else if (name_mark_functions(a, typed, true, functions))
-            out->functions = functions;
-        else
-            rc = error_set(err, ENOENT, "the profile has no function or object like '%s'", typed);
-    }
-    if (!out->functions)
-        free(functions);
-    if (!out->objects)
-        free(objects);
-    return rc;
+    for (size_t i = 0; i < names->count; i++)
+        if (!pick_one(a, names->items[i], true, out))
+            return error_set(err, ENOENT, "the profile has no function or object like '%s'",
+                             names->items[i]);
+    return 0;
 }
 
 static void apply_picks(struct view *v, const struct picks *focus, const struct picks *ignore)
@@ -181,6 +179,32 @@ static int narrow(struct view *v, const struct view_settings *s, struct error *e
     return rc;
 }
 
+/* A part of a name will not do here: it could take out more of one profile than of another. */
+static int subtract(struct view *v, const struct view_settings *s, struct error *err)
+{
+    struct picks picks = { 0 };
+    int rc = 0;
+    for (size_t i = 0; i < s->without.count; i++) {
+        bool found = pick_one(v->analysis, s->without.items[i], false, &picks);
+        if (s->without_found)
+            s->without_found[i] |= found;
+        else if (!found)
+            rc = error_set(err, ENOENT, "--without: the profile has no function or object '%s'",
+                           s->without.items[i]);
+    }
+    if (picks.functions || picks.objects) {
+        if (!v->filtered)
+            memcpy(v->unfiltered, v->analysis->totals, sizeof v->unfiltered);
+        analysis_free(v->analysis);
+        v->filtered = true;
+        v->estimated |= subtract_functions(v->owned, picks.objects, picks.functions);
+        v->analysis = analysis_new(v->owned, 0, 0);
+    }
+    free(picks.functions);
+    free(picks.objects);
+    return rc;
+}
+
 static int load(struct view *v, const char *argument, const struct view_settings *s,
                 struct error *err)
 {
@@ -205,7 +229,7 @@ static int load(struct view *v, const char *argument, const struct view_settings
         return error_set(err, ERROR_USAGE,
                          "costs by line are not recorded for each stack, so they "
                          "cannot go with --focus or --ignore of a function");
-    return rc;
+    return rc < 0 ? rc : subtract(v, s, err);
 }
 
 int view_open(struct view *v, const char *argument, const struct view_settings *s,

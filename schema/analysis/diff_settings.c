@@ -16,6 +16,26 @@ static void compare_text(struct diff *d, const char *what, const char *older, co
                     xasprintf("The %s differs: %s, then %s. %s", what, older, newer, effect));
 }
 
+static void compare_option(struct diff *d, enum profile_flag flag, const char *option)
+{
+    bool older = d->sides[DIFF_OLD]->profile->meta.flags & flag;
+    bool newer = d->sides[DIFF_NEW]->profile->meta.flags & flag;
+    if (older != newer)
+        vector_push(
+            &d->warnings,
+            xasprintf("Only the %s profile says that it was recorded with %s, which changes "
+                      "the counts. Record both alike.",
+                      older ? "old" : "new", option));
+}
+
+static void compare_endings(struct diff *d, struct profile_ending older,
+                            struct profile_ending newer)
+{
+    if (endings_differ(older, newer))
+        vector_push(&d->warnings, xasprintf("The old program %s, and the new one %s.",
+                                            ending_words(older).text, ending_words(newer).text));
+}
+
 static void compare_caches(struct diff *d, const struct cache_geometry *older,
                            const struct cache_geometry *newer)
 {
@@ -81,6 +101,9 @@ static void compare_libraries(struct diff *d, const struct profile *older,
 void diff_compare_settings(struct diff *d)
 {
     const struct profile *older = d->sides[DIFF_OLD]->profile, *newer = d->sides[DIFF_NEW]->profile;
+    compare_endings(d, older->meta.ending, newer->meta.ending);
+    compare_option(d, PROFILE_REPEATABLE, "--repeatable");
+    compare_option(d, PROFILE_CLEAN_ENV, "--clean-env");
     compare_text(d, "engine", older->meta.engine, newer->meta.engine,
                  "They may count differently.");
     compare_text(d, "CPU", older->meta.cpu_model, newer->meta.cpu_model,

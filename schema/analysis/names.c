@@ -220,3 +220,15 @@ bool name_is_object(const char *path, const char *typed)
     return name_is_file(path, typed) ||
            (starts_with(base, typed) && strchr(".-", base[strlen(typed)]));
 }
+
+size_t name_mark_objects(const struct profile *p, const char *typed, bool *marks)
+{
+    bool *named = xcalloc(p->objects.count, sizeof *named);
+    size_t count = 0;
+    for (size_t i = 0; i < p->objects.count; i++)
+        count += named[i] = name_is_object(p->objects.items[i].path, typed);
+    for (size_t f = 0; f < p->functions.count; f++)
+        marks[f] |= named[p->functions.items[f].object];
+    free(named);
+    return count;
+}

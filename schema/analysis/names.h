@@ -47,5 +47,7 @@ bool name_is_file(const char *path, const char *typed);
 /* Whether `typed` is the object's path, its file name up to a dot or dash, or a pattern for either.
  */
 bool name_is_object(const char *path, const char *typed);
+/* Sets marks[function] for every function of those objects, and returns how many objects fit. */
+size_t name_mark_objects(const struct profile *p, const char *typed, bool *marks);
 
 #endif

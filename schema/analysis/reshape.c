@@ -166,12 +166,7 @@ static void rebuild_part(const struct profile *p, struct profile_part *part, str
 static bool filter_part(struct profile *p, size_t index, const bool *focus, const bool *ignore)
 {
     struct profile_part *part = p->parts.items[index];
-    struct profile alone = *p;
-    alone.parts.items += index;
-    alone.parts.count = 1;
-    struct analysis *a = analysis_new(&alone, 0, 0);
-    struct tree *t = tree_new(a);
-    analysis_free(a);
+    struct tree *t = tree_of_part(p, index);
     uint8_t *states = prune(t, focus, ignore);
     struct table *tables[] = { &part->self, &part->calls, &part->paths, &part->jumps,
                                &part->inclusive };
@@ -187,8 +182,11 @@ static bool filter_part(struct profile *p, size_t index, const bool *focus, cons
 bool reshape_filter_stacks(struct profile *p, const bool *focus, const bool *ignore)
 {
     bool estimated = p->meta.flags & PROFILE_PATHS_CUT;
+    int64_t before[PROFILE_MAX_EVENTS];
+    profile_totals(p, before);
     for (size_t i = 0; i < p->parts.count; i++)
         estimated |= filter_part(p, i, focus, ignore);
     p->meta.flags &= ~PROFILE_PATHS_CUT;
+    profile_recount_samples(p, before);
     return estimated;
 }

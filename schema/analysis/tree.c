@@ -174,6 +174,17 @@ struct tree *tree_new(const struct analysis *a)
     return t;
 }
 
+struct tree *tree_of_part(const struct profile *p, size_t index)
+{
+    struct profile alone = *p;
+    alone.parts.items += index;
+    alone.parts.count = 1;
+    struct analysis *a = analysis_new(&alone, 0, 0);
+    struct tree *t = tree_new(a);
+    analysis_free(a);
+    return t;
+}
+
 void tree_free(struct tree *t)
 {
     if (!t)

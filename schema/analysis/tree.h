@@ -20,6 +20,8 @@ struct tree {
 
 /* An estimate follows the first event, and folds the cheapest paths into their parents. */
 struct tree *tree_new(const struct analysis *a);
+/* The same for one part alone. */
+struct tree *tree_of_part(const struct profile *p, size_t index);
 /* The recorded paths of some parts, summed. Its root holds the sum of the outermost paths. */
 struct tree *tree_of_parts(const struct profile_part *const *parts, size_t count,
                            uint32_t event_count);

@@ -213,3 +213,18 @@ void profile_totals(const struct profile *p, int64_t *totals)
         cost_add(totals, of_part, p->event_count);
     }
 }
+
+void profile_recount_samples(struct profile *p, const int64_t *totals_before)
+{
+    if (p->meta.samples <= 0)
+        return;
+    int64_t totals[PROFILE_MAX_EVENTS];
+    profile_totals(p, totals);
+    uint32_t column = 0; /* without a count of samples, each is taken to weigh the same */
+    for (uint32_t e = 0; e < p->event_count; e++)
+        column = strcasecmp(p->events[e].name, "samples") == 0 ? e : column;
+    if (p->event_count && totals[column] >= 0 && totals[column] < totals_before[column])
+        p->meta.samples =
+            (int64_t)(((__int128)p->meta.samples * totals[column] + totals_before[column] / 2) /
+                      totals_before[column]);
+}

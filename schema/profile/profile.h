@@ -168,6 +168,8 @@ struct profile_part *profile_part(struct profile *p, int32_t pid, int32_t tid);
 /* Fills totals[0..event_count) with the sum of all self costs. */
 void profile_totals(const struct profile *p, int64_t *totals);
 void profile_part_totals(const struct profile *p, const struct profile_part *part, int64_t *totals);
+/* After costs have been left out: a margin of error goes by the samples that remain. */
+void profile_recount_samples(struct profile *p, const int64_t *totals_before);
 
 /* Adds `from` to `into`, which may be new. Refuses, and changes nothing, if one is exact and the
  * other sampled, or if they share no event. The sum keeps the events, labels and call paths that

@@ -349,5 +349,10 @@ struct profile *profile_select(const struct profile *p, int32_t pid, int32_t tid
             add_part(&s, sum, part);
     }
     sum_end(&s);
+    if (p->meta.samples > 0) {
+        int64_t all[PROFILE_MAX_EVENTS];
+        profile_totals(p, all);
+        profile_recount_samples(chosen, all);
+    }
     return chosen;
 }
