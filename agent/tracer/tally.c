@@ -150,6 +150,14 @@ void tally_take(struct tally *into, struct tally *from, pid_t only)
         tally_free(from);
 }
 
+bool tally_is_empty(const struct tally *t)
+{
+    for (size_t i = 0; i < t->parts.count; i++)
+        if (t->parts.items[i]->self.count)
+            return false;
+    return true;
+}
+
 void tally_free(struct tally *t)
 {
     for (size_t i = 0; i < t->parts.count; i++)

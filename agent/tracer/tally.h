@@ -63,6 +63,8 @@ __attribute__((format(printf, 2, 3))) void tally_gap(struct tally *t, const char
 /* Moves the parts of one process (0: of all), with the remarks and gaps, to a tally that has the
  * same columns or no parts. Throws them away if `into` is NULL. */
 void tally_take(struct tally *into, struct tally *from, pid_t only);
+/* Whether it has no cost. */
+bool tally_is_empty(const struct tally *t);
 /* Leaves it empty. */
 void tally_free(struct tally *t);
 

@@ -21,7 +21,8 @@ static const char for_callgrind[] =
     "@(callgrind-out-file|instr-atstart|collect-@(atstart|systime|bus|jumps|alloc)|toggle-collect|"
     "dump-@(line|instr|before|after|every-bb|bb|bbs)|compress-@(strings|pos|mangled)|combine-dumps|"
     "zero-before|separate-@(threads|callers*|recs*)|skip-@(plt|direct-rec)|fn-@(skip|group*)|"
-    "simulate-@(cache|wb|hwpref|sectors)|trace-jump|cacheuse|mangle-names|pop-on-jump|ct-v*)";
+    "obj-skip|simulate-@(cache|wb|hwpref|sectors)|trace-jump|cacheuse|mangle-names|pop-on-jump|ct-"
+    "v*)";
 
 #define YES_NO "@(yes|no)"
 #define NUMBER "@(?(-)+([0-9])|0x+([0-9a-fA-F]))"
@@ -48,8 +49,10 @@ static const struct {
 static const char not_implemented[] =
     "@(log-socket|vgdb-*|fullpath-after|vex-*|px-*|enable-debuginfod|scheduling-quantum|xml*|"
     "track-fds|modify-fds|xtree-*|debuginfo-server|allow-mismatched-debuginfo|kernel-variant|"
-    "show-emwarns|require-text-symbol|unw-stack-*|resync-filter|stats|sanity-level|obj-skip)";
-static const char already_so[] = "--@(vex-guest-chase=no|vex-iropt-level=0|xml=no|track-fds=no)";
+    "show-emwarns|require-text-symbol|unw-stack-*|resync-filter|stats|sanity-level|allow-file-caps|"
+    "cycle-estimation)";
+static const char already_so[] =
+    "--@(vex-guest-chase=no|vex-iropt-level=0|xml=no|track-fds=no|cycle-estimation=no)";
 
 static bool matches(const char *pattern, const char *text)
 {
@@ -154,6 +157,8 @@ static int apply_own(struct valgrind_call *call, const char *word, const char *n
         call->log_file = strchr(word, '=') + 1;
         return *value ? 0 : bad_option(word, "the name is empty", err);
     }
+    if (strcmp(name, "deterministic-rng") == 0) /* of CodSpeed's Valgrind */
+        return pass_on(call, word, "repeatable", value, err);
     if (strcmp(name, "vgdb-prefix") == 0)
         return set_vgdb(call, word, value, err);
     if (strcmp(name, "vgdb") == 0 && !matches("@(yes|no|full)", value))

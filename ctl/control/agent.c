@@ -23,15 +23,11 @@ int agent_park_fd(int fd)
 /* fds holds what is to be at each number, or -1 for /dev/null. Returns the pid, or -errno. */
 static pid_t spawn(const char *program, const int fds[AGENT_FD_LIMIT])
 {
-    const char *log = getenv("LIVEGRIND_AGENT_LOG");
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     for (int fd = 0; fd < AGENT_FD_LIMIT; fd++)
         if (fds[fd] >= 0)
             posix_spawn_file_actions_adddup2(&actions, fds[fd], fd);
-        else if (fd == STDERR_FILENO && log)
-            posix_spawn_file_actions_addopen(&actions, fd, log, O_WRONLY | O_CREAT | O_APPEND,
-                                             0600);
         else
             posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
     posix_spawn_file_actions_addclosefrom_np(&actions, AGENT_FD_LIMIT);
@@ -79,6 +75,14 @@ static pid_t spawn_orphan(const char *program, const int fds[AGENT_FD_LIMIT], in
     return pid;
 }
 
+/* Opened here, where /dev/stderr is the user's. Returns -1 for none. */
+static int open_debug_log(void)
+{
+    const char *path = getenv("LIVEGRIND_AGENT_LOG");
+    int fd = path ? open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY, 0600) : -1;
+    return fd < 0 ? -1 : agent_park_fd(fd);
+}
+
 int agent_spawn(struct agent *a, const struct agent_setup *setup, struct error *err)
 {
     char program[PATH_MAX];
@@ -93,9 +97,11 @@ int agent_spawn(struct agent *a, const struct agent_setup *setup, struct error *
     }
 
     int ours = agent_park_fd(ends[0]);
-    int fds[AGENT_FD_LIMIT] = { -1,    -1, -1, agent_park_fd(ends[1]), setup ? setup->go_fd : -1,
-                                log_fd };
+    int fds[AGENT_FD_LIMIT] = {
+        -1, -1, open_debug_log(), agent_park_fd(ends[1]), setup ? setup->go_fd : -1, log_fd
+    };
     pid_t pid = setup && setup->orphan ? spawn_orphan(program, fds, ours) : spawn(program, fds);
+    close(fds[STDERR_FILENO]);
     close(fds[AGENT_STARTER_FD]);
     close(log_fd);
     if (pid < 0) {

@@ -8,6 +8,9 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "ctl/control/program.h"
+#include "schema/options/environment.h"
+
 #include "common/secrets.h"
 
 #define COMM_LENGTH 15
@@ -22,13 +25,21 @@ static const char string_tunables[] =
     ":glibc.cpu.x86_non_temporal_threshold=0x600000:glibc.cpu.x86_rep_movsb_threshold=0x1000"
     ":glibc.cpu.x86_rep_stosb_threshold=0x800";
 
-static int make_repeatable(struct error *err)
+static int fix_addresses(const char *option, struct error *err)
 {
     int persona = personality(0xffffffff);
     if (persona < 0 || personality(persona | ADDR_NO_RANDOMIZE) < 0)
         return error_set(err, errno,
-                         "--repeatable: cannot turn off address randomisation: %m; let this "
-                         "sandbox call personality(2)");
+                         "%s: cannot turn off address randomisation: %m; let this sandbox call "
+                         "personality(2)",
+                         option);
+    return 0;
+}
+
+static int make_repeatable(struct error *err)
+{
+    if (fix_addresses("--repeatable", err) < 0)
+        return -err->code;
     const char *given = getenv("GLIBC_TUNABLES");
     char *tunables = xasprintf("%s%s%s", string_tunables, given ? ":" : "", given ?: "");
     setenv("GLIBC_TUNABLES", tunables, true);
@@ -38,11 +49,12 @@ static int make_repeatable(struct error *err)
     return 0;
 }
 
-int launch_prepare(struct launch *l, int log_fd, bool orphan, struct error *err)
+int launch_prepare(struct launch *l, const char *path, int log_fd, bool orphan, struct error *err)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return error_set(err, errno, "cannot make a pipe: %m");
+    l->path = path;
     l->go_fd = agent_park_fd(ends[0]);
     struct agent_setup setup = { .go_fd = agent_park_fd(ends[1]),
                                  .log_fd = log_fd,
@@ -67,22 +79,19 @@ static cJSON *describe_launch(char **argv, bool reaped)
     cJSON_AddBoolToObject(params, "parent", reaped);
     json_add_string(params, "name", name);
     json_add_string(params, "command", command.data);
+    char *locale = environment_locale(environ);
+    json_add_string(params, "locale", locale);
+    free(locale);
     buffer_free(&command);
     return params;
-}
-
-static int refuse_program(const char *program, int cause, struct error *err)
-{
-    bool searched = !strchr(program, '/');
-    error_format(err, cause, "%s: %s", program,
-                 cause == ENOENT && searched ? "command not found" : strerror(cause));
-    return cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
 }
 
 int launch_become(struct launch *l, const struct options *o, char **argv, bool reaped,
                   struct error *err)
 {
-    if (o->repeatable && make_repeatable(err) < 0)
+    environment_apply(o);
+    if ((o->clean_env && fix_addresses("--clean-env", err) < 0) ||
+        (o->repeatable && make_repeatable(err) < 0))
         return EXIT_FAILURE;
     prctl(PR_SET_PTRACER, l->agent.pid); /* for Yama: the agent is not our ancestor */
     agent_start(&l->agent, getpid(), o, describe_launch(argv, reaped));
@@ -93,16 +102,19 @@ int launch_become(struct launch *l, const struct options *o, char **argv, bool r
         agent_call(&l->agent, "agent.ready", NULL, NULL, NULL, err);
         return EXIT_FAILURE;
     }
-    execvp(argv[0], argv);
-    int status = refuse_program(argv[0], errno, err);
+    char *path = o->clean_env ? program_pad_path(l->path, argv) : xstrdup(l->path);
+    execvp(path, argv); /* which gives a script without "#!" to the shell */
+    int status = program_refuse(argv[0], errno, err);
+    free(path);
     agent_notify(&l->agent, "agent.abort", NULL);
     return status;
 }
 
-int launch_exec(const struct options *o, char **argv, int log_fd, struct error *err)
+int launch_exec(const struct options *o, const char *path, char **argv, int log_fd,
+                struct error *err)
 {
     struct launch l = { 0 };
-    if (launch_prepare(&l, log_fd, true, err) < 0)
+    if (launch_prepare(&l, path, log_fd, true, err) < 0)
         return EXIT_FAILURE;
     int status = launch_become(&l, o, argv, false, err);
     agent_release(&l.agent, false);

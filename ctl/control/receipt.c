@@ -29,6 +29,15 @@ void receipt_print(FILE *out, const cJSON *receipt)
     free(name);
 }
 
+void receipt_warn(const cJSON *receipt)
+{
+    const cJSON *warning, *warnings = json_get(receipt, "warnings");
+    cJSON_ArrayForEach(warning, warnings)
+    {
+        terminal_message("%s", cJSON_GetStringValue(warning) ?: "");
+    }
+}
+
 int receipt_check(const cJSON *receipt, struct error *err)
 {
     const char *id = json_get_string(receipt, "id", "");

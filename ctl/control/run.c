@@ -5,13 +5,13 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/units.h"
 #include "ctl/command.h"
 #include "ctl/control/launch.h"
+#include "ctl/control/program.h"
 #include "ctl/control/receipt.h"
 #include "ctl/terminal.h"
 #include "ctl/view/summary.h"
@@ -21,22 +21,6 @@ struct ending {
     int status; /* as from wait() */
     struct rusage usage;
 };
-
-/* Better to learn it now than after an hour's run. */
-static int check_output(const char *path, struct error *err)
-{
-    struct stat file;
-    bool existed = stat(path, &file) == 0;
-    if (existed && !S_ISREG(file.st_mode) && !S_ISDIR(file.st_mode))
-        return 0;
-    int fd = open(path, O_WRONLY | O_CLOEXEC | O_CREAT, 0666);
-    if (fd < 0)
-        return error_set(err, errno, "cannot write %s: %m", path);
-    close(fd);
-    if (!existed)
-        unlink(path);
-    return 0;
-}
 
 /* Job control stops and continues the whole process group, this process with it. */
 static sigset_t signals_to_pass(void)
@@ -120,7 +104,9 @@ static int print_outcome(const cJSON *record, const struct buffer *body, bool qu
         return 0;
     if (json) {
         json_print(stderr, receipt);
-    } else if (!quiet && profile_decode(body->data, body->size, &p, err) == 0) {
+    } else if (quiet) {
+        receipt_warn(receipt);
+    } else if (profile_decode(body->data, body->size, &p, err) == 0) {
         summary_print(stderr, p);
         profile_free(p);
         fputc('\n', stderr);
@@ -138,6 +124,7 @@ static int collect(struct agent *agent, const struct ending *ending, const struc
 {
     cJSON *params = cJSON_CreateObject(), *result = NULL;
     struct buffer body = { 0 };
+    json_add_int(params, "status", ending->status);
     json_add_int(params, "user_ns", ns_of(ending->usage.ru_utime));
     json_add_int(params, "system_ns", ns_of(ending->usage.ru_stime));
     cJSON_AddBoolToObject(params, "profile", !o->quiet && !json);
@@ -166,11 +153,12 @@ static int die_of(int number)
     return 128 + number;
 }
 
-static int run_program(const struct options *o, char **argv, bool json, struct error *err)
+static int run_program(const struct options *o, const char *path, char **argv, bool json,
+                       struct error *err)
 {
     struct launch l = { 0 };
-    int rc = o->output ? check_output(o->output, err) : 0;
-    if (rc < 0 || (rc = launch_prepare(&l, STDERR_FILENO, false, err)) < 0)
+    int rc = launch_prepare(&l, path, STDERR_FILENO, false, err);
+    if (rc < 0)
         return rc;
 
     sigset_t signals = signals_to_pass(), mask;
@@ -196,7 +184,7 @@ static int run_program(const struct options *o, char **argv, bool json, struct e
         terminal_message("%s", err->message);
     if (WIFSIGNALED(ending.status))
         return die_of(WTERMSIG(ending.status));
-    return WEXITSTATUS(ending.status) ?: rc < 0 && rc != -ECONNRESET;
+    return WEXITSTATUS(ending.status) ?: rc < 0;
 }
 
 static int run(struct invocation *call, struct error *err)
@@ -206,8 +194,12 @@ static int run(struct invocation *call, struct error *err)
     int rc = command_parse(call, &o, err);
     if (rc == 0)
         rc = options_finish(&o, err);
-    if (rc == 0)
-        rc = run_program(&o, call->operands.items, call->json, err);
+    char *path = NULL;
+    if (rc == 0 && (rc = program_find(call->operands.items[0], &path, err)) != 0)
+        terminal_message("%s", err->message);
+    else if (rc == 0)
+        rc = run_program(&o, path, call->operands.items, call->json, err);
+    free(path);
     options_free(&o);
     return rc;
 }

@@ -56,6 +56,7 @@ static int announce(cJSON *record, const char *news, bool json, bool quiet, stru
             receipt_print(stdout, receipt);
         print_news(record, news);
     }
+    receipt_warn(receipt);
     int rc = receipt_check(receipt, err);
     cJSON_Delete(record);
     return rc;
@@ -73,8 +74,12 @@ static int report_window(const cJSON *receipt, const struct buffer *body, bool j
             receipt_print(stdout, receipt);
         }
     }
+    if (!p || json)
+        receipt_warn(receipt);
     profile_free(p);
-    return rc < 0 ? rc : receipt_check(receipt, err);
+    if (rc == 0)
+        rc = receipt_check(receipt, err);
+    return rc < 0 ? rc : json_get_bool(receipt, "incomplete", false);
 }
 
 static int count_for_a_while(const char *name, const struct options *o, bool json,
@@ -114,6 +119,10 @@ static int run_on(struct invocation *call, struct error *err)
     if (rc == 0 && o.repeatable)
         rc = error_set(err, ERROR_USAGE,
                        "--repeatable is for 'run': a running process has its addresses already");
+    if (rc == 0 && (o.clean_env || o.variables.count))
+        rc = error_set(err, ERROR_USAGE,
+                       "--clean-env and --env are for 'run': a running process has its environment "
+                       "already");
     if (rc == 0)
         rc = switch_on(call->operands.items[0], &o, call->json, err);
     if (rc == 0 && o.engine == ENGINE_STEP && !o.for_ns && !o.quiet && !call->json)
@@ -213,6 +222,7 @@ static int run_dump(struct invocation *call, struct error *err)
     progress_end();
     if (rc < 0)
         return rc;
+    receipt_warn(receipt);
     rc = receipt_check(receipt, err);
     if (rc == 0 && call->json)
         json_print(stdout, receipt);
@@ -258,8 +268,10 @@ const struct command command_attach = {
     .name = "attach",
     ONE_TARGET,
     .summary = "start counting a running process and its descendants",
-    .description = "Returns once counting has begun. With --for it waits that long instead, then "
-                   "dumps, detaches and prints the report; Ctrl-C ends the wait early.",
+    .description =
+        "Returns once counting has begun. With --for it waits that long instead, then "
+        "dumps, detaches and prints the report; Ctrl-C ends the wait early. If "
+        "the process goes native or crashes, the profile is incomplete and the status is 1.",
     .examples = "livegrind attach 4211\n"
                 "livegrind attach redis-server --for 10s\n"
                 "livegrind attach nginx.service --sample --dump-every 60s",

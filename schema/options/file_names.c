@@ -22,8 +22,8 @@ static int append_variable(struct buffer *name, const char **cursor, struct erro
     return rc;
 }
 
-int file_name_expand(const char *pattern, const char *directory, pid_t pid, unsigned sequence,
-                     char **out, struct error *err)
+int file_name_expand(const char *pattern, pid_t pid, unsigned sequence, char **out,
+                     struct error *err)
 {
     struct buffer name = { 0 };
     int rc = 0;
@@ -44,8 +44,7 @@ int file_name_expand(const char *pattern, const char *directory, pid_t pid, unsi
     if (rc < 0)
         error_prefix(err, "in the file name '%s'", pattern);
     else
-        *out = directory && *name.data != '/' ? xasprintf("%s/%s", directory, name.data)
-                                              : xstrdup(name.data);
+        *out = xstrdup(name.data);
     buffer_free(&name);
     return rc;
 }

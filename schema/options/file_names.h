@@ -6,9 +6,9 @@
 
 #include "common/error.h"
 
-/* Replaces %p by pid, %q{VAR} by that environment variable, %n by `sequence` and %% by %. A
- * relative name is put under `directory`, which may be NULL. The caller frees *out. */
-int file_name_expand(const char *pattern, const char *directory, pid_t pid, unsigned sequence,
-                     char **out, struct error *err);
+/* Replaces %p by pid, %q{VAR} by that environment variable, %n by `sequence` and %% by %.
+ * The caller frees *out. */
+int file_name_expand(const char *pattern, pid_t pid, unsigned sequence, char **out,
+                     struct error *err);
 
 #endif

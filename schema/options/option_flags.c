@@ -208,10 +208,35 @@ static int add_label(void *field, const char *value, struct error *err)
     return 0;
 }
 
+static int add_variable(void *field, const char *value, struct error *err)
+{
+    if (!*value || *value == '=')
+        return error_set(err, EINVAL, "'%s' names no variable; give NAME or NAME=VALUE", value);
+    vector_push((word_list *)field, xstrdup(value));
+    return 0;
+}
+
+/* Profiles know an object by its real path, and only the user's process can tell that. */
+static int add_object(void *field, const char *value, struct error *err)
+{
+    if (!*value)
+        return error_set(err, EINVAL, "give the path or the name of a program or a library");
+    char *real = strchr(value, '/') ? realpath(value, NULL) : NULL;
+    vector_push((word_list *)field, real ?: xstrdup(value));
+    return 0;
+}
+
 static void remember(void *options, const struct flag *flag, const char *value)
 {
     struct options *o = options;
     vector_push(&o->words, xasprintf("--%s=%s", flag->name, value));
+}
+
+static void remember_object(void *options, const struct flag *flag, const char *value)
+{
+    const word_list *objects = &((struct options *)options)->skipped_objects;
+    (void)value;
+    remember(options, flag, objects->items[objects->count - 1]);
 }
 
 #define FIELD(name, value, parse, field, help, ...) \
@@ -239,6 +264,8 @@ static const struct flag general_flags[] = {
     FIELD("wall", NULL, set_switch, wall, "with --sample: sample waiting threads too"),
     YES_NO("call-paths", call_paths, "keep whole call paths, for flame graphs [yes]"),
     FIELD("repeatable", NULL, set_switch, repeatable, "fix addresses, caches and string routines, so that counts repeat"),
+    FIELD("clean-env", NULL, set_switch, clean_env, "give the program a fixed environment and stack address"),
+    FLAG("env", "NAME[=VALUE]", "set a variable for the program, or keep yours under --clean-env", add_variable, struct options, variables),
     FIELD("allow-seccomp", NULL, set_switch, allow_seccomp, "attach even though a seccomp filter cannot be read"),
     YES_NO("standby", standby, "in LIVEGRIND_OPTS: where ptrace is refused, run translated, ready for `on` [yes]"),
     { 0 },
@@ -269,6 +296,7 @@ static const struct flag scope_flags[] = {
     WHOLE("dump-after", "FUNCTION", add_dump_after, "dump on leaving this function"),
     WHOLE("zero-before", "FUNCTION", add_zero_before, "zero the counts on entering this function"),
     WHOLE("fn-skip", "FUNCTION", add_skip, "charge this function to its callers"),
+    FLAG("obj-skip", "OBJECT", "charge every function of this program or library to its callers", add_object, struct options, skipped_objects, .stored = remember_object),
     YES_NO("skip-plt", skip_plt, "charge PLT stubs to their callers [yes]"),
     FIELD("dump-every-bb", "COUNT", set_count, dump_every_blocks, "dump after about this many basic blocks"),
     YES_NO("trace-children", follow_exec, "follow a process into the programs it executes [yes]"),

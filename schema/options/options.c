@@ -39,6 +39,13 @@ void options_init(struct options *o)
     };
 }
 
+static void free_words(word_list *words)
+{
+    for (size_t i = 0; i < words->count; i++)
+        free(words->items[i]);
+    vector_free(words);
+}
+
 void options_free(struct options *o)
 {
     char *texts[] = {
@@ -53,11 +60,11 @@ void options_free(struct options *o)
         free(o->labels.items[i].key);
         free(o->labels.items[i].value);
     }
-    for (size_t i = 0; i < o->words.count; i++)
-        free(o->words.items[i]);
     vector_free(&o->rules);
     vector_free(&o->labels);
-    vector_free(&o->words);
+    free_words(&o->skipped_objects);
+    free_words(&o->variables);
+    free_words(&o->words);
 }
 
 int options_set(struct options *o, const char *name, const char *value, struct error *err)
@@ -75,7 +82,8 @@ int options_set(struct options *o, const char *name, const char *value, struct e
     struct error cause;
     if (flag->parse((char *)o + flag->offset, value ?: "yes", &cause) < 0)
         return error_set(err, EINVAL, "--%s: %s", name, cause.message);
-    flag->stored(o, flag, value ?: "yes");
+    if (flag->stored)
+        flag->stored(o, flag, value ?: "yes");
     return 0;
 }
 
@@ -139,8 +147,8 @@ static const char *contradiction_in(const struct options *o)
     if (!o->skip_plt && (sampling || o->engine == ENGINE_STEP))
         return "--skip-plt=no needs the translating engine; leave out --engine=step and --sample";
     if (!o->call_paths && options_need_paths(o))
-        return "--fn-skip, --separate-callers and --separate-recs need call paths; leave out "
-               "--call-paths=no";
+        return "--fn-skip, --obj-skip, --separate-callers and --separate-recs need call paths; "
+               "leave out --call-paths=no";
     if (o->every_ns && !o->for_ns)
         return "--every needs --for, which says how long to count each time";
     if (o->every_ns && o->every_ns <= o->for_ns)

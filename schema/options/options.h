@@ -65,6 +65,11 @@ struct options {
     char *exec_skip, *exec_skip_by_argument; /* patterns between commas: programs not to follow */
     char *debug_dir;                         /* one more place to look for debug files, or NULL */
     bool repeatable;
+    word_list skipped_objects; /* of --obj-skip */
+
+    /* For whoever starts the program. The variables, as NAME or NAME=VALUE, are not in `words`. */
+    bool clean_env;
+    word_list variables;
 
     /* The rest concerns the session alone. Durations are 0 where there is none. */
     char *service, *note, *output; /* or NULL */
@@ -101,7 +106,7 @@ bool options_word_is(const char *word, const char *const *names);
 /* Whether any option is carried out afterwards, from the call paths. */
 static inline bool options_need_paths(const struct options *o)
 {
-    bool skips = false;
+    bool skips = o->skipped_objects.count > 0;
     for (size_t i = 0; i < o->rules.count; i++)
         skips |= o->rules.items[i].action == FUNCTION_SKIP;
     return skips || o->files.separate_recs > 1 || o->files.separate_callers > 0;

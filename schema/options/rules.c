@@ -6,6 +6,7 @@
 #include "common/buffer.h"
 #include "schema/analysis/apportion.h"
 #include "schema/analysis/cost.h"
+#include "schema/analysis/names.h"
 #include "schema/analysis/tree.h"
 
 #define OWN_COST UINT32_MAX
@@ -34,6 +35,35 @@ char *rule_glob(const struct function_rule *rule)
     for (const char *at = rule->pattern; *at; at++)
         buffer_printf(&glob, strchr("[\\", *at) ? "\\%c" : "%c", *at);
     return glob.data;
+}
+
+const char *rule_option(const struct function_rule *rule)
+{
+    static const char *const names[] = {
+        [FUNCTION_TOGGLE_COLLECT] = "toggle-collect",
+        [FUNCTION_DUMP_BEFORE] = "dump-before",
+        [FUNCTION_DUMP_AFTER] = "dump-after",
+        [FUNCTION_ZERO_BEFORE] = "zero-before",
+        [FUNCTION_SKIP] = "fn-skip",
+    };
+    return names[rule->action];
+}
+
+/* Returns how many functions match. marks may be NULL. */
+static size_t mark_rule(const struct function_rule *rule, const struct profile *p, bool *marks)
+{
+    char *glob = rule_glob(rule);
+    size_t count = 0;
+    for (size_t f = 1; f < p->functions.count; f++)
+        if (fnmatch(glob, p->functions.items[f].name, 0) == 0 && ++count && marks)
+            marks[f] = true;
+    free(glob);
+    return count;
+}
+
+bool rule_matches_profile(const struct function_rule *rule, const struct profile *p)
+{
+    return mark_rule(rule, p, NULL) > 0;
 }
 
 static bool *choose_skipped(const struct tree *t, const bool *matched, size_t function_count)
@@ -182,24 +212,22 @@ static void skip_in_part(struct skipping *s)
 /* Returns NULL if no rule skips anything. */
 static bool *match_functions(const struct options *o, const struct profile *p)
 {
-    bool *matched = NULL;
-    for (const struct function_rule *rule = o->rules.items; rule < o->rules.items + o->rules.count;
-         rule++) {
-        char *glob = rule_glob(rule);
-        for (size_t f = 1; rule->action == FUNCTION_SKIP && f < p->functions.count; f++) {
-            if (fnmatch(glob, p->functions.items[f].name, 0) != 0)
-                continue;
-            matched = matched ?: xcalloc(p->functions.count, sizeof *matched);
-            matched[f] = true;
-        }
-        free(glob);
-    }
-    return matched;
+    bool *matched = xcalloc(p->functions.count, sizeof *matched);
+    size_t count = 0;
+    for (size_t i = 0; i < o->rules.count; i++)
+        if (o->rules.items[i].action == FUNCTION_SKIP)
+            count += mark_rule(&o->rules.items[i], p, matched);
+    for (size_t i = 0; i < o->skipped_objects.count; i++)
+        count += name_mark_objects(p, o->skipped_objects.items[i], matched);
+    if (count)
+        return matched;
+    free(matched);
+    return NULL;
 }
 
 void rules_skip_functions(const struct options *o, struct profile *p)
 {
-    bool *matched = o->rules.count ? match_functions(o, p) : NULL;
+    bool *matched = o->rules.count || o->skipped_objects.count ? match_functions(o, p) : NULL;
     for (size_t i = 0; matched && i < p->parts.count; i++) {
         struct skipping s = { .part = p->parts.items[i], .event_count = p->event_count };
         s.tree = tree_of_parts(&(const struct profile_part *){ s.part }, 1, p->event_count);

@@ -45,13 +45,17 @@ load ../lib/clerk
     assert_output -12
 }
 
-@test "the exit status survives the agent" {
-    start_clerk livegrind run --service lost
-    send_signal KILL "$(status_of lost agent_pid)"
-    work 1
-    tell quit
-    finish "$puppet"
-    grep -q "died" puppet.log
+@test "the program survives the agent, and so does its failure, but not its success" {
+    for statuses in 7:7 0:1; do
+        start_puppet livegrind run --service "lost${statuses%:*}" sh -c '"$0"; exit "$1"' "$HELPERS/clerk" "${statuses%:*}"
+        send_signal KILL "$(status_of "lost${statuses%:*}" agent_pid)"
+        work 1
+        tell quit
+        code=0
+        finish "$puppet" || code=$?
+        assert_equal "$code" "${statuses#*:}"
+        grep -q "died" puppet.log
+    done
 }
 
 @test "a profile that cannot be written to its file is stored instead" {

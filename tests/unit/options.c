@@ -146,12 +146,11 @@ static void test_file_names(UNUSED void **state)
     struct error err;
     char *name;
     setenv("LIVEGRIND_SET", "%p", true);
-    assert_int_equal(file_name_expand("out.%p.%n.%%.%q{LIVEGRIND_SET}", "/d", 42, 7, &name, &err),
-                     0);
-    assert_string_equal(name, "/d/out.42.7.%.%p");
+    assert_int_equal(file_name_expand("out.%p.%n.%%.%q{LIVEGRIND_SET}", 42, 7, &name, &err), 0);
+    assert_string_equal(name, "out.42.7.%.%p");
     free(name);
     for (size_t i = 0; i < COUNT_OF(bad); i++)
-        assert_int_equal(file_name_expand(bad[i], NULL, 1, 1, &name, &err), -EINVAL);
+        assert_int_equal(file_name_expand(bad[i], 1, 1, &name, &err), -EINVAL);
 }
 
 int main(void)

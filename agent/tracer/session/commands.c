@@ -53,6 +53,7 @@ static int reply_with_record(struct session *s, struct request *request)
 static void reply_with_outcome(struct session *s, struct request *request, const struct dump *dump)
 {
     if (s->failure.code) {
+        s->failure_told = true;
         request_fail(request, &s->failure);
         return;
     }
@@ -220,6 +221,7 @@ static int agent_start(struct session *s, struct request *request, struct error 
         return error_set(err, EALREADY, "this agent has been started already");
     s->name = copy_of(request->params, "name");
     s->command = copy_of(request->params, "command");
+    s->locale = copy_of(request->params, "locale");
     s->tied = json_get_bool(request->params, "tied", false);
     s->reaped_by_starter = json_get_bool(request->params, "parent", false);
     s->pid = (pid_t)json_get_int(request->params, "pid", 0);
@@ -248,6 +250,7 @@ static int agent_reaped(struct session *s, struct request *request, struct error
         stopwatch_settle(&s->stopwatch, json_get_int(request->params, "user_ns", 0),
                          json_get_int(request->params, "system_ns", 0));
         s->reaped = true;
+        s->ending = ending_of_status((int)json_get_int(request->params, "status", 0));
         deadlines_await_descendants(s);
         session_notice_change(s);
     }
@@ -257,6 +260,7 @@ static int agent_reaped(struct session *s, struct request *request, struct error
 static int agent_abort(struct session *s, struct request *request, struct error *err)
 {
     error_format(err, ECANCELED, "the program did not start");
+    s->failure_told = true;
     if (s->phase <= SESSION_SERVING)
         session_abandon(s, err);
     request_reply(request, NULL, NULL);

@@ -89,6 +89,7 @@ static void on_cap_reached(uv_timer_t *timer)
     char why[80];
     snprintf(why, sizeof why, "switched off at the limit of --max-on=%gs",
              (double)s->options->max_on_ns / 1e9);
+    tally_remark(&s->tally, "Counting was %s.", why);
     switch_off(s, why);
 }
 
@@ -112,8 +113,10 @@ static void on_survey_due(uv_timer_t *timer)
     root_find_heir(s);
     uplink_update(&s->link);
     s->survey_cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
-    if (session_counting(s) && is_orphaned(s))
+    if (session_counting(s) && is_orphaned(s)) {
+        outcome_note_lapse(s, "counting was switched off after a minute without a daemon");
         switch_off(s, "switched off after a minute without a daemon");
+    }
     if (session_counting(s))
         uv_timer_start(timer, on_survey_due, survey_pause_ms(s, false), 0);
 }
@@ -147,6 +150,16 @@ void deadlines_start(struct session *s)
     deadlines_follow_state(s);
 }
 
+void deadlines_cut_window_short(struct session *s)
+{
+    if (s->origin == ORIGIN_LAUNCH || s->options->every_ns || s->status.state != ENGINE_OFF ||
+        !uv_is_active((uv_handle_t *)&s->window_timer))
+        return;
+    session_harvest(s, 0);
+    if (*s->lapse || s->tally.gaps.count)
+        arm(&s->window_timer, on_window_closes, 1, false);
+}
+
 void deadlines_end_schedule(struct session *s)
 {
     if (s->options->every_ns)
@@ -156,7 +169,7 @@ void deadlines_end_schedule(struct session *s)
 static void on_descendants_overdue(uv_timer_t *timer)
 {
     struct session *s = timer->data;
-    tally_remark(&s->tally, "Some descendants outlived the program, and ran on uncounted.");
+    tally_gap(&s->tally, "some descendants outlived the program, and ran on uncounted");
     session_finish(s, "Program termination");
 }
 

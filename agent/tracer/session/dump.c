@@ -7,7 +7,7 @@
 #include "agent/tracer/session/files.h"
 #include "agent/tracer/session/session.h"
 #include "common/fault.h"
-#include "common/file.h"
+#include "schema/analysis/caveats.h"
 #include "schema/formats/formats.h"
 #include "schema/options/rules.h"
 
@@ -58,6 +58,10 @@ static void describe(struct session *s, struct profile *p, const struct stopwatc
     if (o->cache_sim)
         memcpy(meta->caches, o->caches, sizeof meta->caches);
     name_time_units(p, o->collect_systime);
+    meta->flags |=
+        (o->repeatable ? PROFILE_REPEATABLE : 0) | (o->clean_env ? PROFILE_CLEAN_ENV : 0);
+    if (*s->lapse)
+        profile_gap(p, s->lapse);
     meta->start_ns = times->start_ns;
     meta->end_ns = times->end_ns;
     meta->wall_ns = times->wall_ns;
@@ -65,22 +69,29 @@ static void describe(struct session *s, struct profile *p, const struct stopwatc
     meta->system_ns = times->system_ns;
 }
 
+/* All that the exact engines remark on is code that they did not count. */
+static void adopt_remarks_as_gaps(struct session *s, size_t earlier)
+{
+    tally_texts *remarks = &s->tally.remarks;
+    if (s->options->sample_budget > 0)
+        return;
+    for (size_t i = earlier; i < remarks->count; i++) {
+        tally_gap(&s->tally, "%s", remarks->items[i]);
+        free(remarks->items[i]);
+    }
+    remarks->count = earlier;
+}
+
 void session_harvest(struct session *s, pid_t only)
 {
+    size_t remarks = s->tally.remarks.count;
     if (s->engine)
         s->engine->ops->harvest(s->engine, only, &s->tally);
+    adopt_remarks_as_gaps(s, remarks);
     for (size_t i = 0; i < s->tally.parts.count; i++)
         stopwatch_enrol(&s->stopwatch, s->tally.parts.items[i]->pid);
     if (!s->tally.event_count)
         tally_set_columns(&s->tally, NULL, 0, options_events(s->options));
-}
-
-static bool is_empty(const struct tally *t)
-{
-    for (size_t i = 0; i < t->parts.count; i++)
-        if (t->parts.items[i]->self.count)
-            return false;
-    return true;
 }
 
 static void move_baseline(struct session *s)
@@ -184,6 +195,14 @@ static cJSON *receipt_for(const struct session *s, const struct profile *p)
     profile_totals(p, totals);
     for (uint32_t i = 0; i < p->event_count; i++)
         json_add_int(sums, p->events[i].name, totals[i]);
+    cJSON_AddBoolToObject(receipt, "incomplete", (p->meta.flags & PROFILE_INCOMPLETE) != 0);
+    cJSON *warnings = cJSON_AddArrayToObject(receipt, "warnings");
+    char *incomplete = caveats_incomplete(p);
+    if (incomplete)
+        cJSON_AddItemToArray(warnings, cJSON_CreateString(incomplete));
+    free(incomplete);
+    for (size_t i = 0; tally_is_empty(&s->tally) && i < p->meta.remarks.count; i++)
+        cJSON_AddItemToArray(warnings, cJSON_CreateString(p->meta.remarks.items[i]));
     return receipt;
 }
 
@@ -191,13 +210,14 @@ static cJSON *receipt_for(const struct session *s, const struct profile *p)
 static int write_output(struct session *s, bool last, struct dump *dump, struct error *err)
 {
     const char *name = s->options->output;
-    char *path =
-        xasprintf("%s%s%s", *name == '/' ? "" : s->directory, *name == '/' ? "" : "/", name);
-    char *numbered = xasprintf("%s.%u", path, s->dumps + 1);
-    int rc = file_write(last ? path : numbered, O_TRUNC, FILE_PRIVATE, &dump->body, err);
+    if (!last && user_paths_is_stream(&s->paths, name))
+        return error_set(err, ESPIPE, "%s can take only one profile, and gets the last", name);
+    char *path = last ? xstrdup(name) : xasprintf("%s.%u", name, s->dumps + 1);
+    char *shown = *path == '/' ? xstrdup(path) : xasprintf("%s/%s", s->paths.directory, path);
+    int rc = user_paths_write(&s->paths, path, O_TRUNC, &dump->body, err);
     if (rc == 0)
-        json_add_string(dump->receipt, "file", last ? path : numbered);
-    free(numbered);
+        json_add_string(dump->receipt, "file", shown);
+    free(shown);
     free(path);
     return rc;
 }
@@ -245,18 +265,34 @@ static int write_everywhere(struct session *s, const struct dump_order *order,
     return 0;
 }
 
+/* Counts that are missing are an error, which Valgrind's -q does not hide. */
+static void log_warnings(struct session *s, pid_t pid, const cJSON *receipt)
+{
+    const cJSON *warning, *warnings = json_get(receipt, "warnings");
+    if (s->options->files.tool == TOOL_NONE ||
+        (s->options->quiet && !json_get_bool(receipt, "incomplete", false)))
+        return;
+    cJSON_ArrayForEach(warning, warnings)
+    {
+        files_warn(s->files, pid, warning->valuestring);
+    }
+}
+
 static int dump_tally(struct session *s, const struct dump_order *order, struct dump *out,
                       struct error *err)
 {
     struct stopwatch_reading times = stopwatch_read(&s->stopwatch);
-    if (order->unless_empty && is_empty(&s->tally)) {
-        stopwatch_reset(&s->stopwatch);
+    if (s->status.state == ENGINE_OFF && s->tally.gaps.count && !*s->lapse) /* for later dumps */
+        outcome_note_lapse(s, s->tally.gaps.items[s->tally.gaps.count - 1]);
+    if (order->unless_empty && tally_is_empty(&s->tally)) {
+        move_baseline(s); /* even empty parts would fix the columns of the next dump */
         return 0;
     }
 
     root_follow_exec(s);
     char id[PROFILE_ID_LENGTH + 1];
     struct profile *p = tally_to_profile(&s->tally, s->symbols, true);
+    outcome_describe(s, order, p);
     rules_skip_functions(s->options, p);
     describe(s, p, &times);
     profile_id_new(id);
@@ -264,6 +300,7 @@ static int dump_tally(struct session *s, const struct dump_order *order, struct 
     p->meta.trigger = profile_string(p, order->trigger);
     p->meta.note = profile_string(p, order->note ?: s->options->note ?: "");
     out->receipt = receipt_for(s, p);
+    log_warnings(s, order->only ?: s->pid, out->receipt);
     int rc = write_everywhere(s, order, p, out, err);
     profile_free(p);
     if (rc < 0) {

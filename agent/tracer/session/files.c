@@ -17,8 +17,6 @@
 #include "schema/formats/valgrind.h"
 #include "schema/options/file_names.h"
 
-#define PRIVATE_MODE 0600
-
 struct thread_file {
     int32_t tid; /* 0 for the whole process */
     uint32_t names_used;
@@ -38,7 +36,7 @@ struct process_files {
 
 struct files {
     struct file_options options;
-    const char *directory;
+    struct user_paths *paths;
     bool quiet, separate_threads;
     pid_t root;
     int log_fd;
@@ -123,10 +121,29 @@ void files_log(struct files *f, pid_t pid, char mark, const char *format, ...)
     free(text);
 }
 
-static int name_for(const struct files *f, const char *pattern, const struct process_files *p,
-                    char **out, struct error *err)
+void files_warn(struct files *f, pid_t pid, const char *text)
 {
-    return file_name_expand(pattern, f->directory, p->pid, p->sequence, out, err);
+    if (!process_of(f, pid)->closed)
+        files_log(f, pid, '=', "%s", text);
+}
+
+void files_close_logs(struct files *f)
+{
+    for (uint32_t row = 0; row < f->processes.count; row++) {
+        struct process_files *p = table_value(&f->processes, row);
+        if (p->log_fd != f->log_fd)
+            close(p->log_fd);
+        p->log_fd = -1;
+    }
+    if (f->log_fd >= 0)
+        close(f->log_fd);
+    f->log_fd = -1;
+}
+
+static int name_for(const char *pattern, const struct process_files *p, char **out,
+                    struct error *err)
+{
+    return file_name_expand(pattern, p->pid, p->sequence, out, err);
 }
 
 static bool names_each_process(const char *pattern)
@@ -138,9 +155,11 @@ static int check_name(const struct files *f, const char *pattern, const struct p
                       bool create, struct error *err)
 {
     char *path = NULL;
-    int rc = pattern ? name_for(f, pattern, p, &path, err) : 0;
-    if (path && create)
-        rc = file_write(path, O_TRUNC, PRIVATE_MODE, &(struct buffer){ 0 }, err);
+    int rc = pattern ? name_for(pattern, p, &path, err) : 0;
+    if (path)
+        rc = user_paths_prepare(f->paths, path, err);
+    if (path && rc == 0 && create && !user_paths_is_stream(f->paths, path))
+        rc = user_paths_write(f->paths, path, O_TRUNC, &(struct buffer){ 0 }, err);
     free(path);
     return rc;
 }
@@ -150,14 +169,14 @@ static char *pattern_or(const char *given, const char *standard)
     return given || standard ? xstrdup(given ?: standard) : NULL;
 }
 
-int files_open(const struct options *o, const char *directory, pid_t root, int log_fd,
+int files_open(const struct options *o, struct user_paths *paths, pid_t root, int log_fd,
                struct files **out, struct error *err)
 {
     struct files *f = *out = xcalloc(1, sizeof *f);
     enum valgrind_tool tool = o->files.tool;
     *f = (struct files){
         .options = o->files,
-        .directory = directory,
+        .paths = paths,
         .quiet = o->quiet,
         .separate_threads = o->separate_threads,
         .root = root,
@@ -173,6 +192,8 @@ int files_open(const struct options *o, const char *directory, pid_t root, int l
 
     const struct process_files *first = process_of(f, root);
     int rc = check_name(f, f->options.callgrind, first, true, err);
+    if (rc == 0 && names_each_process(f->options.log))
+        rc = check_name(f, f->options.log, first, false, err);
     return rc < 0 ? rc : check_name(f, f->options.cachegrind, first, tool == TOOL_NONE, err);
 }
 
@@ -193,9 +214,9 @@ static bool open_own_log(struct files *f, struct process_files *p)
 {
     struct error ignored;
     char *path;
-    if (!names_each_process(f->options.log) || name_for(f, f->options.log, p, &path, &ignored) < 0)
+    if (!names_each_process(f->options.log) || name_for(f->options.log, p, &path, &ignored) < 0)
         return false;
-    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0666);
+    int fd = user_paths_open(f->paths, path, O_TRUNC | O_APPEND, 0666, &ignored);
     free(path);
     if (fd >= 0 && p->log_fd != f->log_fd)
         close(p->log_fd);
@@ -263,7 +284,13 @@ static int write_callgrind_file(struct files *f, const struct job *job, int32_t 
                                 struct error *err)
 {
     struct process_files *p = job->process;
-    bool combine = f->options.combine_dumps;
+    char *base;
+    int rc = name_for(f->options.callgrind, p, &base, err);
+    if (rc < 0)
+        return rc;
+
+    struct file_options options = f->options;
+    bool combine = options.combine_dumps |= user_paths_is_stream(f->paths, base);
     struct thread_file *thread = thread_of(p, tid), *file = combine ? p->threads.items : thread;
     struct valgrind_dump dump = {
         .pid = job->pid,
@@ -275,11 +302,6 @@ static int write_callgrind_file(struct files *f, const struct job *job, int32_t 
         .trigger = job->profile->meta.trigger,
         .names_used = combine ? file->names_used : 0,
     };
-    char *base;
-    int rc = name_for(f, f->options.callgrind, p, &base, err);
-    if (rc < 0)
-        return rc;
-
     struct buffer path = { 0 }, text = { 0 };
     buffer_printf(&path, "%s", base);
     if (!combine && !job->last)
@@ -287,8 +309,8 @@ static int write_callgrind_file(struct files *f, const struct job *job, int32_t 
     if (!combine && tid)
         buffer_printf(&path, "-%02u", dump.thread);
     int how = dump.names_used ? O_APPEND : O_TRUNC;
-    callgrind_write_dump(job->profile, &f->options, &dump, &text);
-    rc = file_write(path.data, how, PRIVATE_MODE, &text, err);
+    callgrind_write_dump(job->profile, &options, &dump, &text);
+    rc = user_paths_write(f->paths, path.data, how, &text, err);
     if (rc == 0)
         file->names_used = dump.names_used;
     buffer_free(&text);
@@ -316,13 +338,13 @@ static int write_callgrind(struct files *f, const struct job *job, struct error 
 static int write_cachegrind(struct files *f, const struct job *job, struct error *err)
 {
     char *path;
-    int rc = name_for(f, f->options.cachegrind, job->process, &path, err);
+    int rc = name_for(f->options.cachegrind, job->process, &path, err);
     if (rc < 0)
         return rc;
     struct buffer text = { 0 };
     cachegrind_write_dump(f->earlier ?: job->profile, &f->options,
                           &(struct valgrind_dump){ .pid = job->pid, .part = 1 }, &text);
-    rc = file_write(path, O_TRUNC, PRIVATE_MODE, &text, err);
+    rc = user_paths_write(f->paths, path, O_TRUNC, &text, err);
     buffer_free(&text);
     free(path);
     return rc;

@@ -5,6 +5,7 @@
 
 #include <sys/types.h>
 
+#include "agent/tracer/session/user_paths.h"
 #include "schema/options/options.h"
 #include "schema/profile/profile.h"
 
@@ -12,7 +13,7 @@ struct files;
 
 /* Checks the names, and creates the first process's Callgrind file. log_fd is -1 for no log. The
  * result lasts as long as the agent. */
-int files_open(const struct options *o, const char *directory, pid_t root, int log_fd,
+int files_open(const struct options *o, struct user_paths *paths, pid_t root, int log_fd,
                struct files **out, struct error *err);
 /* Process pid is new, or has become another program. Returns whether its counts so far are void. */
 bool files_greet(struct files *f, pid_t pid, bool exec);
@@ -25,6 +26,10 @@ void files_note_blocks(struct files *f, pid_t pid, uint64_t executed);
 /* Writes a dump of process `only`, or of all in p. The last one closes each one's log. Does nothing
  * if no such file was asked for. */
 int files_write(struct files *f, const struct profile *p, pid_t only, bool last, struct error *err);
+/* Nothing more is logged. */
+void files_close_logs(struct files *f);
+/* Logs a warning about a process's dump, unless it has had its last. */
+void files_warn(struct files *f, pid_t pid, const char *text);
 /* Adds what the program prints to its log. A line may come in pieces. */
 void files_print(struct files *f, pid_t pid, const char *text);
 /* Adds lines to the log of a process, each after "==PID== " with `mark` in place of the '='. */

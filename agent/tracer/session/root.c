@@ -8,6 +8,7 @@
 
 #include "agent/tracer/session/session.h"
 #include "common/linux/process.h"
+#include "schema/options/environment.h"
 #include "schema/protocol/claim.h"
 
 static void on_root_ended(uv_poll_t *watch, int status, int events)
@@ -113,24 +114,25 @@ void root_find_heir(struct session *s)
     root_release(s);
     s->former_pid = s->former_pid ?: s->pid;
     s->pid = s->stopwatch.root = heir;
+    s->ending = (struct profile_ending){ 0 };
     s->root_ended = true;
     root_claim(s, &ignored);
     stopwatch_survey(&s->stopwatch);
     uplink_update(&s->link);
 }
 
-/* The variables that choose the locale, which changes what string and sorting routines cost. */
 static char *locale_of(pid_t pid)
 {
-    struct buffer environment = { 0 }, found = { 0 };
+    struct buffer environment = { 0 };
+    word_list entries = { 0 };
     proc_read(pid, "environ", &environment);
-    for (size_t at = 0; at < environment.size; at += strlen(environment.data + at) + 1) {
-        const char *entry = environment.data + at;
-        if (strncmp(entry, "LANG=", 5) == 0 || strncmp(entry, "LC_", 3) == 0)
-            buffer_printf(&found, "%s%.100s", found.size ? " " : "", entry);
-    }
+    for (size_t at = 0; at < environment.size; at += strlen(environment.data + at) + 1)
+        vector_push(&entries, environment.data + at);
+    vector_push(&entries, NULL);
+    char *locale = environment_locale(entries.items);
+    vector_free(&entries);
     buffer_free(&environment);
-    return found.data ?: xstrdup("C");
+    return locale;
 }
 
 void root_identify(struct session *s)
@@ -139,16 +141,8 @@ void root_identify(struct session *s)
     process_stat(s->pid, &process);
     s->name = s->name ?: xstrdup(process.name);
     s->command = s->command ?: proc_command(s->pid);
-    s->locale = locale_of(s->pid);
+    s->locale = s->locale ?: locale_of(s->pid);
     root_follow_exec(s);
-    s->directory = getcwd(NULL, 0) ?: xstrdup("/");
-    char *debug_dir = s->options->debug_dir ? realpath(s->options->debug_dir, NULL) : NULL;
-    struct error ignored;
-    if (debug_dir)
-        options_set(s->options, "debug-dir", debug_dir, &ignored);
-    free(debug_dir);
-    if (chdir("/") < 0) /* so as to keep no file system busy */
-        abort();
 }
 
 void root_follow_exec(struct session *s)

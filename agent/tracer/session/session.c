@@ -1,6 +1,7 @@
 /* session.c - how a session begins and ends. */
 #include "agent/tracer/session/session.h"
 
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "agent/tracer/gdb/server.h"
@@ -63,12 +64,32 @@ bool session_is_awaited(const struct session *s)
     return s->starter && (!s->tied || s->failure.code);
 }
 
+/* In Valgrind's place the starter has become the program, so the log is the only way to the user.
+ */
+static void log_failure(struct session *s)
+{
+    if (s->failure.code && !s->failure_told && s->files && s->options->files.tool != TOOL_NONE)
+        files_log(s->files, s->pid, '=', "livegrind wrote no profile: %s", s->failure.message);
+    s->failure_told = true;
+}
+
+/* The agent may stay long after its last dump, and whoever reads the caller's pipes must not. */
+static void let_caller_go(struct session *s)
+{
+    if (s->failure.code)
+        log_failure(s);
+    user_paths_close_streams(&s->paths);
+    files_close_logs(s->files);
+}
+
 /* The link has answers to send before it closes. */
 static void on_leave_check(uv_prepare_t *check)
 {
     struct session *s = check->data;
-    if (!session_is_awaited(s) && !s->link.connection)
-        uv_stop(s->loop);
+    if (session_is_awaited(s) || s->link.connection)
+        return;
+    log_failure(s);
+    uv_stop(s->loop);
 }
 
 static void conclude(struct session *s)
@@ -136,7 +157,9 @@ void session_finish(struct session *s, const char *trigger)
                                 .last = true,
                                 .unless_empty = !promised };
     s->failure.code = 0;
-    if (session_dump(s, &order, &s->last_dump, &s->failure) < 0) {
+    int rc = session_dump(s, &order, &s->last_dump, &s->failure);
+    let_caller_go(s);
+    if (rc < 0) {
         session_set_notice(s, s->failure.message);
         commands_answer_waiting(s);
         uv_timer_start(&s->ending_timer, on_retry_ending, FULL_DISK_RETRY_MS, 0);
@@ -178,8 +201,11 @@ void session_notice_change(void *session)
     root_find_heir(s);
     bool ended = s->status.processes == 0 || (s->root_ended && s->status.state == ENGINE_OFF);
     /* The parent of a launched program is about to tell its times. */
+    s->all_ended = s->status.processes == 0;
     if (ended && !(s->reaped_by_starter && s->starter && !s->reaped))
         session_finish(s, "Program termination");
+    else
+        deadlines_cut_window_short(s);
 }
 
 /* A launched program may ask for itself at once, so the daemon hears of it first. Any other
@@ -198,6 +224,34 @@ static int take_hold_and_greet(struct session *s, struct error *err)
     return rc;
 }
 
+/* A launched or preloaded program gave the options itself. Otherwise it was the starter. */
+static pid_t owner_of_paths(const struct session *s)
+{
+    struct ucred starter = { .pid = s->pid };
+    if (s->starter && s->origin != ORIGIN_LAUNCH)
+        getsockopt(AGENT_STARTER_FD, SOL_SOCKET, SO_PEERCRED, &starter,
+                   &(socklen_t){ sizeof starter });
+    return starter.pid;
+}
+
+/* Better to learn now than after an hour's run that a file cannot be written. */
+static int take_paths(struct session *s, struct error *err)
+{
+    struct options *o = s->options;
+    user_paths_init(&s->paths, owner_of_paths(s));
+    if (o->debug_dir) {
+        char *real = user_paths_real(&s->paths, o->debug_dir);
+        options_set(o, "debug-dir", real ?: "", err);
+        free(real);
+    }
+    int rc = o->output ? user_paths_prepare(&s->paths, o->output, err) : 0;
+    if (rc == 0)
+        rc = files_open(o, &s->paths, s->pid, s->origin == ORIGIN_LAUNCH ? AGENT_LOG_FD : -1,
+                        &s->files, err);
+    user_paths_seal(&s->paths);
+    return rc;
+}
+
 void session_start(struct session *s, enum session_origin origin)
 {
     struct error err;
@@ -206,8 +260,7 @@ void session_start(struct session *s, enum session_origin origin)
     stopwatch_init(&s->stopwatch, s->pid);
     int rc = root_claim(s, &err);
     if (rc == 0)
-        rc = files_open(s->options, s->directory, s->pid,
-                        origin == ORIGIN_LAUNCH ? AGENT_LOG_FD : -1, &s->files, &err);
+        rc = take_paths(s, &err);
     if (rc == 0)
         rc = take_hold_and_greet(s, &err);
     if (rc < 0) {
@@ -226,6 +279,8 @@ static void on_signal(uv_signal_t *handle, int number)
     struct session *s = handle->data;
     const struct error stopped = { EINTR, "the agent was stopped by a signal" };
     (void)number;
+    if (s->phase == SESSION_SERVING && s->origin == ORIGIN_LAUNCH && !s->root_ended)
+        outcome_note_lapse(s, "livegrind-agent was stopped by a signal before the program ended");
     /* Counts that find no room on disk do not keep an agent from a second signal. */
     if (s->phase == SESSION_NEW || (s->phase == SESSION_ENDING && s->failure.code))
         session_abandon(s, &stopped);

@@ -11,6 +11,7 @@
 #include "agent/tracer/session/asks.h"
 #include "agent/tracer/session/stopwatch.h"
 #include "agent/tracer/session/uplink.h"
+#include "agent/tracer/session/user_paths.h"
 #include "schema/protocol/spool.h"
 
 enum session_phase { SESSION_NEW, SESSION_SERVING, SESSION_ENDING, SESSION_OVER };
@@ -33,9 +34,10 @@ struct session {
     int arena_fd;          /* in an adopted process */
     char *name, *command, *locale; /* of the first process */
     ino_t program_inode;
-    char *directory; /* where relative file names start */
+    struct user_paths paths;
     struct options *options;
-    bool root_ended;
+    bool root_ended, all_ended;
+    struct profile_ending ending; /* of the first process */
     int pidfd, claim_fd;
     uv_poll_t *root_watch, *claim_watch;
 
@@ -44,6 +46,8 @@ struct session {
     pid_t engine_pid;
     struct engine_status status;
     char notice[1024]; /* why the session itself last switched off, or what last went wrong */
+    char lapse[256];   /* why counting stopped unasked, until it is switched on again */
+    bool rules_match;  /* each rule on a function is known to name one */
     struct asks asks;
     struct gdb_server *gdb;
 
@@ -68,6 +72,7 @@ struct session {
     bool discard_last;
     struct dump last_dump, window_dump;
     struct error failure; /* of the start or of the last dump, if its code is set */
+    bool failure_told;
 };
 
 /* session.c */
@@ -91,7 +96,7 @@ void session_set_notice(struct session *s, const char *text);
 cJSON *session_record(struct session *s);
 
 /* root.c */
-/* Fills in the name, command, locale and directory, where they are not set. */
+/* Fills in the name, command and locale, where they are not set. */
 void root_identify(struct session *s);
 /* Renames an attached target that has become another program. */
 void root_follow_exec(struct session *s);
@@ -110,7 +115,7 @@ void session_let_go(struct session *s);
 int session_on(struct session *s, char *const *words, struct dump *earlier, struct error *err);
 /* Switches on with the options as they are. */
 int session_resume(struct session *s, struct error *err);
-/* `why` is for the status and the profile, or NULL if somebody asked for it. */
+/* `why` is for the status, or NULL after a command. */
 int session_off(struct session *s, const char *why, struct error *err);
 /* Takes note of the engine's status, and tells the daemon if that has changed. */
 void session_refresh(struct session *s);
@@ -123,6 +128,8 @@ void deadlines_init(struct session *s);
 void deadlines_start(struct session *s);
 /* The target has begun or ceased to be counted. */
 void deadlines_follow_state(struct session *s);
+/* Ends the window of --for at once, if the target has gone native by itself. */
+void deadlines_cut_window_short(struct session *s);
 /* An `off` by hand is to last: --every opens no more windows. */
 void deadlines_end_schedule(struct session *s);
 /* Processes have come or gone. */
@@ -158,6 +165,12 @@ struct profile *session_peek(struct session *s, pid_t only);
 bool session_deliver(struct session *s, const struct dump *dump, connection_callback *done,
                      void *context);
 void dump_free(struct dump *dump);
+
+/* outcome.c */
+/* Every dump is incomplete from now until the next switch to on, which passes "". */
+void outcome_note_lapse(struct session *s, const char *why);
+/* Adds to the profile of the tally how the program ended, and which rules did nothing. */
+void outcome_describe(struct session *s, const struct dump_order *order, struct profile *p);
 
 /* commands.c */
 void commands_from_daemon(void *session, struct request *request);

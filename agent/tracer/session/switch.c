@@ -59,6 +59,8 @@ void session_refresh(struct session *s)
         s->stopwatch.interrupted |= !session_counting(s) && s->status.processes > 0;
         deadlines_follow_state(s);
     }
+    if (s->status.state == ENGINE_OFF && *s->status.reason)
+        outcome_note_lapse(s, s->status.reason);
     if (s->status.processes != was.processes)
         deadlines_survey_soon(s);
     if (s->status.state != was.state)
@@ -101,7 +103,7 @@ void session_let_go(struct session *s)
     gdb_server_let_go(s->gdb);
     if (s->status.state != ENGINE_OFF)
         s->engine->ops->off(s->engine, &failure); /* destroy() leaves it native either way */
-    s->engine->ops->harvest(s->engine, 0, &s->tally);
+    session_harvest(s, 0);
     s->engine->ops->destroy(s->engine);
     s->engine = NULL;
     session_refresh(s);
@@ -114,10 +116,8 @@ int session_off(struct session *s, const char *why, struct error *err)
     fault_point("off-begin");
     int rc = s->engine->ops->off(s->engine, err);
     fault_point("off-done");
-    if (rc == 0 && why) {
+    if (rc == 0 && why)
         session_set_notice(s, why);
-        tally_remark(&s->tally, "Counting was %s.", why);
-    }
     session_refresh(s);
     return rc;
 }
@@ -131,8 +131,11 @@ static int switch_on(struct session *s, const struct options *options, struct er
         symbols_configure(s->symbols, options);
         rc = s->engine->ops->on(s->engine, options, err);
     }
-    if (rc == 0)
+    if (rc == 0) {
         *s->notice = '\0';
+        s->rules_match = false;
+        outcome_note_lapse(s, "");
+    }
     return rc;
 }
 
