@@ -7,15 +7,17 @@
 #include "agent/symbols/locate.h"
 #include "agent/symbols/namer.h"
 #include "agent/tracer/tally.h"
+#include "schema/formats/import.h"
 
 struct renaming {
     struct profile *profile;
     struct namer *namer;
-    uint64_t *images; /* for each object of the profile: the image that names it, or 0 */
-    bool resolved;    /* the first pass only notes the places */
+    const struct image **images; /* for each object of the profile: what names it, or NULL */
+    bool resolved;               /* the first pass only notes the places */
 };
 
-/* The object itself, if this machine has the same build of it. */
+/* The object itself, if this machine has the same build of it, or the profile does not say which.
+ */
 static int open_same_build(struct symbols *s, const struct profile_object *object,
                            struct wire_identity *identity)
 {
@@ -27,20 +29,22 @@ static int open_same_build(struct symbols *s, const struct profile_object *objec
     if (symbols_identify(s, fd, identity)) {
         if (!identity->build_id[0] && symbols_checksum(s, fd, &checksum))
             snprintf(checksum_text, sizeof checksum_text, "%08x", checksum);
-        if (strcmp(identity->build_id[0] ? identity->build_id : checksum_text, object->build_id) ==
-            0)
+        const char *id = identity->build_id[0] ? identity->build_id : checksum_text;
+        if (!object->build_id[0] || strcmp(id, object->build_id) == 0)
             return fd;
     }
     close(fd);
     return -1;
 }
 
-static uint64_t find_image(struct symbols *s, const struct profile_object *object,
-                           const char *const *directories)
+/* `nameless`: the profile knows the object's code only by offsets, so any symbol is a gain. */
+static const struct image *find_image(struct symbols *s, const struct profile_object *object,
+                                      bool nameless, const char *const *directories)
 {
     const char *id = object->build_id;
-    if ((object->has_symbols && object->has_lines) || !id[0] || id[strspn(id, "0123456789abcdef")])
-        return 0;
+    if ((object->has_symbols && object->has_lines) || (!id[0] && !nameless) ||
+        id[strspn(id, "0123456789abcdef")])
+        return NULL;
     struct wire_identity identity;
     struct reader_object files = { .fds = { open_same_build(s, object, &identity) } };
     if (files.fds[FILE_MAIN] < 0) {
@@ -51,33 +55,55 @@ static uint64_t find_image(struct symbols *s, const struct profile_object *objec
                        files.fds);
     if (files.fds[FILE_DEBUG] < 0)
         locate_debug_downloads(s, identity.build_id, files.fds);
-    if (files.fds[FILE_DEBUG] < 0 && !identity.has_lines) {
+    if (files.fds[FILE_DEBUG] < 0 && !identity.has_lines &&
+        (!nameless || files.fds[FILE_MAIN] < 0)) {
         if (files.fds[FILE_MAIN] >= 0)
             close(files.fds[FILE_MAIN]);
-        return 0;
+        return NULL;
     }
     if (files.fds[FILE_MAIN] < 0)
         files.fds[FILE_MAIN] = dup(files.fds[FILE_DEBUG]);
-    return symbols_add(s, object->path, &identity, &files)->object.number;
+    return symbols_add(s, object->path, &identity, &files);
+}
+
+/* The place in a function's object, or none. */
+static struct place place_in(const struct renaming *r, const struct profile_function *function,
+                             uint64_t address)
+{
+    const struct image *image = r->images[function->object];
+    return image && address ? (struct place){ image->object.number, address } : (struct place){ 0 };
+}
+
+/* Where a function is that is only an offset in a file, or 0. */
+static uint64_t nameless_address(const struct renaming *r, const struct profile_function *function)
+{
+    const struct image *image = r->images[function->object];
+    uint64_t offset = image ? import_nameless_offset(r->profile, function) : 0;
+    for (uint32_t i = 0; offset && i < image->identity.segment_count; i++) {
+        const struct wire_segment *segment = &image->identity.segments[i];
+        if (segment->executable && offset - segment->offset < segment->size)
+            return segment->address + offset - segment->offset;
+    }
+    return 0;
 }
 
 static uint32_t rename_function(const struct renaming *r, uint32_t number)
 {
     const struct profile_function *function = &r->profile->functions.items[number];
-    struct place entry = { r->images[function->object], function->address };
-    if (!entry.object || !entry.address)
+    struct place entry = place_in(r, function, function->address ?: nameless_address(r, function));
+    if (!entry.object)
         return number;
     if (r->resolved)
         return namer_function(r->namer, entry);
-    namer_note_entry(r->namer, entry);
+    (function->address ? namer_note_entry : namer_note_function)(r->namer, entry);
     return number;
 }
 
 static void rename_position(const struct renaming *r, struct profile_position *position)
 {
     const struct profile_function *function = &r->profile->functions.items[position->function];
-    struct place place = { r->images[function->object], position->address };
-    if (!place.object || !place.address)
+    struct place place = place_in(r, function, position->address ?: nameless_address(r, function));
+    if (!place.object)
         position->function = rename_function(r, position->function);
     else if (r->resolved)
         *position = namer_position(r->namer, place);
@@ -160,11 +186,15 @@ static void rename_parts(const struct renaming *r)
 
 size_t profile_rename(struct profile *p, struct symbols *s, const char *const *directories)
 {
-    struct renaming r = { .profile = p, .images = xcalloc(p->objects.count, sizeof *r.images) };
+    struct renaming r = { .profile = p, .images = xcalloc(p->objects.count, sizeof(void *)) };
+    bool *nameless = xcalloc(p->objects.count, sizeof *nameless);
+    for (size_t i = 0; i < p->functions.count; i++)
+        nameless[p->functions.items[i].object] |=
+            import_nameless_offset(p, &p->functions.items[i]) != 0;
     size_t found = 0;
     for (size_t i = 0; i < p->objects.count; i++) {
-        r.images[i] = find_image(s, &p->objects.items[i], directories);
-        found += r.images[i] != 0;
+        r.images[i] = find_image(s, &p->objects.items[i], nameless[i], directories);
+        found += r.images[i] != NULL;
     }
     if (found) {
         r.namer = namer_new(s, p, true);
@@ -174,6 +204,7 @@ size_t profile_rename(struct profile *p, struct symbols *s, const char *const *d
         rename_parts(&r);
         namer_free(r.namer);
     }
+    free(nameless);
     free(r.images);
     return found;
 }

@@ -30,6 +30,23 @@ static void print_title(const char *title, const char *name)
     print_rule();
 }
 
+static void print_descriptions(const struct annotation *a)
+{
+    const struct sheet *s = &a->sheet;
+    bool differ = false;
+    for (size_t i = 1; i < s->descriptions.count; i++)
+        differ |= s->descriptions.items[i] != s->descriptions.items[0];
+    if (!differ)
+        annotation_print_descriptions(a);
+    for (size_t i = 0; differ && i < s->descriptions.count; i++) {
+        printf("Description %zu:\n", i + 1);
+        char *text = xstrdup(s->descriptions.items[i]), *rest = text;
+        for (const char *line; (line = strsep(&rest, "\n")) && rest;)
+            print_text("", line, "\n");
+        free(text);
+    }
+}
+
 static void print_metadata(const struct annotation *a, char **argv)
 {
     const struct sheet *s = &a->sheet;
@@ -38,7 +55,7 @@ static void print_metadata(const struct annotation *a, char **argv)
     for (; *argv; argv++)
         print_text(" ", *argv, "");
     putchar('\n');
-    annotation_print_descriptions(a);
+    print_descriptions(a);
     for (size_t i = 0; i < s->commands.count; i++) {
         char *label =
             s->commands.count > 1 ? xasprintf("Command %zu:", i + 1) : xstrdup("Command:");

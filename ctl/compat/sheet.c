@@ -72,15 +72,27 @@ int sheet_check_events(const struct profile *a, const struct profile *b, const c
                             path_of_b);
 }
 
+static void add_descriptions(struct sheet *s, const struct callgrind_header *header)
+{
+    struct buffer text = { 0 };
+    for (size_t i = 0; i < header->descriptions.count; i++)
+        buffer_printf(&text, "%s\n", header->descriptions.items[i]);
+    vector_push(&s->descriptions, profile_string(s->first, text.data));
+    buffer_free(&text);
+}
+
 int sheet_add(struct sheet *s, const char *path, bool subtract, struct error *err)
 {
     struct profile *p;
-    struct import_request request = { DETAIL_LINES, s->first ? NULL : &s->header };
-    int rc = import_file(path, &request, &p, err);
-    if (rc < 0)
+    struct callgrind_header header = { 0 };
+    int rc = import_file(path, &(struct import_request){ DETAIL_LINES, &header }, &p, err);
+    if (rc < 0) {
+        vector_free(&header.descriptions);
         return rc;
+    }
     if (!s->first) {
         s->first = p;
+        s->header = header;
         table_init(&s->entries, sizeof(struct entry), p->event_count * sizeof(int64_t));
         table_init(&s->lines, sizeof(struct line), p->event_count * sizeof(int64_t));
         table_init(&s->origins, 2 * sizeof(char *), 0);
@@ -89,10 +101,13 @@ int sheet_add(struct sheet *s, const char *path, bool subtract, struct error *er
                         : error_set(err, ENODATA, "%s: nothing was counted", path);
     if (rc == 0) {
         vector_push(&s->commands, profile_string(s->first, p->meta.command));
+        add_descriptions(s, &header);
         add_profile(s, p, subtract);
     }
-    if (p != s->first)
+    if (p != s->first) {
+        vector_free(&header.descriptions);
         profile_free(p);
+    }
     return rc;
 }
 
@@ -103,6 +118,7 @@ void sheet_free(struct sheet *s)
     profile_free(s->first);
     vector_free(&s->header.descriptions);
     vector_free(&s->commands);
+    vector_free(&s->descriptions);
     table_free(&s->entries);
     table_free(&s->lines);
     table_free(&s->origins);

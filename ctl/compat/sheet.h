@@ -20,12 +20,13 @@ struct sheet {
     struct substitution *rename_files, *rename_functions; /* set before the first file, or NULL */
     const char *strip; /* a folder, with its slash, to take off the front of files, or NULL */
 
-    struct profile *first;          /* gives the events, and holds the names */
-    struct callgrind_header header; /* of the first file */
-    VECTOR(const char *) commands;  /* one for each file */
-    struct table entries;           /* entry -> cost */
-    struct table lines;             /* line -> cost */
-    struct table origins;           /* { a file's name here, its name as recorded } */
+    struct profile *first;             /* gives the events, and holds the names */
+    struct callgrind_header header;    /* of the first file */
+    VECTOR(const char *) commands;     /* one for each file */
+    VECTOR(const char *) descriptions; /* for each file, its "desc:" lines as one text */
+    struct table entries;              /* entry -> cost */
+    struct table lines;                /* line -> cost */
+    struct table origins;              /* { a file's name here, its name as recorded } */
     int64_t totals[PROFILE_MAX_EVENTS];
 };
 

@@ -7,6 +7,7 @@
 #include "ctl/terminal.h"
 #include "schema/analysis/source.h"
 #include "schema/formats/formats.h"
+#include "schema/protocol/naming.h"
 #include "schema/protocol/profiles.h"
 
 struct settings {
@@ -53,7 +54,7 @@ static int read_file(const char *path, const struct settings *s, struct buffer *
                      struct error *err)
 {
     struct profile *p;
-    int rc = profile_load(path, &p, err);
+    int rc = naming_import(path, DETAIL_INSTRUCTIONS, &p, err);
     if (rc < 0)
         return rc;
     describe(p, path, s);
@@ -138,10 +139,11 @@ const struct command command_import = {
     .name = "import",
     .operands = "FILE...",
     .summary = "store profiles from files",
-    .description = "Reads livegrind's, Callgrind's, Cachegrind's and pprof's files and folded "
-                   "stacks, plain or gzipped; - is standard input. Each file becomes one profile. "
-                   "If any cannot be read, none is stored.\n"
-                   "To look at a file there is no need to import it: any PROFILE may be a file.",
+    .description =
+        "Reads livegrind's, Callgrind's, Cachegrind's, pprof's and gperftools' files and folded "
+        "stacks, plain or gzipped; - is standard input. Each file becomes one profile. "
+        "If any cannot be read, none is stored.\n"
+        "To look at a file there is no need to import it: any PROFILE may be a file.",
     .examples = "livegrind import callgrind.out.4711 --service cache --label version=7.2",
     .groups = (const struct flag_group[]){ { .title = "Options", .flags = flags }, { 0 } },
     .min_operands = 1,

@@ -29,7 +29,10 @@ static void sum_self(struct analysis *a, const struct profile_part *part)
 {
     for (uint32_t row = 0; row < part->self.count; row++) {
         const struct profile_position *at = table_key(&part->self, row);
-        cost_add(a->functions[at->function].self, table_value(&part->self, row), a->event_count);
+        const int64_t *cost = table_value(&part->self, row);
+        cost_add(a->functions[at->function].self, cost, a->event_count);
+        for (uint32_t e = 0; e < a->event_count; e++)
+            a->magnitudes[e] = (int64_t)(a->magnitudes[e] + cost_magnitude(cost[e]));
     }
 }
 

@@ -36,7 +36,8 @@ struct analysis {
     VECTOR(const struct profile_part *) parts; /* the chosen ones */
     uint32_t event_count, function_count, cycle_count;
     int64_t totals[PROFILE_MAX_EVENTS];
-    struct function_cost *functions; /* by the profile's function number */
+    int64_t magnitudes[PROFILE_MAX_EVENTS]; /* the totals, with negative costs taken as positive */
+    struct function_cost *functions;        /* by the profile's function number */
     struct arc *arcs;
     size_t arc_count;
     bool has_paths;          /* real call paths were recorded in every part */

@@ -44,4 +44,9 @@ static inline void inclusive_add(struct profile_inclusive *sum, int64_t calls, c
     cost_add(sum->cost, cost, count);
 }
 
+static inline uint64_t cost_magnitude(int64_t count)
+{
+    return count < 0 ? -(uint64_t)count : (uint64_t)count;
+}
+
 #endif

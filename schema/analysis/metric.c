@@ -127,7 +127,7 @@ double metric_value(const struct metric *m, const int64_t *cost)
 
 double metric_share(const struct metric *m, const struct analysis *a, const int64_t *cost)
 {
-    int64_t total = metric_count(m, a->totals);
+    int64_t total = metric_count(m, a->magnitudes);
     return total ? (double)metric_count(m, cost) / (double)total : 0;
 }
 

@@ -44,7 +44,8 @@ int64_t metric_count(const struct metric *m, const int64_t *cost);
 /* The count, or the rate from 0 to 1. */
 double metric_value(const struct metric *m, const int64_t *cost);
 
-/* The cost's share of the total, from 0 to 1; of a rate, the share of its misses. */
+/* The cost's share of the total, from 0 to 1; of a rate, the share of its misses. Where costs are
+ * differences, it is a share of all the change, up or down, and has the cost's sign. */
 double metric_share(const struct metric *m, const struct analysis *a, const int64_t *cost);
 
 /* The numbers of the present functions, the costliest first, ties by name. The caller frees them.

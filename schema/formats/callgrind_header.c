@@ -104,6 +104,8 @@ static int read_description(struct callgrind_reader *r, char *value)
     for (int level = 0; level < CACHE_LEVELS; level++)
         if ((rest = after(value, cache_level_names[level])) && (rest = after(rest, "cache:")))
             read_cache(&m->caches[level], rest);
+    if ((rest = after(value, "L2 cache:"))) /* the last level, until Valgrind 3.6 */
+        read_cache(&m->caches[CACHE_LL], rest);
     if ((rest = after(value, "Trigger:")))
         m->trigger = profile_string(r->p, rest);
     if ((rest = after(value, "Note:")))

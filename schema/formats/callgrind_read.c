@@ -256,12 +256,20 @@ static union name name_from_text(struct profile *p, enum name_space space, const
     return name;
 }
 
+static void note_late_name(struct callgrind_reader *r, enum name_space space, const union name *old,
+                           union name name)
+{
+    uint32_t row = table_find(&r->stand_ins, &(struct stand_in){ space, old->number });
+    if (row != TABLE_NONE)
+        *(uint64_t *)table_value(&r->stand_ins, row) = name.number;
+}
+
 /* "NAME", "(ID) NAME" or "(ID)". */
 static int read_name(struct callgrind_reader *r, enum name_space space, const char *text,
                      union name *out)
 {
     uint64_t id;
-    const char *end = *text == '(' ? read_unsigned(text + 1, &id) : NULL;
+    const char *whole = text, *end = *text == '(' ? read_unsigned(text + 1, &id) : NULL;
     if (end && !*end)
         return callgrind_fault(r, "'%.40s' lacks its closing bracket", text);
     if (!end || *end != ')') {
@@ -272,14 +280,22 @@ static int read_name(struct callgrind_reader *r, enum name_space space, const ch
     if (r->dialect == DIALECT_CACHEGRIND && !r->by_name) /* it compresses no names */
         r->dialect = DIALECT_OTHER;
     text = skip_blanks(end + 1);
-    uint32_t row = *text ? table_intern(&r->ids[space], &id) : table_find(&r->ids[space], &id);
-    if (row == TABLE_NONE)
+    uint32_t row = table_find(&r->ids[space], &id);
+    if (*text) {
+        *out = name_from_text(r->p, space, text);
+        if (row != TABLE_NONE && space != NAMES_FUNCTION)
+            note_late_name(r, space, table_value(&r->ids[space], row), *out);
+    } else if (row != TABLE_NONE) {
+        *out = *(union name *)table_value(&r->ids[space], row);
+        return 0;
+    } else if (space == NAMES_FUNCTION) {
         return callgrind_fault(r, "(%ju) stands for a name that no earlier line gave it",
                                (uintmax_t)id);
-    union name *known = table_value(&r->ids[space], row);
-    if (*text)
-        *known = name_from_text(r->p, space, text);
-    *out = *known;
+    } else {
+        *out = name_from_text(r->p, space, whole);
+        table_intern(&r->stand_ins, &(struct stand_in){ space, out->number });
+    }
+    *(union name *)table_at(&r->ids[space], &id) = *out;
     return 0;
 }
 
@@ -365,7 +381,7 @@ static int read_assignment(struct callgrind_reader *r, const char *key, const ch
         r->ends_in_name = r->in->line_open || names[i].meaning == SET_CALLEE;
         return rc;
     }
-    if (strcmp(key, "calls") == 0)
+    if (strcmp(key, "calls") == 0 || strcmp(key, "rcalls") == 0) /* once, for recursive ones */
         return read_transfer(r, value, AWAIT_CALL, false);
     if (strcmp(key, "jump") == 0 || strcmp(key, "jcnd") == 0)
         return read_transfer(r, value, AWAIT_JUMP, key[1] == 'c');
@@ -443,6 +459,7 @@ int import_callgrind(struct input *in, const struct import_request *request, str
         .jump_target = { NULL, NO_NUMBER, NO_NUMBER },
     };
     table_init(&r.long_names, sizeof(char *), sizeof(char *));
+    table_init(&r.stand_ins, sizeof(struct stand_in), sizeof(uint64_t));
     table_init(&r.callees, sizeof(struct function_name), sizeof(struct profile_position));
     for (int space = 0; space < NAME_SPACES; space++)
         table_init(&r.ids[space], sizeof(uint64_t), sizeof(union name));
@@ -453,6 +470,7 @@ int import_callgrind(struct input *in, const struct import_request *request, str
 
     for (int space = 0; space < NAME_SPACES; space++)
         table_free(&r.ids[space]);
+    table_free(&r.stand_ins);
     table_free(&r.callees);
     table_free(&r.long_names);
     vector_free(&unwanted.descriptions);

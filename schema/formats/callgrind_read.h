@@ -24,6 +24,12 @@ struct function_name {
     uint32_t object, file;
 };
 
+/* Old versions of Callgrind may use the id of a callee's object or file before they name it. Until
+ * then, its name is the id. */
+struct stand_in {
+    uint32_t space, number;
+};
+
 struct callgrind_reader {
     struct input *in;
     struct error *err;
@@ -47,6 +53,7 @@ struct callgrind_reader {
 
     /* The body. */
     struct table ids[NAME_SPACES]; /* id -> the number of an object or file, or a function's name */
+    struct table stand_ins;        /* stand_in -> the number that its id got later, or 0 */
     uint32_t object, function_file, file;
     bool by_name; /* functions are told apart without their files, which are chosen at the end */
     bool file_is_fresh; /* no cost has come since the file was named */

@@ -56,6 +56,12 @@ static void renumber_callees(struct table *calls, const uint32_t *functions, boo
     *calls = renumbered;
 }
 
+static uint32_t final_number(struct callgrind_reader *r, enum name_space space, uint32_t number)
+{
+    uint32_t row = table_find(&r->stand_ins, &(struct stand_in){ space, number });
+    return row == TABLE_NONE ? number : *(uint64_t *)table_value(&r->stand_ins, row) ?: number;
+}
+
 static void resolve_callees(struct callgrind_reader *r)
 {
     struct profile *p = r->p;
@@ -66,7 +72,10 @@ static void resolve_callees(struct callgrind_reader *r)
     uint32_t *functions = xcalloc(r->callees.count, sizeof *functions);
     for (uint32_t row = 0; row < r->callees.count; row++) {
         const struct profile_position *entry = table_value(&r->callees, row);
-        functions[row] = find_callee(p, &index, table_key(&r->callees, row));
+        struct function_name name = *(const struct function_name *)table_key(&r->callees, row);
+        name.object = final_number(r, NAMES_OBJECT, name.object);
+        name.file = final_number(r, NAMES_FILE, name.file);
+        functions[row] = find_callee(p, &index, &name);
         struct profile_function *f = &p->functions.items[functions[row]];
         if (functions[row] && (exact || !f->line))
             f->line = entry->line;
@@ -74,7 +83,7 @@ static void resolve_callees(struct callgrind_reader *r)
             f->address = entry->address;
     }
     for (size_t i = 0; i < p->parts.count; i++)
-        renumber_callees(&p->parts.items[i]->calls, functions, !exact);
+        renumber_callees(&p->parts.items[i]->calls, functions, !exact || r->stand_ins.count);
     free(functions);
     table_free(&index);
 }

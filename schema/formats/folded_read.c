@@ -9,20 +9,39 @@ struct reader {
     struct profile *p;
     VECTOR(struct profile_position) frames;
     uint64_t magnitude;
+    double carried; /* what rounding has left over so far */
 };
 
-/* Cuts the count off the line. Tools that scale their counts write "12.0". */
-static bool take_count(char *line, int64_t *count)
+/* Counts are whole, so a fraction is carried on to the next line, which keeps the total. */
+static bool round_up(struct reader *r, const char *digits, size_t length)
+{
+    double fraction = 0;
+    while (length--)
+        fraction = (fraction + (digits[length] - '0')) / 10;
+    if (fraction > 0)
+        profile_remark(r->p,
+                       "The file has fractions of samples, which were rounded to whole ones.");
+    r->carried += fraction;
+    bool up = r->carried >= 0.5;
+    r->carried -= up;
+    return up;
+}
+
+/* Cuts the count off the line. Tools that scale their counts write "12.5". */
+static bool take_count(struct reader *r, char *line, int64_t *count)
 {
     char *end = line + strlen(line), *digits = end;
     while (digits > line && digits[-1] != ' ' && digits[-1] != '\t')
         digits--;
     errno = 0;
     *count = strtoll(digits, &end, 10);
-    if (digits == line || end == digits || errno || *count < 0)
+    if (digits == line || end == digits || errno || *digits == '-')
         return false;
-    if (*end == '.')
-        end += 1 + strspn(end + 1, "0");
+    if (*end == '.') {
+        size_t length = strspn(++end, "0123456789");
+        *count += round_up(r, end, length) && *count < INT64_MAX;
+        end += length;
+    }
     if (*end)
         return false;
     while (digits > line && (digits[-1] == ' ' || digits[-1] == '\t'))
@@ -30,21 +49,22 @@ static bool take_count(char *line, int64_t *count)
     return true;
 }
 
-static int read_line(struct reader *r, char *line, struct error *err)
+static int read_line(struct reader *r, char *whole, struct error *err)
 {
     int64_t count;
-    line += strspn(line, " \t");
+    char *line = whole + strspn(whole, " \t");
     if (!*line || *line == '#')
         return 0;
-    if (!take_count(line, &count)) {
+    if (!take_count(r, whole, &count)) {
         if (r->magnitude == 0 && !strchr(line, ';'))
             return input_fault(r->in, err, "this is " IMPORT_NO_PROFILE);
-        return input_fault(r->in, err, "the stack does not end in a space and a whole count%s",
+        return input_fault(r->in, err, "the stack does not end in a space and a count%s",
                            r->in->line_open ? "; the file looks truncated" : "");
     }
     if (!import_admit(&r->magnitude, count))
         return input_fault(r->in, err, "the counts add up to more than 63 bits can hold");
     r->frames.count = 0;
+    line = *whole ? line : NULL; /* a sample with no frames is a space and a count */
     for (const char *name; (name = strsep(&line, ";"));) {
         struct profile_position frame = { .function = profile_function(r->p, name, 0, 0) };
         vector_push(&r->frames, frame);

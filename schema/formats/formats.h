@@ -22,8 +22,8 @@ int profile_decode(const void *bytes, size_t size, struct profile **out, struct 
 int profile_decode_within(const void *bytes, size_t size, size_t max_memory, struct profile **out,
                           struct error *err);
 
-/* Reads any format that we know, told by its content: livegrind, Callgrind, Cachegrind, pprof or
- * folded stacks, plain or gzipped. */
+/* Reads any format that we know, told by its content: livegrind, Callgrind, Cachegrind, pprof,
+ * gperftools or folded stacks, plain or gzipped. */
 int profile_parse(const void *bytes, size_t size, struct profile **out, struct error *err);
 /* The same, for bytes from a peer: refuses more than max_bytes after decompression. */
 int profile_parse_within(const void *bytes, size_t size, size_t max_bytes, struct profile **out,

@@ -87,6 +87,8 @@ static int read_foreign(struct input *in, const struct import_request *request, 
         return error_set(err, EBADMSG, "%s", mistake);
     if (starts_with(&in->window, "\xef\xbb\xbf"))
         in->next = 3;
+    if (import_is_gperftools(in))
+        return import_gperftools(in, p, err);
     if (!is_binary(&in->window) || is_callgrind_line(in->window.data + in->next))
         return is_callgrind(in->window.data + in->next) ? import_callgrind(in, request, p, err)
                                                         : import_folded(in, p, err);

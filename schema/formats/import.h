@@ -3,6 +3,7 @@
 #ifndef SCHEMA_FORMATS_IMPORT_H
 #define SCHEMA_FORMATS_IMPORT_H
 
+#include "schema/analysis/cost.h"
 #include "schema/formats/input.h"
 #include "schema/profile/profile.h"
 
@@ -38,15 +39,27 @@ int import_callgrind(struct input *in, const struct import_request *request, str
                      struct error *err);
 int import_folded(struct input *in, struct profile *p, struct error *err);
 int import_pprof(struct input *in, struct profile *p, struct error *err);
+bool import_is_gperftools(const struct input *in);
+int import_gperftools(struct input *in, struct profile *p, struct error *err);
 
-/* Adds what was spent with these frames, outermost first, on the stack. */
+/* The engine of a profile from any of pprof's formats. */
+#define IMPORT_PPROF_ENGINE "pprof"
+enum { IMPORT_MAX_PPROF_BYTES = 256 << 20 };
+
+/* Those formats may know code only by its offset in a file. It becomes a function "FILE+0xOFFSET",
+ * until the binary is asked. */
+struct profile_position import_nameless(struct profile *p, uint32_t object, uint64_t offset);
+/* The offset that a function stands for, or 0 if it is not one of those. */
+uint64_t import_nameless_offset(const struct profile *p, const struct profile_function *f);
+
+/* Adds what was spent with these frames, outermost first, on the stack. There may be none. */
 void import_stack(struct profile *p, struct profile_part *part,
                   const struct profile_position *frames, size_t depth, const int64_t *cost);
 
 /* Keeps the sum of the magnitudes of counts within 63 bits, so that no sum of them overflows. */
 static inline bool import_admit(uint64_t *magnitude, int64_t count)
 {
-    *magnitude += count < 0 ? -(uint64_t)count : (uint64_t)count;
+    *magnitude += cost_magnitude(count);
     return *magnitude <= INT64_MAX;
 }
 

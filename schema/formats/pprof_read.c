@@ -5,7 +5,7 @@
 #include "schema/formats/import.h"
 #include "schema/formats/pprof.pb-c.h"
 
-enum { MAX_BYTES = 256 << 20, MAX_FRAMES_PER_BYTE = 64 };
+enum { MAX_FRAMES_PER_BYTE = 64 };
 
 struct span {
     uint32_t first, count; /* of reader.frames */
@@ -97,15 +97,6 @@ static void add_named_frame(struct reader *r, uint32_t object, const Pprof__Line
     vector_push(&r->frames, frame);
 }
 
-static void add_nameless_frame(struct reader *r, uint32_t object, uint64_t offset)
-{
-    char *name = xasprintf("%s%s0x%jx", object ? basename(r->p->objects.items[object].path) : "",
-                           object ? "+" : "", (uintmax_t)offset);
-    struct profile_position frame = { .function = profile_function(r->p, name, object, 0) };
-    vector_push(&r->frames, frame);
-    free(name);
-}
-
 static void read_location(struct reader *r, const Pprof__Location *location)
 {
     uint32_t row = table_find(&r->mappings, &location->mapping), object = 0;
@@ -119,7 +110,7 @@ static void read_location(struct reader *r, const Pprof__Location *location)
     for (size_t i = location->n_lines; i-- > 0;)
         add_named_frame(r, object, location->lines[i]);
     if (location->n_lines == 0)
-        add_nameless_frame(r, object, offset);
+        vector_push(&r->frames, import_nameless(r->p, object, offset));
     *(struct span *)table_at(&r->locations, &location->id) =
         (struct span){ first, r->frames.count - first };
 }
@@ -134,8 +125,6 @@ static void read_stack(struct reader *r, const Pprof__Sample *sample)
         for (uint32_t k = 0; !r->fault && span && k < span->count; k++)
             vector_push(&r->stack, r->frames.items[span->first + k]);
     }
-    if (r->stack.count == 0)
-        vector_push(&r->stack, (struct profile_position){ 0 });
 }
 
 static void read_sample(struct reader *r, const Pprof__Sample *sample)
@@ -157,7 +146,7 @@ static void read_sample(struct reader *r, const Pprof__Sample *sample)
 static void read_meta(struct reader *r)
 {
     struct profile_meta *m = &r->p->meta;
-    m->engine = profile_string(r->p, "pprof");
+    m->engine = profile_string(r->p, IMPORT_PPROF_ENGINE);
     m->end_ns = m->start_ns = r->in->start_ns;
     m->wall_ns = r->in->duration_ns;
     if (m->start_ns)
@@ -216,7 +205,7 @@ int import_pprof(struct input *input, struct profile *p, struct error *err)
 {
     if (!starts_with_field(&input->window))
         return error_set(err, EBADMSG, "it is " IMPORT_NO_PROFILE);
-    int rc = input_limit(input, MAX_BYTES, "a pprof profile", err);
+    int rc = input_limit(input, IMPORT_MAX_PPROF_BYTES, "a pprof profile", err);
     if (rc < 0 || (rc = input_slurp(input, err)) < 0)
         return rc;
     size_t size = input->window.size;

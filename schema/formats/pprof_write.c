@@ -6,6 +6,7 @@
  * left goes to its stack with no line or, on request, to its line with no stack. */
 #include <string.h>
 
+#include "schema/analysis/cost.h"
 #include "schema/formats/export.h"
 #include "schema/formats/order.h"
 #include "schema/formats/pprof_pack.h"
@@ -98,22 +99,17 @@ static void put_sample(struct writer *w, uint32_t frame, struct profile_position
     pprof_pack_sample(&w->pack, locations, depth, values);
 }
 
-static uint64_t magnitude(int64_t count)
-{
-    return count < 0 ? -(uint64_t)count : (uint64_t)count;
-}
-
 /* Returns the index of the largest portion, and gives the sum of the others. */
 static uint32_t find_largest(const split *s, uint32_t event, uint64_t *others)
 {
     uint32_t largest = 0;
     uint64_t sum = 0;
     for (uint32_t i = 0; i < s->count; i++) {
-        sum += magnitude(s->items[i].cost[event]);
-        if (magnitude(s->items[i].cost[event]) > magnitude(s->items[largest].cost[event]))
+        sum += cost_magnitude(s->items[i].cost[event]);
+        if (cost_magnitude(s->items[i].cost[event]) > cost_magnitude(s->items[largest].cost[event]))
             largest = i;
     }
-    *others = sum - magnitude(s->items[largest].cost[event]);
+    *others = sum - cost_magnitude(s->items[largest].cost[event]);
     return largest;
 }
 

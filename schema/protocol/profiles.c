@@ -9,6 +9,7 @@
 #include "schema/analysis/source.h"
 #include "schema/formats/formats.h"
 #include "schema/protocol/filter.h"
+#include "schema/protocol/naming.h"
 #include "schema/protocol/spool.h"
 
 int profile_reference(cJSON *params, const char *reference, struct error *err)
@@ -82,7 +83,7 @@ int profile_open_with(const char *argument, const char *hub, enum import_detail 
                       struct profile **out, struct error *err)
 {
     if (names_file(argument)) {
-        int rc = import_file(argument, &(struct import_request){ .detail = detail }, out, err);
+        int rc = naming_import(argument, detail, out, err);
         if (rc == 0)
             note_origin(*out, is_own_file(argument, *out));
         return rc;

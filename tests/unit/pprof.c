@@ -93,11 +93,152 @@ static void the_export_keeps_the_cost_of_each_function(void **state UNUSED)
     }
 }
 
+enum form {
+    FOLDED,
+    CPU_64,
+    CPU_64_BIG,
+    CPU_32,
+    CPU_32_BIG,
+    HEAP,
+    JEMALLOC,
+    WAITS,
+    COUNT,
+    THREADS,
+    FORMS
+};
+enum { MAP_START = 0x400000, MAP_OFFSET = 0x1000, MAX_DEPTH = 6 };
+
+struct stack {
+    uint64_t count, depth, offsets[MAX_DEPTH]; /* in the program's file, innermost first */
+};
+
+static void put_words(struct buffer *out, enum form form, const uint64_t *words, size_t count)
+{
+    unsigned size = form >= CPU_32 ? 4 : 8;
+    bool big = form == CPU_64_BIG || form == CPU_32_BIG;
+    for (size_t i = 0; i < count * size; i++)
+        buffer_append(
+            out, &(char){ (char)(words[i / size] >> 8 * (big ? size - 1 - i % size : i % size)) },
+            1);
+}
+
+static void put_stack(struct buffer *out, enum form form, const struct stack *s)
+{
+    uint64_t words[2 + MAX_DEPTH] = { s->count, s->depth };
+    for (size_t i = 0; i < s->depth; i++) /* return addresses are one past the call */
+        words[2 + i] =
+            MAP_START + s->offsets[i] - MAP_OFFSET + (i > 0 || (form >= HEAP && form != THREADS));
+    if (form == FOLDED) {
+        for (size_t i = s->depth; i-- > 0;)
+            buffer_printf(out, "p+0x%jx%s", (uintmax_t)s->offsets[i], i ? ";" : "");
+        buffer_printf(out, " %d\n", (int)s->count);
+        return;
+    }
+    if (form < HEAP) {
+        put_words(out, form, words, 2 + s->depth);
+        return;
+    }
+    int n = (int)s->count;
+    if (form == HEAP)
+        buffer_printf(out, "%4d: %d [ 0: 0] ", n, 8 * n);
+    else if (form == WAITS || form == COUNT)
+        buffer_printf(out, "%s%d ", form == WAITS ? "77 " : "", n);
+    buffer_printf(out, form == THREADS ? "--- Thread 7f (name: t/1) stack: ---\n PC:" : "@");
+    for (size_t i = 0; i < s->depth; i++)
+        buffer_printf(out, " 0x%jx", (uintmax_t)words[2 + i]);
+    buffer_printf(out, "\n");
+    if (form == JEMALLOC)
+        buffer_printf(out, "  t*: %d: %d [0: 0]\n  t0: 1: 8 [0: 0]\n", n, 8 * n);
+    for (int i = 1; form == THREADS && i < n; i++)
+        buffer_printf(out, "--- Thread 7f (name: t/2) stack: ---\n  [same as previous thread]\n");
+}
+
+/* The same stacks for one seed, in any form. The last event counts them. */
+static struct buffer random_stacks(uint64_t seed, enum form form)
+{
+    static const char *const headers[FORMS] = {
+        [HEAP] = "heap profile: 1: 8 [ 0: 0] @ heapprofile\n",
+        [JEMALLOC] = "heap_v2/1\n  t*: 1: 8 [0: 0]\n",
+        [WAITS] = "--- contentionz 1 ---\ncycles/second = 1000000000\nsampling period = 1\n",
+        [COUNT] = "goroutine profile: total 1\n",
+        [THREADS] = "--- threadz 1 ---\n",
+    };
+    struct buffer out = { 0 };
+    bool binary = form != FOLDED && form < HEAP;
+    buffer_printf(&out, "%s", headers[form] ?: "");
+    if (binary)
+        put_words(&out, form, (uint64_t[]){ 0, 3, 0, 10000, 0 }, 5);
+    for (uint64_t n = 1 + random_below(&seed, 20); n; n--) {
+        struct stack s = { .count = 1 + random_below(&seed, 9),
+                           .depth = 1 + random_below(&seed, MAX_DEPTH) };
+        for (size_t i = 0; i < s.depth; i++)
+            s.offsets[i] = MAP_OFFSET + 16 * random_below(&seed, 4);
+        put_stack(&out, form, &s);
+    }
+    if (binary)
+        put_words(&out, form, (uint64_t[]){ 0, 1, 0 }, 3);
+    if (form != FOLDED)
+        buffer_printf(&out, "%s00300000-00400000 rw-p 00000000 08:01 7 /data\n%x-500000%s\n",
+                      binary ? "" : "\nMAPPED_LIBRARIES:\n", MAP_START,
+                      seed % 2 ? " r-xp 00001000 08:01 7   /bin/p" : ": /bin/p (@1000)");
+    return out;
+}
+
+static struct buffer folded_again(uint64_t seed, enum form form)
+{
+    struct buffer bytes = random_stacks(seed, form), text = { 0 };
+    struct profile *p = parsed(&bytes);
+    export_folded(p, p->event_count - 1, &text);
+    buffer_free(&bytes);
+    profile_free(p);
+    return text;
+}
+
+static void every_older_format_gives_the_same_stacks(void **state UNUSED)
+{
+    for (uint64_t seed = 0; seed < SEEDS / 4; seed++) {
+        struct buffer expected = folded_again(seed, FOLDED);
+        for (enum form form = FOLDED + 1; form < FORMS; form++) {
+            struct buffer text = folded_again(seed, form);
+            assert_string_equal(text.data, expected.data);
+            buffer_free(&text);
+        }
+        buffer_free(&expected);
+    }
+}
+
+/* The sanitizers judge what is made of the damage. */
+static void damaged_files_are_read_or_refused_with_a_reason(void **state UNUSED)
+{
+    static const char marks[] = "\0\n -:@#0x9\xff[=(";
+    unsigned refused = 0, accepted = 0;
+    for (uint64_t round = 0, seed = 1; round < 10ull * SEEDS; round++) {
+        struct buffer bytes = random_stacks(round, round % FORMS);
+        for (uint64_t n = random_below(&seed, 4); n; n--)
+            bytes.data[random_below(&seed, bytes.size)] = marks[random_below(&seed, sizeof marks)];
+        size_t size = round % 3 ? bytes.size : random_below(&seed, bytes.size);
+        struct profile *p = NULL;
+        struct error err = { 0 };
+        if (profile_parse(bytes.data, size, &p, &err) < 0) {
+            assert_true(err.message[0]);
+            refused++;
+        } else {
+            export_pprof(p, &bytes);
+            accepted++;
+        }
+        profile_free(p);
+        buffer_free(&bytes);
+    }
+    assert_true(refused > SEEDS && accepted > SEEDS);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_pair_of_stack_and_line_exceeds_the_truth),
         cmocka_unit_test(the_export_keeps_the_cost_of_each_function),
+        cmocka_unit_test(every_older_format_gives_the_same_stacks),
+        cmocka_unit_test(damaged_files_are_read_or_refused_with_a_reason),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
