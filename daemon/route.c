@@ -4,8 +4,10 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "common/linux/cgroup.h"
+#include "common/linux/process.h"
+#include "common/linux/tracing.h"
 #include "common/memory.h"
-#include "daemon/process.h"
 #include "daemon/registry.h"
 
 #define MAX_NAMED_IN_ERROR 8
@@ -24,14 +26,43 @@ static bool is_visible(const struct target *t, const struct caller *caller)
     return t->kind != TARGET_AWAITED && (caller->sees_all || caller->uid == t->uid);
 }
 
+static bool lists_pid(const cJSON *record, int64_t pid)
+{
+    const cJSON *pids = json_get(record, "pids");
+    for (const cJSON *item = pids ? pids->child : NULL; item; item = item->next)
+        if (json_int(item, -1) == pid)
+            return true;
+    return json_get_int(record, "pid", -1) == pid;
+}
+
+/* A pid is how root tells processes of one name apart, so no other user's agent is believed about
+ * a process that it could not be tracing. */
+static bool serves(const struct target *t, const struct caller *caller, int64_t pid)
+{
+    if (!lists_pid(t->record, pid))
+        return false;
+    return t->kind != TARGET_AGENT || t->uid == caller->uid || t->uid == 0 ||
+           process_owner((pid_t)pid) == t->uid || tracing_is_privileged(t->holder);
+}
+
+/* Whether a TARGET, as people type it, means this one. */
+static bool is_named(const struct target *t, const struct caller *caller, const char *wanted)
+{
+    const char *cgroup = json_get_string(t->record, "cgroup", "");
+    if (*wanted && !wanted[strspn(wanted, "0123456789")])
+        return serves(t, caller, strtoll(wanted, NULL, 10));
+    if (cgroup_named_by(wanted))
+        return cgroup_is_below(cgroup, cgroup_named_by(wanted));
+    return strcmp(json_get_string(t->record, "service", ""), wanted) == 0 ||
+           cgroup_is_in_unit(cgroup, wanted);
+}
+
 /* An agent may claim any pid, so only the word of the process's own user, or of root, counts. */
 static bool has_agent(const struct target *process, const struct caller *caller)
 {
-    char pid[16];
-    snprintf(pid, sizeof pid, "%d", process->holder);
     for (const struct target *t = TAILQ_FIRST(&process->all->list); t; t = TAILQ_NEXT(t, link))
         if (t->kind == TARGET_AGENT && (t->uid == process->uid || t->uid == 0) &&
-            is_visible(t, caller) && process_is_named(t->record, pid))
+            is_visible(t, caller) && lists_pid(t->record, process->holder))
             return true;
     return false;
 }
@@ -41,7 +72,7 @@ static cJSON *list_records(const struct targets *all, const struct caller *calle
 {
     cJSON *records = cJSON_CreateArray();
     for (const struct target *t = TAILQ_FIRST(&all->list); t; t = TAILQ_NEXT(t, link))
-        if (is_visible(t, caller) && (!wanted || process_is_named(t->record, wanted)) &&
+        if (is_visible(t, caller) && (!wanted || is_named(t, caller, wanted)) &&
             (t->kind == TARGET_AGENT || !has_agent(t, caller)))
             cJSON_AddItemReferenceToArray(records, t->record);
     return records;
@@ -66,7 +97,7 @@ static struct target *find_agent(const struct targets *all, const struct caller 
 {
     target_list own = { 0 }, others = { 0 };
     for (struct target *t = TAILQ_FIRST(&all->list); t; t = TAILQ_NEXT(t, link))
-        if (t->kind == TARGET_AGENT && is_visible(t, caller) && process_is_named(t->record, wanted))
+        if (t->kind == TARGET_AGENT && is_visible(t, caller) && is_named(t, caller, wanted))
             vector_push(t->uid == caller->uid ? &own : &others, t);
     const target_list *found = own.count ? &own : &others;
     struct target *agent = NULL;

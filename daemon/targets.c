@@ -6,8 +6,9 @@
 #include <unistd.h>
 
 #include "common/file.h"
+#include "common/linux/cgroup.h"
+#include "common/linux/process.h"
 #include "common/memory.h"
-#include "daemon/process.h"
 #include "daemon/registry.h"
 #include "schema/protocol/frame.h"
 
@@ -22,12 +23,20 @@ static char *file_of(const struct target *t)
                      t->holder);
 }
 
+/* In clock ticks since boot, which tells a process from a later one with its id. 0 if it is gone.
+ */
+static int64_t start_time_of(pid_t pid)
+{
+    struct process_stat p;
+    return process_stat(pid, &p) && p.state != 'Z' ? (int64_t)p.start_ticks : 0;
+}
+
 /* Not synced: it only has to outlast the daemon, not the machine. */
 static void save(const struct target *t)
 {
     cJSON *saved = cJSON_CreateObject();
     json_add_int(saved, "pid", t->holder);
-    json_add_int(saved, "start_time", process_start_time(t->holder));
+    json_add_int(saved, "start_time", start_time_of(t->holder));
     json_add_int(saved, "uid", t->uid);
     if (t->kind == TARGET_PRELOADED)
         cJSON_AddItemReferenceToObject(saved, "record", t->record);
@@ -145,6 +154,16 @@ static cJSON *changed_record(const cJSON *record, const cJSON *changes)
     return fits ? copy : NULL;
 }
 
+static void add_cgroup(cJSON *record)
+{
+    char *path = cgroup_of((pid_t)json_get_int(record, "pid", 0)), *unit = cgroup_unit(path);
+    json_set(record, "cgroup", cJSON_CreateString(path));
+    cJSON_DeleteItemFromObjectCaseSensitive(record, "unit");
+    json_add_string(record, "unit", unit);
+    free(unit);
+    free(path);
+}
+
 int target_update(struct target *t, const cJSON *changes, struct error *err)
 {
     cJSON *record = changed_record(t->record, changes);
@@ -158,8 +177,9 @@ int target_update(struct target *t, const cJSON *changes, struct error *err)
         json_set(t->record, "pid", json_new_int(t->holder));
     json_set(t->record, "agent_pid", json_new_int(t->kind == TARGET_AGENT ? t->holder : 0));
     json_set(t->record, "uid", json_new_int(t->uid));
-    if (!*json_get_string(t->record, "cgroup", "") || json_get(changes, "pid"))
-        process_add_cgroup(t->record, (pid_t)json_get_int(t->record, "pid", 0));
+    if (!*json_get_string(t->record, "cgroup", "") || json_get(changes, "pid") ||
+        json_get(changes, "cgroup"))
+        add_cgroup(t->record);
     return 0;
 }
 
@@ -205,7 +225,7 @@ static void restore(struct targets *all, const char *name)
     const cJSON *record = json_get(saved, "record");
     struct caller caller = { .uid = json_get_int(saved, "uid", 0),
                              .pid = (pid_t)json_get_int(saved, "pid", 0) };
-    int64_t start_time = process_start_time(caller.pid);
+    int64_t start_time = start_time_of(caller.pid);
     if (!start_time || start_time != json_get_int(saved, "start_time", 0) ||
         !add_target(all, record ? TARGET_PRELOADED : TARGET_AWAITED, &caller, record, NULL))
         unlink(path);

@@ -1,8 +1,9 @@
 # liblivegrind.so, for LD_PRELOAD. It needs only libc, and exports nothing.
 PRELOAD_SOURCES := $(wildcard agent/preload/*.c) \
 	$(addprefix agent/runtime/loader/,selfstart.c image.c) \
-	$(addprefix schema/,options/options.c options/option_flags.c options/caches.c protocol/paths.c protocol/claim.c) \
-	$(addprefix common/,buffer.c error.c file.c flags.c memory.c linux/process.c units.c)
+	$(addprefix schema/,options/options.c options/option_flags.c options/caches.c protocol/paths.c protocol/claim.c \
+		protocol/process_socket.c) \
+	$(addprefix common/,buffer.c error.c file.c flags.c memory.c linux/process.c linux/tracing.c units.c)
 
 $(BUILD)/obj/pic/%.o: %.c
 	@mkdir -p $(@D)
@@ -12,4 +13,7 @@ $(BUILD)/obj/pic/%.o: %.c
 $(BUILD)/lib/liblivegrind.so: $(PRELOAD_SOURCES:%.c=$(BUILD)/obj/pic/%.o)
 	$(LINK) -shared -Wl,-z,defs,-z,now,--gc-sections
 
-all: $(BUILD)/lib/liblivegrind.so
+$(BUILD)/bin/livegrind-usher: $(call objects,agent/usher) $(CORE)
+	$(LINK)
+
+all: $(BUILD)/lib/liblivegrind.so $(BUILD)/bin/livegrind-usher

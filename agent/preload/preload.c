@@ -4,7 +4,6 @@
  * descriptor, child or signal, and no change to errno or the environment. */
 #include <errno.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -13,6 +12,8 @@
 #include <unistd.h>
 
 #include "agent/preload/start.h"
+#include "agent/preload/yama.h"
+#include "common/linux/process.h"
 #include "schema/protocol/frame.h"
 #include "schema/protocol/paths.h"
 
@@ -57,26 +58,25 @@ static void compose(const struct options *o, const char *mistake)
     frame_header((unsigned char *)frame->data, 'J', frame->size - FRAME_HEADER_SIZE);
 }
 
-/* Yama lets a process name one tracer or all. Whoever will ask is not known yet, and "all" still
- * means only those whom the kernel's ordinary rules admit: the same user, and root. */
 static bool announce(void)
 {
     int fd = paths_connect(registration.socket, SOCK_NONBLOCK);
     if (fd < 0)
         return false;
-    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     send(fd, registration.frame.data, registration.frame.size, MSG_NOSIGNAL);
     close(fd);
     return true;
 }
 
-/* Yama's exception is not inherited, and the child may be a daemon whose parent is about to leave.
- * But a filter that the program has added since the start might kill it for our calls. */
+/* The child may be a daemon whose parent is about to leave. But a filter that the program has added
+ * since the start might kill it for our calls. */
 static void announce_child(void)
 {
     int saved = errno;
-    if (preload_seccomp_filters() == registration.filters)
+    if (preload_seccomp_filters() == registration.filters) {
+        yama_admit_in_child();
         announce();
+    }
     errno = saved;
 }
 
@@ -97,7 +97,9 @@ static void start(void)
     compose(&o, understood ? "" : err.message);
     if (announce()) {
         pthread_atfork(NULL, NULL, announce_child);
-        if (understood && preload_start(&o, &err) < 0) {
+        if (!understood) {
+            yama_admit_agents();
+        } else if (preload_start(&o, &err) < 0) {
             compose(&o, err.message);
             announce();
         }
@@ -108,8 +110,7 @@ static void start(void)
 __attribute__((constructor)) static void on_load(void)
 {
     int saved = errno;
-    bool is_ours = fnmatch("livegrind?(d|-*)", program_invocation_short_name, FNM_EXTMATCH) == 0;
-    if (!is_ours && !getauxval(AT_SECURE))
+    if (!process_is_ours(program_invocation_short_name) && !getauxval(AT_SECURE))
         start();
     errno = saved;
 }

@@ -77,6 +77,11 @@ static void list_numbers(const char *path, struct pid_list *out)
     closedir(folder);
 }
 
+void proc_processes(struct pid_list *out)
+{
+    list_numbers("/proc", out);
+}
+
 /* Only a leader lingers as a zombie; the kernel reaps other untraced threads as they end. */
 int proc_threads(pid_t pid, struct pid_list *out)
 {
@@ -135,7 +140,7 @@ static void add_listed_children(pid_t parent, struct pid_list *out)
 static void add_descendants_by_scan(struct pid_list *out)
 {
     struct pid_list all = { 0 }, parents = { 0 };
-    list_numbers("/proc", &all);
+    proc_processes(&all);
     size_t count = all.pids.count;
     for (size_t i = 0; i < count; i++)
         vector_push(&parents.pids, (pid_t)proc_status_number(all.pids.items[i], "PPid", 10, 0));

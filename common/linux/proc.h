@@ -15,6 +15,8 @@ struct pid_list {
     VECTOR(pid_t) pids;
 };
 
+/* Appends every process. */
+void proc_processes(struct pid_list *out);
 /* Replaces the list by the threads of pid, without a leader that has exited. Returns 0, or -ESRCH
  * if none is left. */
 int proc_threads(pid_t pid, struct pid_list *out);

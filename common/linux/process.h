@@ -1,4 +1,5 @@
-/* process.h - the numbers in /proc/PID/stat. Allocates nothing, so it may be used after a fork. */
+/* process.h - the plain facts about a process. Allocates nothing, so it may be used after a fork.
+ */
 #ifndef COMMON_LINUX_PROCESS_H
 #define COMMON_LINUX_PROCESS_H
 
@@ -9,6 +10,7 @@
 struct process_stat {
     char name[64];
     char state;
+    bool of_kernel;
     pid_t parent;
     uint64_t start_ticks; /* since boot; with the pid it names a process for good */
     uint64_t user_ticks, system_ticks;
@@ -20,5 +22,12 @@ struct process_stat {
 
 /* False if there is no such process. */
 bool process_stat(pid_t pid, struct process_stat *out);
+/* The number that follows `label` in a small file of /proc, or `missing`. */
+long long process_file_number(const char *path, const char *label, int base, long long missing);
+/* The real user, who started it, also if the program is setuid. (uid_t)-1 if it is gone. */
+uid_t process_owner(pid_t pid);
+bool process_descends_from(pid_t pid, pid_t ancestor);
+/* Whether that is the name of one of livegrind's programs. */
+bool process_is_ours(const char *name);
 
 #endif

@@ -1,33 +1,21 @@
 /* refusal.c - why a process cannot be profiled, with the remedy. The kernel answers EPERM for many
  * causes, so its checks (ptrace(2), "Ptrace access mode checking") are retraced here in order. */
 #include "common/linux/proc.h"
-#include "common/linux/user.h"
 
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/capability.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define KERNEL_THREAD_FLAG 0x00200000UL /* PF_KTHREAD */
-#define PRELOAD_REMEDY "start the program with LD_PRELOAD=liblivegrind.so"
+#include "common/linux/process.h"
+#include "common/linux/tracing.h"
+#include "common/linux/user.h"
 
-static bool is_kernel_thread(pid_t pid)
-{
-    struct buffer stat = { 0 };
-    proc_read(pid, "stat", &stat);
-    /* The flags are the seventh field after the name, which may itself hold anything. */
-    const char *field = strrchr(stat.data, ')');
-    for (int i = 0; i < 7 && field; i++)
-        field = strchr(field + 1, ' ');
-    bool kernel = field && (strtoul(field, NULL, 10) & KERNEL_THREAD_FLAG);
-    buffer_free(&stat);
-    return kernel;
-}
+#define PRELOAD_REMEDY "start the program with LD_PRELOAD=liblivegrind.so"
 
 static bool is_32_bit(pid_t tid)
 {
@@ -75,7 +63,8 @@ int proc_check_target(pid_t pid, struct error *err)
     if (leader != pid)
         return error_set(err, EINVAL, "%d is a thread of process %d; give the process id, %d", pid,
                          leader, leader);
-    if (is_kernel_thread(pid))
+    struct process_stat process;
+    if (process_stat(pid, &process) && process.of_kernel)
         return error_set(err, EINVAL,
                          "process %d is a kernel thread, which runs no program; perf can profile "
                          "the kernel",
@@ -92,18 +81,6 @@ int proc_check_target(pid_t pid, struct error *err)
                          "programs; use a 64-bit build of it, or Valgrind",
                          pid);
     return check_tracers(pid, err);
-}
-
-/* 0 on kernels without Yama. */
-static int yama_scope(void)
-{
-    char digit = '0';
-    int fd = open("/proc/sys/kernel/yama/ptrace_scope", O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return 0;
-    bool known = read(fd, &digit, 1) == 1;
-    close(fd);
-    return known ? digit - '0' : 0;
 }
 
 /* No thread has the id 0, so the kernel answers ESRCH unless a filter got to the call first. */
@@ -177,14 +154,14 @@ static int explain_unprivileged(pid_t pid, pid_t tid, struct error *err)
                          "for that); run livegrind with sudo, or with the capability "
                          "CAP_SYS_PTRACE",
                          pid);
-    int scope = yama_scope();
-    if (scope == 1)
+    enum yama_scope scope = tracing_yama_scope();
+    if (scope == YAMA_ANCESTORS)
         return error_set(err, EPERM,
                          "no permission: Yama (kernel.yama.ptrace_scope = 1) lets only its "
                          "ancestors trace process %d; run livegrind with sudo, use 'livegrind "
                          "run', or " PRELOAD_REMEDY,
                          pid);
-    if (scope == 2)
+    if (scope == YAMA_PRIVILEGED)
         return error_set(err, EPERM,
                          "no permission: Yama (kernel.yama.ptrace_scope = 2) asks for the "
                          "capability CAP_SYS_PTRACE to trace process %d; run livegrind with sudo, "
@@ -206,12 +183,12 @@ int proc_explain_refusal(pid_t pid, int error, struct error *err)
                          "outside this sandbox, allow ptrace there, or " PRELOAD_REMEDY);
     if (error != EPERM && error != EACCES)
         return error_set(err, error, "cannot trace process %d: %s", pid, strerror(error));
-    if (yama_scope() >= 3)
+    if (tracing_yama_scope() >= YAMA_NONE)
         return error_set(err, EPERM,
                          "no permission: Yama (kernel.yama.ptrace_scope = 3) forbids all tracing "
                          "until the next boot; " PRELOAD_REMEDY);
-    bool privileged = proc_status_number(gettid(), "CapEff", 16, 0) & (1LL << CAP_SYS_PTRACE);
-    rc = privileged ? 0 : explain_unprivileged(pid, proc_live_thread(pid), err);
+    rc =
+        tracing_is_privileged(gettid()) ? 0 : explain_unprivileged(pid, proc_live_thread(pid), err);
     if (rc < 0)
         return rc;
     return error_set(err, EPERM,

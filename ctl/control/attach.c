@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "ctl/control/target.h"
+#include "ctl/control/usher.h"
 
 #define ENDING_TRIES 300
 #define ENDING_PAUSE_US 10000
@@ -61,7 +62,7 @@ static int start_agent(pid_t pid, const struct options *o, bool wait, cJSON **re
                        struct buffer *body, struct error *err)
 {
     struct agent agent;
-    int rc = agent_spawn(&agent, NULL, err);
+    int rc = usher_spawn_agent(&agent, pid, err);
     if (rc < 0)
         return rc;
     agent_start(&agent, pid, o, NULL);

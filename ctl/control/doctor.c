@@ -7,6 +7,7 @@
 
 #include "ctl/command.h"
 #include "ctl/control/target.h"
+#include "ctl/control/usher.h"
 #include "ctl/terminal.h"
 #include "schema/protocol/claim.h"
 #include "schema/protocol/paths.h"
@@ -76,7 +77,7 @@ static void ask_agent(cJSON *findings, pid_t pid, const struct options *o)
     struct error err;
     struct agent agent = { 0 };
     cJSON *found = NULL;
-    int rc = agent_spawn(&agent, NULL, &err);
+    int rc = usher_spawn_agent(&agent, pid, &err);
     if (rc == 0) {
         cJSON *params = cJSON_CreateObject();
         json_add_int(params, "pid", pid);

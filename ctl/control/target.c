@@ -1,4 +1,4 @@
-/* target.c - commands to a target's agent, and what a target's name means. */
+/* target.c - commands to a target's agent. */
 #include "ctl/control/target.h"
 
 #include <limits.h>
@@ -9,12 +9,10 @@
 
 #include "common/clock.h"
 #include "common/linux/process.h"
-#include "ctl/control/processes.h"
 #include "ctl/control/receipt.h"
 #include "schema/formats/formats.h"
 #include "schema/protocol/claim.h"
 
-#define CGROUP_PREFIX "cgroup:"
 #define CLAIMED_PATIENCE_NS (3 * NS_PER_SECOND)
 #define RETRY_US 5000
 
@@ -54,6 +52,24 @@ int target_refuse_unattached(const char *name, struct error *err)
                      "livegrind is not attached to %s%s; start with 'livegrind attach %s', or see "
                      "'livegrind status'",
                      pid ? "process " : "", name, name);
+}
+
+static int list_by_name(struct client *daemon, const char *name, cJSON **records, struct error *err)
+{
+    cJSON *params = cJSON_CreateObject();
+    json_add_string(params, "target", name);
+    return client_call(daemon, "targets.list", params, records, err);
+}
+
+/* Only root's commands reach the agents of other users, who choose those agents' names. */
+static int check_name(struct client *daemon, const char *name, struct error *err)
+{
+    cJSON *records = NULL;
+    if (geteuid() != 0 || target_pid(name))
+        return 0;
+    int rc = list_by_name(daemon, name, &records, err) ?: target_check_agents(name, records, err);
+    cJSON_Delete(records);
+    return rc;
 }
 
 static int call_by_name(struct client *daemon, const char *name, const char *method,
@@ -98,7 +114,7 @@ int target_call(const char *name, const char *verb, cJSON *params, cJSON **resul
     struct client *daemon = NULL;
     char *method = xasprintf("target.%s", verb), number[PID_TEXT_SIZE];
     int rc = client_open(LAUNCH_IF_NEEDED, &daemon, err);
-    if (rc == 0)
+    if (rc == 0 && (rc = check_name(daemon, name, err)) == 0)
         rc = call_by_name(daemon, name, method, params, result, body, err);
     if (rc == -ESRCH && find_claimed(name, number))
         rc = call_by_name(daemon, name = number, method, params, result, body, err);
@@ -147,13 +163,6 @@ static void drop_registered_children(cJSON *records)
     }
     cJSON_Delete(copy);
     table_free(&services);
-}
-
-static int list_by_name(struct client *daemon, const char *name, cJSON **records, struct error *err)
-{
-    cJSON *params = cJSON_CreateObject();
-    json_add_string(params, "target", name);
-    return client_call(daemon, "targets.list", params, records, err);
 }
 
 int target_list(const char *name, cJSON **records, struct error *err)
@@ -214,80 +223,5 @@ int target_monitor(const char *name, const char *command, struct buffer *reply, 
         rc = receipt_check(json_get(result, "dump"), err);
     }
     cJSON_Delete(result);
-    return rc;
-}
-
-/* The process wrote these itself, and must not steer an agent that has more rights than it has. */
-static void apply_registered(const cJSON *record, struct options *o)
-{
-    static const char *const left_out[] = { "for",           "every",          "quiet",
-                                            "instr-atstart", "instr-at-start", NULL };
-    const cJSON *word, *words = json_get(record, "options");
-    cJSON_ArrayForEach(word, words)
-    {
-        struct options alone;
-        struct error ignored;
-        char *one[] = { cJSON_GetStringValue(word), NULL };
-        if (!*one || options_word_is(*one, left_out))
-            continue;
-        options_init(&alone);
-        options_parse_words(&alone, one, &ignored);
-        if (!options_name_files(&alone))
-            options_parse_words(o, one, &ignored);
-        options_free(&alone);
-    }
-}
-
-static void find_running(const char *name, pid_vector *found)
-{
-    if (target_pid(name)) {
-        vector_push(found, target_pid(name));
-    } else if (strncmp(name, CGROUP_PREFIX, strlen(CGROUP_PREFIX)) == 0) {
-        processes_find(&(struct process_filter){ .cgroup = name + strlen(CGROUP_PREFIX) }, found);
-    } else {
-        processes_find(&(struct process_filter){ .unit = name }, found);
-        if (!found->count)
-            processes_find(&(struct process_filter){ .name = name }, found);
-    }
-}
-
-static int refuse_ambiguous(const char *name, const pid_vector *found, struct error *err)
-{
-    struct buffer list = { 0 };
-    for (size_t i = 0; i < found->count && list.size < sizeof err->message / 2; i++)
-        buffer_printf(&list, "%s%d", i ? ", " : "", found->items[i]);
-    int rc = error_set(err, ENOTUNIQ, "%s matches %zu unrelated processes (%s); give one pid", name,
-                       found->count, list.data);
-    buffer_free(&list);
-    return rc;
-}
-
-int target_resolve(const char *name, const cJSON *records, pid_t *pid, struct options *registered,
-                   struct error *err)
-{
-    const cJSON *record;
-    pid_vector found = { 0 };
-    cJSON_ArrayForEach(record, records) vector_push(&found, (pid_t)json_get_int(record, "pid", 0));
-    processes_keep_eldest(&found);
-    if (!found.count)
-        find_running(name, &found);
-
-    int rc = 0;
-    if (!found.count)
-        rc = error_set(err, ESRCH,
-                       "no such process, service, unit or cgroup: %s; 'livegrind status' and 'ps "
-                       "-e' list those that are running",
-                       name);
-    else if (found.count > 1)
-        rc = refuse_ambiguous(name, &found, err);
-    else
-        *pid = found.items[0];
-    vector_free(&found);
-    cJSON_ArrayForEach(record, records)
-    {
-        if (rc == 0 && registered && json_get_int(record, "pid", 0) == *pid &&
-            !json_get_int(record, "agent_pid", 0))
-            apply_registered(record, registered);
-    }
     return rc;
 }

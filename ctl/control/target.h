@@ -32,6 +32,9 @@ int target_monitor(const char *name, const char *command, struct buffer *reply, 
  * `registered`, which may be NULL. */
 int target_resolve(const char *name, const cJSON *records, pid_t *pid, struct options *registered,
                    struct error *err);
+/* Refuses a name that leads to another user's agent, if a third user's process answers to it too.
+ */
+int target_check_agents(const char *name, const cJSON *records, struct error *err);
 /* Says why a target has no agent here. Returns a negative value. */
 int target_refuse_unattached(const char *name, struct error *err);
 /* The pid that `name` spells, or 0. */

@@ -6,10 +6,13 @@
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "common/linux/cgroup.h"
 #include "common/linux/process.h"
+#include "common/linux/search.h"
+#include "common/linux/user.h"
 #include "ctl/command.h"
 #include "ctl/control/agent.h"
-#include "ctl/control/processes.h"
+#include "ctl/control/usher.h"
 #include "ctl/terminal.h"
 #include "schema/options/config.h"
 #include "schema/protocol/claim.h"
@@ -30,10 +33,16 @@ struct charge {
     int64_t due_ns, retry_after_ns; /* of the next attempt to attach */
 };
 
+struct rule_state {
+    bool has_user, disputed;
+    uid_t user;
+};
+
 struct watch {
     const char *path;
     struct config *config;
     VECTOR(struct charge) charges;
+    struct rule_state *states; /* one for each of the configuration's services */
 };
 
 static void retry_later(struct charge *c)
@@ -60,7 +69,7 @@ static int start_agent(struct charge *c, struct error *err)
     if (rc == 0)
         rc = ensure_daemon(err);
     if (rc == 0)
-        rc = agent_spawn(&c->agent, NULL, err);
+        rc = usher_spawn_agent(&c->agent, c->pid, err);
     if (rc == 0) {
         cJSON *params = cJSON_CreateObject();
         cJSON_AddTrueToObject(params, "tied");
@@ -101,21 +110,27 @@ static void adopt(struct watch *w, const struct config_service *rule, pid_t pid)
 }
 
 /* An agent that ended in good order was detached, or had done what its rule asked. */
+static void lose_agent(struct charge *c, int status)
+{
+    agent_release(&c->agent, false);
+    c->due_ns = NEVER;
+    if (status != 0)
+        retry_later(c);
+    terminal_message("%s: %s process %d", c->rule->name,
+                     status ? "lost the agent of" : "finished with", c->pid);
+}
+
 static void reap_agents(struct watch *w)
 {
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
-        for (size_t i = 0; i < w->charges.count; i++) {
-            struct charge *c = &w->charges.items[i];
-            if (!c->agent.client || c->agent.pid != pid)
-                continue;
-            agent_release(&c->agent, false);
-            c->due_ns = NEVER;
-            if (status != 0)
-                retry_later(c);
-            terminal_message("%s: %s process %d", c->rule->name,
-                             status ? "lost the agent of" : "finished with", c->pid);
-        }
+        for (size_t i = 0; i < w->charges.count; i++)
+            if (w->charges.items[i].agent.client && w->charges.items[i].agent.pid == pid)
+                lose_agent(&w->charges.items[i], status);
+    /* An usher's agent is not our child, and leaves no status. */
+    for (struct charge *c = w->charges.items; c < w->charges.items + w->charges.count; c++)
+        if (c->agent.client && !process_stat(c->agent.pid, &(struct process_stat){ 0 }))
+            lose_agent(c, 0);
 }
 
 static bool is_needed(const struct charge *c)
@@ -136,19 +151,47 @@ static void prune(struct watch *w)
     w->charges.count = kept;
 }
 
+/* Whether the processes are of several users, one of whom may have made theirs fit the rule. */
+static bool is_disputed(const struct config_service *rule, const struct pid_list *found)
+{
+    if (rule->user || rule->cgroup)
+        return false;
+    bool mixed = false, self_named = !rule->unit;
+    for (size_t i = 0; found->pids.count > 1 && i < found->pids.count; i++) {
+        mixed |= process_owner(found->pids.items[i]) != process_owner(found->pids.items[0]);
+        self_named = self_named || cgroup_is_users(found->pids.items[i]);
+    }
+    return mixed && self_named;
+}
+
+static void apply_rule(struct watch *w, const struct config_service *rule, struct rule_state *state)
+{
+    struct pid_list found = { 0 };
+    processes_find(&(struct process_filter){ rule->match, rule->unit, rule->cgroup,
+                                             state->has_user ? &state->user : NULL },
+                   &found);
+    processes_prefer_own(&found);
+    bool disputed = is_disputed(rule, &found);
+    if (disputed && !state->disputed) {
+        char *list = processes_describe(&found);
+        terminal_message("%s: not attaching, since processes of several users match: %s; add "
+                         "user = NAME to the rule, or user = * for all",
+                         rule->name, list);
+        free(list);
+    }
+    state->disputed = disputed;
+    for (size_t i = 0; !disputed && i < found.pids.count; i++)
+        adopt(w, rule, found.pids.items[i]);
+    vector_free(&found.pids);
+}
+
 static void scan(struct watch *w)
 {
     struct error ignored;
     reap_agents(w);
     prune(w);
-    for (size_t i = 0; i < w->config->services.count; i++) {
-        const struct config_service *rule = &w->config->services.items[i];
-        pid_vector found = { 0 };
-        processes_find(&(struct process_filter){ rule->match, rule->unit, rule->cgroup }, &found);
-        for (size_t j = 0; j < found.count; j++)
-            adopt(w, rule, found.items[j]);
-        vector_free(&found);
-    }
+    for (size_t i = 0; i < w->config->services.count; i++)
+        apply_rule(w, &w->config->services.items[i], &w->states[i]);
     for (size_t i = 0; i < w->charges.count; i++)
         attach_if_due(&w->charges.items[i]);
     if (w->charges.count)
@@ -167,7 +210,7 @@ static const struct config_service *find_same_rule(const struct config *config,
         const struct config_service *r = &config->services.items[i];
         if (same_text(r->name, old->name) && same_text(r->match, old->match) &&
             same_text(r->unit, old->unit) && same_text(r->cgroup, old->cgroup) &&
-            same_text(r->options, old->options))
+            same_text(r->user, old->user) && same_text(r->options, old->options))
             return r;
     }
     return NULL;
@@ -186,6 +229,14 @@ static int load(struct watch *w, struct error *err)
     config_free(w->config);
     w->config = config;
     size_t rules = config->services.count;
+    free(w->states);
+    w->states = xcalloc(rules, sizeof *w->states);
+    for (size_t i = 0; i < rules; i++) {
+        const char *user = config->services.items[i].user;
+        w->states[i].has_user = user && strcmp(user, "*") != 0;
+        if (w->states[i].has_user && !user_find(user, &w->states[i].user))
+            w->states[i].user = (uid_t)-1;
+    }
     terminal_message("watching for %zu service%s of %s", rules, rules == 1 ? "" : "s", w->path);
     return 0;
 }
@@ -230,6 +281,7 @@ static int run(struct invocation *call, struct error *err)
     if ((rc = load(&w, err)) == 0)
         serve(&w, &signals);
     config_free(w.config);
+    free(w.states);
     vector_free(&w.charges);
     return rc;
 }

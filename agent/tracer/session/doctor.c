@@ -3,15 +3,14 @@
 #include "agent/tracer/session/doctor.h"
 
 #include <errno.h>
-#include <linux/capability.h>
 #include <stdarg.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include "agent/tracer/translate/translator.h"
-#include "common/file.h"
 #include "common/linux/proc.h"
+#include "common/linux/tracing.h"
 
 __attribute__((format(printf, 4, 5))) static void report(cJSON *findings, const char *check,
                                                          const char *level, const char *format, ...)
@@ -43,30 +42,21 @@ static bool may_trace(pid_t pid)
             errno == EFAULT);
 }
 
-static long kernel_setting(const char *path, long missing)
-{
-    struct buffer text = { 0 };
-    struct error ignored;
-    long value = file_read(path, 64, &text, &ignored) == 0 ? strtol(text.data, NULL, 10) : missing;
-    buffer_free(&text);
-    return value;
-}
-
 static void examine_machine(cJSON *findings)
 {
-    long scope = kernel_setting("/proc/sys/kernel/yama/ptrace_scope", 0);
+    long scope = tracing_yama_scope();
     const char *preload = "start the program with LD_PRELOAD=liblivegrind.so";
     if (!may_call_ptrace())
         report(findings, "permission", "error",
                "a seccomp filter forbids ptrace here; run livegrind outside this sandbox, or %s",
                preload);
-    else if (scope >= 3)
+    else if (scope >= YAMA_NONE)
         report(findings, "permission", "error",
                "Yama (kernel.yama.ptrace_scope = 3) forbids all tracing until the next boot; %s",
                preload);
-    else if (proc_status_number(getpid(), "CapEff", 16, 0) & (1LL << CAP_SYS_PTRACE))
+    else if (tracing_is_privileged(getpid()))
         report(findings, "permission", "ok", "with CAP_SYS_PTRACE, you may attach to any process");
-    else if (scope > 0)
+    else if (scope > YAMA_ANY)
         report(findings, "permission", "warning",
                "Yama (kernel.yama.ptrace_scope = %ld) keeps you from attaching to a running "
                "process; use sudo, or %s",
