@@ -25,7 +25,7 @@ struct profile_ending ending_of_status(int wait_status)
 }
 
 /* The signals that are not here are how people and pipelines ask a program to stop. */
-static bool is_crash(struct profile_ending ending)
+bool ending_is_crash(struct profile_ending ending)
 {
     static const uint32_t fatal[] = { SIGSEGV, SIGBUS, SIGILL,  SIGFPE,  SIGABRT,
                                       SIGTRAP, SIGSYS, SIGXCPU, SIGXFSZ, SIGKILL };
@@ -38,7 +38,7 @@ static bool is_crash(struct profile_ending ending)
 void profile_set_ending(struct profile *p, struct profile_ending ending)
 {
     p->meta.ending = ending;
-    if (!is_crash(ending))
+    if (!ending_is_crash(ending))
         return;
     char *why = xasprintf("the program %s", ending_words(ending).text);
     profile_gap(p, why);

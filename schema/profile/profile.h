@@ -186,6 +186,7 @@ struct profile_ending ending_of_status(int wait_status);
 struct ending_words {
     char text[40];
 } ending_words(struct profile_ending ending);
+bool ending_is_crash(struct profile_ending ending);
 /* False if either is unknown. */
 bool endings_differ(struct profile_ending a, struct profile_ending b);
 /* Adds "incomplete", "gaps", "repeatable", and "exit_status" and "signal", which may be null. */

@@ -75,6 +75,36 @@ load ../lib/clerk
     done
 }
 
+@test "the crash of an attached process is known although its parent reaps it at once" {
+    printf '%s\n' 6.15 "$(uname -r)" | sort -CV || skip "needs Linux 6.15"
+    start_puppet sh -c '"$0"; :' "$HELPERS/clerk"
+    target=$(ask state)
+    livegrind attach "$target"
+    work 1
+    agent=$(status_of "$target" agent_pid)
+    send_signal STOP "$agent"
+    send_signal KILL "$target"
+    finish "$puppet"
+    send_signal CONT "$agent"
+    wait_until has_profiles 1
+    run -0 livegrind report last --json
+    assert_json '.incomplete and .signal == 9'
+}
+
+@test "the crash of a first process is told although its child is counted on" {
+    start_puppet sh -c 'exec 5<&0; sh -c "\"\$0\"; :" "$0" <&5 & exec sleep 600' "$HELPERS/clerk"
+    child=$(ask state)
+    first=$(proc_status "$child" PPid)
+    livegrind attach "$first"
+    send_signal ABRT "$first"
+    has_heir() { [[ $(status_of "$child" pid) == "$child" ]]; }
+    wait_until has_heir
+    work 1
+    run -0 livegrind dump "$child"
+    assert_output --partial "Incomplete: process $first died of SIGABRT"
+    livegrind dump "$child" --json | jq -e '.incomplete == false'
+}
+
 @test "counts taken with new options are in the next dump, after an idle time with the old" {
     start_clerk
     livegrind attach "$puppet"

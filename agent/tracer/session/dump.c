@@ -58,8 +58,9 @@ static void describe(struct session *s, struct profile *p, const struct stopwatc
     if (o->cache_sim)
         memcpy(meta->caches, o->caches, sizeof meta->caches);
     name_time_units(p, o->collect_systime);
-    meta->flags |=
-        (o->repeatable ? PROFILE_REPEATABLE : 0) | (o->clean_env ? PROFILE_CLEAN_ENV : 0);
+    if (s->origin == ORIGIN_LAUNCH) /* no other program was started under them */
+        meta->flags |=
+            (o->repeatable ? PROFILE_REPEATABLE : 0) | (o->clean_env ? PROFILE_CLEAN_ENV : 0);
     if (*s->lapse)
         profile_gap(p, s->lapse);
     meta->start_ns = times->start_ns;

@@ -7,6 +7,7 @@
 #include "common/linux/ending.h"
 #include "schema/options/rules.h"
 
+/* An engine that traces a process hears of its end before the kernel tells anybody else. */
 enum { ENDING_PATIENCE_MS = 200 };
 
 void outcome_note_lapse(struct session *s, const char *why)
@@ -14,14 +15,19 @@ void outcome_note_lapse(struct session *s, const char *why)
     snprintf(s->lapse, sizeof s->lapse, "%s", why);
 }
 
-/* An engine that traces the process hears of its end before the kernel tells anybody else. */
-static void learn_ending(struct session *s, const struct dump_order *order)
+static void learn_ending(struct session *s, int patience_ms)
 {
     int status;
-    if (s->ending.kind == ENDING_UNKNOWN &&
-        ending_await(s->pid, s->pidfd, order->last && s->all_ended ? ENDING_PATIENCE_MS : 0,
-                     &status))
+    if (s->ending.kind == ENDING_UNKNOWN && ending_await(s->pid, s->pidfd, patience_ms, &status))
         s->ending = ending_of_status(status);
+}
+
+void outcome_pass_to_heir(struct session *s)
+{
+    learn_ending(s, 0);
+    if (ending_is_crash(s->ending))
+        tally_gap(&s->tally, "process %d %s", s->pid, ending_words(s->ending).text);
+    s->ending = (struct profile_ending){ 0 };
 }
 
 /* Returns whether the rule names any function. */
@@ -59,7 +65,7 @@ static void check_rules(struct session *s, struct profile *p)
 void outcome_describe(struct session *s, const struct dump_order *order, struct profile *p)
 {
     check_rules(s, p);
-    learn_ending(s, order);
+    learn_ending(s, order->last && s->all_ended ? ENDING_PATIENCE_MS : 0);
     if (!order->only || order->only == s->pid)
         profile_set_ending(p, s->ending);
 }

@@ -111,10 +111,10 @@ void root_find_heir(struct session *s)
     pid_t heir = eldest_survivor(&s->stopwatch.family);
     if (!heir)
         return;
+    outcome_pass_to_heir(s);
     root_release(s);
     s->former_pid = s->former_pid ?: s->pid;
     s->pid = s->stopwatch.root = heir;
-    s->ending = (struct profile_ending){ 0 };
     s->root_ended = true;
     root_claim(s, &ignored);
     stopwatch_survey(&s->stopwatch);

@@ -169,6 +169,8 @@ void dump_free(struct dump *dump);
 /* outcome.c */
 /* Every dump is incomplete from now until the next switch to on, which passes "". */
 void outcome_note_lapse(struct session *s, const char *why);
+/* The first process has ended, and another is about to take its place. */
+void outcome_pass_to_heir(struct session *s);
 /* Adds to the profile of the tally how the program ended, and which rules did nothing. */
 void outcome_describe(struct session *s, const struct dump_order *order, struct profile *p);
 
