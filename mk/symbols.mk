@@ -5,7 +5,7 @@ SYMBOL_OBJECTS := $(call objects,agent/symbols) \
 
 all: $(SYMBOL_READER)
 $(SYMBOL_READER): $(call objects,agent/symbols/reader) $(SYMBOL_OBJECTS) $(CORE)
-	$(LINK) -ldw -lelf -liberty -ldeflate $(CORE_LIBS)
+	$(LINK) -ldw -lelf -liberty -ldeflate -llzma $(CORE_LIBS)
 
 $(UNIT)/symbols $(UNIT)/unwind: $(SYMBOL_OBJECTS) | $(SYMBOL_READER) $(BUILD)/tests/helpers/shares
 # This test reads its own inlined calls, whatever CFLAGS says.

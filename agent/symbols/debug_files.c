@@ -19,6 +19,9 @@ struct hunt {
     int root_fd;
     int fd; /* once found */
     struct wire_identity found;
+    /* If set, it gets every file that exists: only a reader can tell a split unit's id. */
+    void (*take)(int fd, void *context);
+    void *context;
 };
 
 static bool is_wanted(struct hunt *h, int fd)
@@ -33,12 +36,18 @@ static bool is_wanted(struct hunt *h, int fd)
     return symbols_checksum(h->symbols, fd, &checksum) && checksum == h->checksum;
 }
 
-static void consider(struct hunt *h, int fd)
+/* Returns whether the search for this path is over. */
+static bool consider(struct hunt *h, int fd)
 {
-    if (fd >= 0 && is_wanted(h, fd))
+    if (fd < 0)
+        return false;
+    if (h->take)
+        h->take(fd, h->context);
+    if (!h->take && is_wanted(h, fd))
         h->fd = fd;
-    else if (fd >= 0)
+    else
         close(fd);
+    return h->take || h->fd >= 0;
 }
 
 __attribute__((format(printf, 2, 3))) static void try_path(struct hunt *h, const char *format, ...)
@@ -48,9 +57,7 @@ __attribute__((format(printf, 2, 3))) static void try_path(struct hunt *h, const
     va_start(args, format);
     vsnprintf(path, sizeof path, format, args);
     va_end(args);
-    if (h->fd < 0 && h->root_fd >= 0)
-        consider(h, locate_regular(h->root_fd, path, 0));
-    if (h->fd < 0)
+    if (h->fd < 0 && (h->root_fd < 0 || !consider(h, locate_regular(h->root_fd, path, 0))))
         consider(h, locate_regular(-1, path, 0));
 }
 
@@ -92,7 +99,7 @@ static int find_shared(struct symbols *s, const struct debug_search *search,
     if (!user->shared_id[0])
         return -1;
     const char *inside = strstr(user->shared_path, "/.dwz/");
-    for (const char *const *d = search->directories; d && *d; d++) {
+    for (const char *const *d = search->directories; *d; d++) {
         try_user_directory(&h, *d, user->shared_path);
         if (inside)
             try_path(&h, "%s%s", *d, inside);
@@ -117,7 +124,7 @@ void locate_debug_files(struct symbols *s, const struct debug_search *search, in
         h.found = *identity;
         h.fd = identity->shared_id[0] ? fcntl(fds[FILE_MAIN], F_DUPFD_CLOEXEC, 0) : -1;
     } else {
-        for (const char *const *d = search->directories; d && *d; d++) {
+        for (const char *const *d = search->directories; *d; d++) {
             try_user_directory(&h, *d, search->path);
             if (identity->debug_link[0])
                 try_path(&h, "%s/%s", *d, basename(identity->debug_link));
@@ -127,6 +134,39 @@ void locate_debug_files(struct symbols *s, const struct debug_search *search, in
     }
     fds[FILE_DEBUG] = h.fd;
     fds[FILE_SHARED_DEBUG] = h.fd < 0 ? -1 : find_shared(s, search, &h.found);
+}
+
+static void try_split_file(struct hunt *h, const struct debug_search *search, const char *directory,
+                           const char *name)
+{
+    int length = (int)(basename(search->path) - search->path);
+    if (name[0] == '/')
+        try_path(h, "%s", name);
+    else if (directory[0] == '/')
+        try_path(h, "%s/%s", directory, name);
+    else
+        try_path(h, "%.*s%s/%s", length, search->path, directory, name);
+    try_path(h, "%.*s%s", length, search->path, basename(name));
+    for (const char *const *d = search->directories; *d; d++) {
+        try_path(h, "%s/%s", *d, name);
+        if (basename(name) != name)
+            try_path(h, "%s/%s", *d, basename(name));
+    }
+}
+
+void locate_split_files(const struct debug_search *search, struct wire_item names,
+                        void (*take)(int fd, void *context), void *context)
+{
+    if (!names.size)
+        return;
+    struct hunt h = { .root_fd = search->root_fd, .fd = -1, .take = take, .context = context };
+    try_path(&h, "%s.dwp", search->path);
+    try_path(&h, SYSTEM_DEBUG_DIRECTORY "%s.dwp", search->path);
+    for (const char *const *d = search->directories; *d; d++)
+        try_path(&h, "%s/%s.dwp", *d, basename(search->path));
+    for (const char *directory, *name;
+         (directory = wire_take_text(&names)) && (name = wire_take_text(&names));)
+        try_split_file(&h, search, directory, name);
 }
 
 /* libdebuginfod brings curl and TLS with it, so it is loaded only when it is wanted. */

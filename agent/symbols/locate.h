@@ -23,12 +23,16 @@ struct debug_search {
     const char *path; /* of the object */
     const struct wire_identity *identity;
     int root_fd;                    /* tried before our own root */
-    const char *const *directories; /* searched like /usr/lib/debug; ends with NULL; may be NULL */
+    const char *const *directories; /* searched like /usr/lib/debug; ends with NULL */
 };
 
 /* Fills in the separate debug file and the one it shares DWARF with, where they are found. */
 void locate_debug_files(struct symbols *s, const struct debug_search *search, int fds[FILE_COUNT]);
-/* The same from the servers in DEBUGINFOD_URLS. */
+/* Calls back with each .dwp or .dwo file that may hold split units of the object, and then closes
+ * it. `names` is the value of ASK_SPLIT_NAMES. */
+void locate_split_files(const struct debug_search *search, struct wire_item names,
+                        void (*take)(int fd, void *context), void *context);
+/* Like locate_debug_files(), from the servers in DEBUGINFOD_URLS. */
 void locate_debug_downloads(struct symbols *s, const char *build_id, int fds[FILE_COUNT]);
 
 #endif

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "agent/symbols/addresses.h"
-
 #include "agent/symbols/perf_map.h"
 
 /* In generated code, a call target further back than this says nothing about an address. */
@@ -23,7 +22,8 @@ struct named_object {
     VECTOR(uint32_t) noted;
     uint32_t last_extent, next_stray; /* places come in runs */
     struct table strays;              /* address -> the rest of a stray; sorted once resolved */
-    struct table inlines; /* row of symbols.inlines -> uint64_t row of profile.inlines */
+    /* For each string and inlined call of its lines, the profile's number; 0 until used. */
+    uint32_t *files, *inlines;
 };
 #define NOTED UINT32_MAX
 
@@ -32,7 +32,6 @@ struct namer {
     struct profile *profile;
     bool lines, one_to_one;
     VECTOR(struct named_object *) objects; /* by image number; NULL where unused */
-    uint32_t *files;                       /* for each of symbols.strings; 0 until used */
 };
 
 struct namer *namer_new(struct symbols *s, struct profile *profile, bool lines)
@@ -56,11 +55,13 @@ void namer_free(struct namer *n)
         free(o->functions);
         vector_free(&o->noted);
         table_free(&o->strays);
-        table_free(&o->inlines);
+        free(o->files);
+        free(o->inlines);
         free(o);
     }
     vector_free(&n->objects);
-    free(n->files);
+    if (n->lines) /* a live view would write all again each second */
+        symbols_save(n->symbols);
     pthread_mutex_unlock(&n->symbols->naming);
     free(n);
 }
@@ -68,11 +69,15 @@ void namer_free(struct namer *n)
 /* A download can take long, so it waits for the first dump, when no thread waits for us. */
 static struct image *fullest_image(struct namer *n, struct image *image)
 {
-    if (n->lines && !image->has_lines && !image->asked_server && !image->object.generated) {
-        image->asked_server = true;
-        image->fuller = symbols_add_download(n->symbols, image);
-    }
+    if (n->lines && !image->has_lines && !image->trouble && !image->fuller &&
+        !image->object.generated)
+        image->fuller = symbols_add_fuller(n->symbols, image);
     return image->fuller ? image->fuller : image;
+}
+
+static bool wants_lines(const struct namer *n, const struct named_object *o)
+{
+    return n->lines && o->image->has_lines;
 }
 
 static struct named_object *object_of(struct namer *n, struct place place)
@@ -84,7 +89,8 @@ static struct named_object *object_of(struct namer *n, struct place place)
         o->image = fullest_image(n, symbols_image(n->symbols, slot - n->objects.items));
         o->functions = xcalloc(o->image->object.extent_count, sizeof *o->functions);
         table_init(&o->strays, sizeof(uint64_t), sizeof(struct stray) - sizeof(uint64_t));
-        table_init(&o->inlines, sizeof(uint64_t), sizeof(uint64_t));
+        if (wants_lines(n, o))
+            lines_load(n->symbols, o->image);
     }
     return *slot;
 }
@@ -94,12 +100,12 @@ static uint32_t owner_of(const struct namer *n, struct named_object *o, uint64_t
     const struct image *image = o->image;
     if (!image->object.extent_count)
         return NO_EXTENT;
-    const struct extent *extent = &image->extents[o->last_extent];
+    const struct extent *extent = &image->object.extents[o->last_extent];
     if (address - extent->start >= extent->size)
         extent = object_find_extent(&image->object, address);
     if (!extent || (extent->kind == EXTENT_PLT && n->symbols->stubs_apart))
         return NO_EXTENT;
-    o->last_extent = extent - image->extents;
+    o->last_extent = extent - image->object.extents;
     return image->owners[o->last_extent];
 }
 
@@ -108,15 +114,10 @@ static struct stray *stray_of(struct named_object *o, uint64_t address)
     return table_key(&o->strays, table_intern(&o->strays, &address));
 }
 
-static bool wants_lines(const struct namer *n, const struct named_object *o)
-{
-    return n->lines && o->image->has_lines;
-}
-
 static void note_line(const struct namer *n, struct named_object *o, uint64_t address)
 {
-    if (wants_lines(n, o) && !image_find_line(o->image, address))
-        vector_push(&o->image->lines_wanted, address);
+    if (wants_lines(n, o))
+        lines_want(&o->image->lines, address);
 }
 
 static struct stray *note(struct namer *n, struct place place)
@@ -128,7 +129,7 @@ static struct stray *note(struct namer *n, struct place place)
     if (!o->functions[owner]) {
         o->functions[owner] = NOTED;
         vector_push(&o->noted, owner);
-        note_line(n, o, o->image->extents[owner].start);
+        note_line(n, o, o->image->object.extents[owner].start);
     }
     return NULL;
 }
@@ -151,23 +152,28 @@ void namer_note_position(struct namer *n, struct place place)
     note_line(n, object_of(n, place), place.address);
 }
 
-static uint32_t file_number(struct namer *n, uint32_t string)
+static const char *string_of(const struct named_object *o, uint32_t string)
 {
-    if (string && !n->files[string]) {
-        const char *path = n->symbols->strings.items[string];
-        uint32_t number = n->files[string] = profile_file(n->profile, path);
+    return string ? o->image->lines.strings.items[string - 1] : NULL;
+}
+
+static uint32_t file_number(struct namer *n, struct named_object *o, uint32_t string)
+{
+    if (string && !o->files[string]) {
+        const char *path = string_of(o, string);
+        size_t known = n->profile->files.count;
+        uint32_t number = o->files[string] = profile_file(n->profile, path);
         struct stat status;
-        if (path[0] == '/' && stat(path, &status) == 0)
+        if (number == known && path[0] == '/' && stat(path, &status) == 0)
             n->profile->files.items[number].mtime_ns =
                 status.st_mtim.tv_sec * 1000000000 + status.st_mtim.tv_nsec;
     }
-    return n->files[string];
+    return o->files[string];
 }
 
 static struct source_line line_of(const struct namer *n, struct named_object *o, uint64_t address)
 {
-    const struct source_line *line = wants_lines(n, o) ? image_find_line(o->image, address) : NULL;
-    return line ? *line : (struct source_line){ 0 };
+    return wants_lines(n, o) ? lines_find(&o->image->lines, address) : (struct source_line){ 0 };
 }
 
 static uint32_t add_function(struct namer *n, struct named_object *o, const char *name,
@@ -176,13 +182,13 @@ static uint32_t add_function(struct namer *n, struct named_object *o, const char
     /* The first instruction may have been inlined from a header, which is not the function's. */
     struct source_line entry = line_of(n, o, start);
     for (uint32_t row = entry.inlined; row;) {
-        const struct wire_inline *call = table_key(&n->symbols->inlines, row);
-        entry = (struct source_line){ .file = call->call_file, .line = call->call_line };
-        row = call->parent;
+        struct wire_inline call = lines_inline(&o->image->lines, row);
+        entry = (struct source_line){ .file = call.call_file, .line = call.call_line };
+        row = call.parent;
     }
     char *unnamed = name && name[0] ? NULL : image_offset_name(o->image, start);
     uint32_t number =
-        profile_function(n->profile, unnamed ?: name, o->number, file_number(n, entry.file));
+        profile_function(n->profile, unnamed ?: name, o->number, file_number(n, o, entry.file));
     free(unnamed);
     struct profile_function *function = &n->profile->functions.items[number];
     if (!function->address) {
@@ -232,8 +238,9 @@ static uint32_t add_nameless(struct namer *n, struct named_object *o, uint64_t a
     if (stubs)
         return add_stub(n, o, last_called > stubs->start ? last_called : stubs->start);
     uint32_t before = object_extent_before(&image->object, address);
-    uint64_t gap =
-        before == NO_EXTENT ? 0 : image->extents[before].start + image->extents[before].size;
+    uint64_t gap = before == NO_EXTENT
+                       ? 0
+                       : image->object.extents[before].start + image->object.extents[before].size;
     return add_function(n, o, NULL, last_called > gap ? last_called : gap);
 }
 
@@ -287,28 +294,28 @@ static void remark_on_unreadable(struct namer *n)
     pthread_mutex_unlock(&n->symbols->lock);
 }
 
+static void resolve_object(struct namer *n, struct named_object *o)
+{
+    struct image *image = o->image;
+    if (!image_fetch_names(n->symbols, image, o->noted.items, o->noted.count))
+        image->trouble = "some of its symbols could not be read";
+    lines_fetch(n->symbols, image);
+    o->files = xcalloc(1 + image->lines.strings.count, sizeof *o->files);
+    o->inlines = xcalloc(1 + (size_t)image->lines.inline_count, sizeof *o->inlines);
+    add_object(n, o);
+    for (const uint32_t *owner = o->noted.items; owner < o->noted.items + o->noted.count; owner++)
+        o->functions[*owner] = add_function(n, o, image_name(n->symbols, image, *owner),
+                                            image->object.extents[*owner].start);
+    if (o->strays.count)
+        resolve_strays(n, o);
+}
+
 void namer_resolve(struct namer *n)
 {
     remark_on_unreadable(n);
-    for (size_t i = 0; i < n->objects.count; i++) {
-        struct named_object *o = n->objects.items[i];
-        if (o)
-            image_fetch_names(n->symbols, o->image, o->noted.items, o->noted.count);
-        if (o && wants_lines(n, o))
-            image_fetch_lines(n->symbols, o->image);
-    }
-    n->files = xcalloc(n->symbols->strings.count, sizeof *n->files);
-    for (size_t i = 0; i < n->objects.count; i++) {
-        struct named_object *o = n->objects.items[i];
-        if (!o)
-            continue;
-        add_object(n, o);
-        for (uint32_t *owner = o->noted.items; owner < o->noted.items + o->noted.count; owner++)
-            o->functions[*owner] =
-                add_function(n, o, o->image->names[*owner], o->image->extents[*owner].start);
-        if (o->strays.count)
-            resolve_strays(n, o);
-    }
+    for (size_t i = 0; i < n->objects.count; i++)
+        if (n->objects.items[i])
+            resolve_object(n, n->objects.items[i]);
 }
 
 uint32_t namer_function(struct namer *n, struct place place)
@@ -326,35 +333,29 @@ uint32_t namer_function(struct namer *n, struct place place)
 static uint32_t add_inline(struct namer *n, struct named_object *o, const struct wire_inline *call,
                            uint32_t parent)
 {
-    const char *name = n->symbols->strings.items[call->name];
-    uint32_t function = profile_function(n->profile, name, o->number, file_number(n, call->file));
+    const char *name = string_of(o, call->name);
+    uint32_t function =
+        profile_function(n->profile, name, o->number, file_number(n, o, call->file));
     if (!n->profile->functions.items[function].line)
         n->profile->functions.items[function].line = call->line;
-    struct profile_inline entry = { parent, function, file_number(n, call->call_file),
+    struct profile_inline entry = { parent, function, file_number(n, o, call->call_file),
                                     call->call_line };
     return table_intern(&n->profile->inlines, &entry);
 }
 
 /* Adds the missing entries of a chain, outermost first. */
-static uint32_t inline_number(struct namer *n, struct named_object *o, uint64_t row)
+static uint32_t inline_number(struct namer *n, struct named_object *o, uint32_t row)
 {
-    if (!row)
-        return 0;
-    uint32_t known = table_find(&o->inlines, &row);
-    if (known != TABLE_NONE)
-        return (uint32_t) * (uint64_t *)table_value(&o->inlines, known);
-    uint64_t chain[WIRE_MAX_INLINE_DEPTH];
+    uint32_t chain[WIRE_MAX_INLINE_DEPTH];
     size_t depth = 0;
-    for (; row && depth < COUNT_OF(chain); depth++) {
+    for (; row && !o->inlines[row] && depth < COUNT_OF(chain); depth++) {
         chain[depth] = row;
-        row = ((const struct wire_inline *)table_key(&n->symbols->inlines, row))->parent;
+        row = lines_inline(&o->image->lines, row).parent;
     }
-    uint32_t number = 0;
+    uint32_t number = o->inlines[row];
     while (depth--) {
-        uint64_t *mapped = table_at(&o->inlines, &chain[depth]);
-        if (!*mapped)
-            *mapped = add_inline(n, o, table_key(&n->symbols->inlines, chain[depth]), number);
-        number = (uint32_t)*mapped;
+        struct wire_inline call = lines_inline(&o->image->lines, chain[depth]);
+        number = o->inlines[chain[depth]] = add_inline(n, o, &call, number);
     }
     return number;
 }
@@ -364,7 +365,7 @@ struct profile_position namer_position(struct namer *n, struct place place)
     struct named_object *o = object_of(n, place);
     struct source_line source = line_of(n, o, place.address);
     return (struct profile_position){ place.address, namer_function(n, place),
-                                      file_number(n, source.file), source.line,
+                                      file_number(n, o, source.file), source.line,
                                       inline_number(n, o, source.inlined) };
 }
 

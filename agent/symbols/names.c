@@ -1,80 +1,57 @@
-/* names.c - names and lines, fetched from the readers when they are first wanted, and kept. */
+/* names.c - what an object's symbols are called, and what goes by a name. */
 #include "agent/symbols/image.h"
 
-#include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "agent/symbols/addresses.h"
-#include "common/hash.h"
 #include "schema/options/rules.h"
 
-enum {
-    NAMES_TIMEOUT_MS = 10000,
-    LINES_TIMEOUT_MS = 120000,
-    NAMES_AT_ONCE = 256, /* a thread that waits to be unwound gets its turn in between */
-    LINES_AT_ONCE = 1 << 20,
-};
+enum { NAMES_AT_ONCE = 256 }; /* a thread that waits to be unwound gets its turn in between */
 
-/* The next string of an answer, which always ends in a NUL. */
-static const char *take_string(const struct buffer *answer, size_t *at)
-{
-    if (*at >= answer->size)
-        return "";
-    const char *text = answer->data + *at;
-    *at += strlen(text) + 1;
-    return text;
-}
-
-void image_fetch_names(struct symbols *s, struct image *image, const uint32_t *extents,
+bool image_fetch_names(struct symbols *s, struct image *image, const uint32_t *extents,
                        size_t count)
 {
-    struct buffer answer = { 0 };
+    struct buffer keys = { 0 };
     bool answered = true;
-    for (size_t next = 0; next < count;) {
-        uint32_t wanted[NAMES_AT_ONCE];
-        size_t asked = 0, at = 0;
-        for (; next < count && asked < NAMES_AT_ONCE; next++)
-            if (!image->names[extents[next]])
-                wanted[asked++] = extents[next];
-        struct reader_question q = { ASK_NAMES, &image->files, .body = wanted,
-                                     .size = asked * sizeof *wanted,
-                                     .timeout_ms = NAMES_TIMEOUT_MS };
-        if (asked && answered && !reader_ask(s->quick, &q, &answer)) {
-            image->trouble = "some of its symbols could not be read";
-            answered = false;
-        }
-        for (size_t i = 0; i < asked; i++) {
-            free(image->names[wanted[i]]);
-            image->names[wanted[i]] = xstrdup(answered ? take_string(&answer, &at) : "");
-        }
+    for (size_t next = 0; next < count && answered; keys.size = 0) {
+        for (size_t asked = 0; next < count && asked < NAMES_AT_ONCE; next++)
+            if (!memo_find(s, image, ASK_NAME, WIRE_ITEM(extents[next])).bytes) {
+                wire_put(&keys, WIRE_ITEM(extents[next]));
+                asked++;
+            }
+        answered = !keys.size || memo_fetch(s, image, ASK_NAME, &keys);
     }
-    buffer_free(&answer);
+    buffer_free(&keys);
+    return answered;
+}
+
+const char *image_name(struct symbols *s, struct image *image, uint32_t extent)
+{
+    struct wire_item value = memo_find(s, image, ASK_NAME, WIRE_ITEM(extent));
+    const char *name = wire_take_text(&value);
+    return name && name[0] ? name : NULL;
 }
 
 const char *symbols_name(struct symbols *s, const struct object *object, size_t extent)
 {
     struct image *image = symbols_image(s, object->number);
-    uint32_t owner = image->owners[extent];
-    pthread_mutex_lock(&s->naming);
-    image_fetch_names(s, image, &owner, 1);
-    const char *name = image->names[owner];
-    pthread_mutex_unlock(&s->naming);
-    return name[0] ? name : NULL;
+    image_fetch_names(s, image, &image->owners[extent], 1);
+    return image_name(s, image, image->owners[extent]);
 }
 
-static void match_rule(const struct image *image, const struct function_rule *rule,
+static void match_rule(struct symbols *s, struct image *image, const struct function_rule *rule,
                        uint8_t *actions)
 {
     char *glob = rule_glob(rule);
-    for (size_t i = 0; i < image->object.extent_count; i++) {
-        uint32_t owner = image->owners[i];
-        const char *name = image->names[owner];
-        char *unnamed = name[0] ? NULL : image_offset_name(image, image->extents[owner].start);
-        if (image->extents[i].kind != EXTENT_PLT && fnmatch(glob, unnamed ?: name, 0) == 0)
-            actions[i] |= rule->action;
-        free(unnamed);
-    }
+    struct buffer key = { 0 };
+    buffer_printf(&key, "%s%c%s%c", glob, '\0', basename(image->object.path), '\0');
+    struct wire_item value =
+        memo_get(s, image, ASK_MATCH, (struct wire_item){ key.data, key.size });
+    const uint32_t *extents = value.bytes;
+    for (size_t i = 0; i < value.size / sizeof *extents; i++)
+        if (extents[i] < image->object.extent_count)
+            actions[extents[i]] |= rule->action;
+    buffer_free(&key);
     free(glob);
 }
 
@@ -84,19 +61,54 @@ void symbols_match(struct symbols *s, const struct object *object, const struct 
     if (!object->extent_count)
         return;
     memset(actions, 0, object->extent_count);
-    if (!options->rules.count)
-        return;
-    struct image *image = symbols_image(s, object->number);
-    pthread_mutex_lock(&s->naming);
-    image_fetch_names(s, image, image->owners, object->extent_count);
     for (size_t i = 0; i < options->rules.count; i++)
-        match_rule(image, &options->rules.items[i], actions);
-    pthread_mutex_unlock(&s->naming);
+        match_rule(s, symbols_image(s, object->number), &options->rules.items[i], actions);
+}
+
+bool symbols_find(struct symbols *s, const struct object *object, const char *name,
+                  struct symbol *found)
+{
+    struct wire_item value = memo_get(s, symbols_image(s, object->number), ASK_SYMBOL,
+                                      (struct wire_item){ name, strlen(name) + 1 });
+    const struct symbol *symbol = wire_take_bytes(&value, 1, sizeof *symbol);
+    if (symbol)
+        *found = *symbol;
+    return symbol != NULL;
+}
+
+const char *symbols_variable(struct symbols *s, const struct object *object, uint64_t address,
+                             uint64_t *offset)
+{
+    struct wire_item value =
+        memo_get(s, symbols_image(s, object->number), ASK_VARIABLE, WIRE_ITEM(address));
+    const uint64_t *start = wire_take_bytes(&value, 1, sizeof *start);
+    if (!start)
+        return NULL;
+    *offset = address - *start;
+    return wire_take_text(&value);
+}
+
+size_t symbols_probes(struct symbols *s, const struct object *object, struct usdt_probe **probes)
+{
+    struct wire_item rest = memo_get(s, symbols_image(s, object->number), ASK_PROBES, WIRE_NO_KEY);
+    VECTOR(struct usdt_probe) list = { 0 };
+    for (struct wire_item one; wire_take(&rest, &one);) {
+        const uint64_t *addresses = wire_take_bytes(&one, 2, sizeof *addresses);
+        struct usdt_probe probe = { 0 };
+        if (!addresses || !(probe.provider = wire_take_text(&one)) ||
+            !(probe.name = wire_take_text(&one)) || !(probe.arguments = wire_take_text(&one)))
+            continue;
+        probe.address = addresses[0];
+        probe.semaphore = addresses[1];
+        vector_push(&list, probe);
+    }
+    *probes = list.items;
+    return list.count;
 }
 
 char *image_offset_name(const struct image *image, uint64_t address)
 {
-    return xasprintf("%s+0x%lx", basename(image->object.path), address);
+    return xasprintf(WIRE_OFFSET_NAME, basename(image->object.path), address);
 }
 
 const char *image_build_id(struct symbols *s, struct image *image)
@@ -107,115 +119,4 @@ const char *image_build_id(struct symbols *s, struct image *image)
     if (!image->checksum[0] && symbols_checksum(s, image->files.fds[FILE_MAIN], &checksum))
         snprintf(image->checksum, sizeof image->checksum, "%08x", checksum);
     return image->checksum;
-}
-
-/* Equal strings get one number, so that repeated answers add nothing. */
-static uint32_t string_number(struct symbols *s, const char *text)
-{
-    for (uint64_t key = hash_text(text, strlen(text));; key++) {
-        uint64_t *number = table_at(&s->string_numbers, &key);
-        if (!*number) {
-            *number = s->strings.count;
-            vector_push(&s->strings, xstrdup(text));
-        }
-        if (strcmp(s->strings.items[*number], text) == 0)
-            return (uint32_t)*number;
-    }
-}
-
-/* From the numbers of one answer to ours. Those out of range become 0. */
-struct renumbering {
-    VECTOR(uint32_t) numbers;
-};
-
-static uint32_t renumber(const struct renumbering *r, uint32_t number)
-{
-    return number && number <= r->numbers.count ? r->numbers.items[number - 1] : 0;
-}
-
-static bool store_lines(struct symbols *s, struct image *image, const uint64_t *addresses,
-                        size_t count, const struct buffer *answer)
-{
-    const struct wire_lines *head = (const void *)answer->data;
-    if (answer->size < sizeof *head)
-        return false;
-    size_t at = sizeof *head + count * sizeof(struct wire_line) +
-                head->inline_count * sizeof(struct wire_inline);
-    if (at + head->string_count > answer->size)
-        return false;
-    const struct wire_line *lines = (const void *)(head + 1);
-    const struct wire_inline *calls = (const void *)(lines + count);
-
-    struct renumbering strings = { 0 }, inlines = { 0 };
-    for (uint32_t i = 0; i < head->string_count; i++)
-        vector_push(&strings.numbers, string_number(s, take_string(answer, &at)));
-    for (uint32_t i = 0; i < head->inline_count; i++) {
-        struct wire_inline call = calls[i];
-        call.parent = renumber(&inlines, call.parent);
-        call.name = renumber(&strings, call.name);
-        call.file = renumber(&strings, call.file);
-        call.call_file = renumber(&strings, call.call_file);
-        vector_push(&inlines.numbers, table_intern(&s->inlines, &call));
-    }
-    for (size_t i = 0; i < count; i++)
-        vector_push(&image->lines,
-                    (struct source_line){ addresses[i], renumber(&strings, lines[i].file),
-                                          lines[i].line, renumber(&inlines, lines[i].inlined) });
-    vector_free(&strings.numbers);
-    vector_free(&inlines.numbers);
-    return true;
-}
-
-const struct source_line *image_find_line(struct image *image, uint64_t address)
-{
-    enum { NEARBY = 8 };
-    const struct source_line *lines = image->lines.items;
-    size_t count = image->lines.count, at = image->last_line;
-    if (at + NEARBY < count && lines[at].address <= address &&
-        address <= lines[at + NEARBY].address)
-        while (lines[at].address < address)
-            at++;
-    else
-        at = addresses_below(lines, count, sizeof *lines, address);
-    image->last_line = at;
-    return at < count && lines[at].address == address ? &lines[at] : NULL;
-}
-
-static size_t sort_without_repeats(uint64_t *addresses, size_t count)
-{
-    addresses_sort(addresses, count, sizeof *addresses);
-    size_t kept = 0;
-    for (size_t i = 0; i < count; i++)
-        if (!kept || addresses[kept - 1] != addresses[i])
-            addresses[kept++] = addresses[i];
-    return kept;
-}
-
-void image_fetch_lines(struct symbols *s, struct image *image)
-{
-    uint64_t *addresses = image->lines_wanted.items;
-    size_t count = sort_without_repeats(addresses, image->lines_wanted.count),
-           known = image->lines.count;
-    if (!count)
-        return;
-    struct buffer answer = { 0 };
-    if (image_was_overwritten(image) && image->identity.has_lines) {
-        image->trouble = "it was overwritten before its lines were read";
-        image->has_lines = false;
-    }
-    for (size_t done = 0; done < count && image->has_lines; done += LINES_AT_ONCE) {
-        size_t asked = count - done < LINES_AT_ONCE ? count - done : LINES_AT_ONCE;
-        struct reader_question q = { ASK_LINES, &image->files, .body = addresses + done,
-                                     .size = asked * sizeof *addresses,
-                                     .timeout_ms = LINES_TIMEOUT_MS };
-        if (!reader_ask(s->slow, &q, &answer) ||
-            !store_lines(s, image, addresses + done, asked, &answer)) {
-            image->trouble = "its line tables could not be read";
-            image->has_lines = false;
-        }
-    }
-    buffer_free(&answer);
-    vector_free(&image->lines_wanted);
-    if (known)
-        addresses_sort(image->lines.items, image->lines.count, sizeof *image->lines.items);
 }

@@ -12,12 +12,29 @@
 #include "common/memory.h"
 #include "common/table.h"
 
+static int timeout_ms(enum wire_question question)
+{
+    switch (question) {
+    case ASK_RULE:
+        return 2000;
+    case ASK_CHECKSUM:
+    case ASK_MATCH:
+        return 60000;
+    case ASK_SPLIT_NAMES:
+    case ASK_LINES:
+        return 120000;
+    default:
+        return 10000;
+    }
+}
+
 struct reader {
     pthread_mutex_t lock;
     int program_fd;
     int socket; /* -1 while there is no process */
     int child_socket;
     pthread_t keeper;
+    _Atomic bool doubtful;
     struct table loaded; /* the numbers of the objects that this process has been given */
 };
 
@@ -109,13 +126,6 @@ struct reader *reader_new(int program_fd)
     return r;
 }
 
-void reader_start(struct reader *r)
-{
-    pthread_mutex_lock(&r->lock);
-    start(r);
-    pthread_mutex_unlock(&r->lock);
-}
-
 void reader_free(struct reader *r)
 {
     stop(r);
@@ -123,9 +133,20 @@ void reader_free(struct reader *r)
     free(r);
 }
 
-static bool load(struct reader *r, const struct reader_question *q, struct buffer *answer)
+static bool exchange(struct reader *r, struct wire_header header, const void *body, const int *fds,
+                     int fd_count, struct buffer *answer)
 {
-    const struct reader_object *object = q->object;
+    int limit_ms = timeout_ms(header.question);
+    if (!wire_send(r->socket, header, body, fds, fd_count, limit_ms) ||
+        !wire_receive(r->socket, &header, answer, NULL, limit_ms))
+        return false;
+    if (header.doubtful)
+        r->doubtful = true;
+    return true;
+}
+
+static bool load(struct reader *r, const struct reader_object *object, struct buffer *answer)
+{
     uint64_t number = object->number;
     if (table_find(&r->loaded, &number) != TABLE_NONE)
         return true;
@@ -133,26 +154,26 @@ static bool load(struct reader *r, const struct reader_question *q, struct buffe
     int fd_count = 0;
     while (fd_count < FILE_COUNT && object->fds[fd_count] >= 0)
         fd_count++;
-    struct wire_header header = { ASK_LOAD, object->number, sizeof object->image };
-    return wire_send(r->socket, header, &object->image, object->fds, fd_count, q->timeout_ms) &&
-           wire_receive(r->socket, &header, answer, NULL, q->timeout_ms);
+    struct wire_header header = { ASK_LOAD, object->number, .size = sizeof object->image };
+    return exchange(r, header, &object->image, object->fds, fd_count, answer);
 }
 
-static bool exchange(struct reader *r, const struct reader_question *q, struct buffer *answer)
+bool reader_has_doubts(const struct reader *r)
 {
-    struct wire_header header = { q->question, q->object ? q->object->number : 0, q->size };
-    return (!q->object || load(r, q, answer)) &&
-           wire_send(r->socket, header, q->body, &q->fd, q->object ? 0 : 1, q->timeout_ms) &&
-           wire_receive(r->socket, &header, answer, NULL, q->timeout_ms);
+    return r->doubtful;
 }
 
 bool reader_ask(struct reader *r, const struct reader_question *q, struct buffer *answer)
 {
     pthread_mutex_lock(&r->lock);
-    /* One that was killed while idle is not this question's fault. */
-    if (r->socket >= 0 && poll(&(struct pollfd){ r->socket, POLLIN, 0 }, 1, 0) > 0)
+    /* One that was killed while idle is not this question's fault, but has lost its .dwo files. */
+    if (r->socket >= 0 && poll(&(struct pollfd){ r->socket, POLLIN, 0 }, 1, 0) > 0) {
         stop(r);
-    bool answered = start(r) && exchange(r, q, answer);
+        r->doubtful = true;
+    }
+    struct wire_header header = { q->question, q->object ? q->object->number : 0, .size = q->size };
+    bool answered = start(r) && (!q->object || load(r, q->object, answer)) &&
+                    exchange(r, header, q->body, &q->fd, q->fd >= 0, answer);
     if (!answered)
         stop(r);
     pthread_mutex_unlock(&r->lock);

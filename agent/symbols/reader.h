@@ -1,5 +1,5 @@
 /* reader.h - the agent's end of one reader process. A reader that crashes or hangs is ended, the
- * question fails, and the next question starts another. Thread-safe.
+ * question fails, and the next question starts another, as the first one does. Thread-safe.
  *
  * Each reader is the child of a thread that does nothing else, so no other thread's
  * waitpid(-1, __WNOTHREAD) ever sees it. */
@@ -19,20 +19,19 @@ struct reader_object {
 
 struct reader_question {
     enum wire_question question;
-    const struct reader_object *object; /* or NULL, for a question about fd */
-    int fd;
+    const struct reader_object *object; /* or NULL */
+    int fd;                             /* or -1 */
     const void *body;
     size_t size;
-    int timeout_ms;
 };
 
 /* Borrows the descriptor of the program, so that an upgrade on disk changes nothing here. */
 struct reader *reader_new(int program_fd);
-/* Starts the process ahead of the first question. */
-void reader_start(struct reader *r);
 void reader_free(struct reader *r);
 
 /* Replaces the content of answer. */
 bool reader_ask(struct reader *r, const struct reader_question *q, struct buffer *answer);
+/* Whether some answer may have lacked what the files hold, so that none should be cached. */
+bool reader_has_doubts(const struct reader *r);
 
 #endif

@@ -51,8 +51,8 @@ static const struct image *find_image(struct symbols *s, const struct profile_ob
         identity = (struct wire_identity){ 0 };
         snprintf(identity.build_id, sizeof identity.build_id, "%s", id);
     }
-    locate_debug_files(s, &(struct debug_search){ object->path, &identity, -1, directories },
-                       files.fds);
+    struct debug_search search = { object->path, &identity, -1, directories };
+    locate_debug_files(s, &search, files.fds);
     if (files.fds[FILE_DEBUG] < 0)
         locate_debug_downloads(s, identity.build_id, files.fds);
     if (files.fds[FILE_DEBUG] < 0 && !identity.has_lines &&
@@ -63,7 +63,7 @@ static const struct image *find_image(struct symbols *s, const struct profile_ob
     }
     if (files.fds[FILE_MAIN] < 0)
         files.fds[FILE_MAIN] = dup(files.fds[FILE_DEBUG]);
-    return symbols_add(s, object->path, &identity, &files);
+    return symbols_add(s, &search, &files);
 }
 
 /* The place in a function's object, or none. */

@@ -11,10 +11,12 @@
 
 #include "agent/symbols/addresses.h"
 #include "agent/symbols/locate.h"
+#include "agent/symbols/remapped.h"
+#include "agent/symbols/stamp.h"
 #include "common/linux/proc.h"
 #include "schema/protocol/paths.h"
 
-enum { OPEN_TIMEOUT_MS = 10000, CHECKSUM_TIMEOUT_MS = 60000, MANY_IMAGES = 128 };
+enum { MANY_IMAGES = 128 };
 
 /* What a mapping shows: a file, the vDSO (all zeroes), or one process's generated code. */
 struct image_source {
@@ -36,7 +38,9 @@ static struct image *image_new(const char *path)
     struct image *image = xcalloc(1, sizeof *image);
     image->object.path = xstrdup(path);
     image->object.generated = true;
-    image->temporary_fd = -1;
+    image->root_fd = image->temporary_fd = -1;
+    for (size_t i = 0; i < ASK_COUNT; i++)
+        memo_init(&image->memos[i]);
     memset(image->files.fds, -1, sizeof image->files.fds);
     return image;
 }
@@ -53,13 +57,12 @@ static void close_files(int *fds, int count)
 static void image_free(struct image *image)
 {
     close_files(image->files.fds, FILE_COUNT);
-    for (size_t i = 0; image->names && i < image->object.extent_count; i++)
-        free(image->names[i]);
-    free(image->names);
-    vector_free(&image->lines);
-    vector_free(&image->lines_wanted);
-    free(image->extents);
-    free(image->owners);
+    for (size_t i = 0; i < ASK_COUNT; i++)
+        memo_free(&image->memos[i]);
+    lines_free(&image->lines);
+    buffer_free(&image->stamps);
+    maps_free(&image->mapped_files);
+    free(image->debug_directories[0]);
     free((char *)image->object.path);
     free(image);
 }
@@ -75,33 +78,30 @@ static struct image *enlist(struct symbols *s, struct image *image)
     return image;
 }
 
-struct symbols *symbols_new_with_reader(const char *program)
+struct symbols *symbols_new_with_reader(const char *program, struct cache *cache)
 {
     struct symbols *s = xcalloc(1, sizeof *s);
     s->program_fd = open(program, O_PATH | O_CLOEXEC);
+    stamp_append(s->program_fd, &s->program_stamp);
+    s->cache = cache;
     s->quick = reader_new(s->program_fd);
     s->slow = reader_new(s->program_fd);
-    reader_start(s->quick);
     pthread_mutex_init(&s->lock, NULL);
     pthread_mutex_init(&s->opening, NULL);
     pthread_mutex_init(&s->naming, NULL);
     pthread_mutex_init(&s->unwinding, NULL);
     table_init(&s->by_source, sizeof(struct image_source), sizeof(uint64_t));
-    table_init(&s->temporaries, 2 * sizeof(uint64_t), sizeof(int64_t));
-    table_init(&s->string_numbers, sizeof(uint64_t), sizeof(uint64_t));
-    table_init(&s->inlines, sizeof(struct wire_inline), 0);
-    table_init(&s->rules, sizeof(struct place), sizeof(struct wire_rule));
-    table_append(&s->inlines, &(struct wire_inline){ 0 });
-    vector_push(&s->strings, NULL);
+    table_init(&s->folders, 2 * sizeof(uint64_t), sizeof(int64_t));
     enlist(s, image_new("[unknown]"));
     return s;
 }
 
 struct symbols *symbols_new(void)
 {
-    char program[PATH_MAX];
-    return symbols_new_with_reader(paths_sibling("livegrind-symbols", program, NULL) ? ""
-                                                                                     : program);
+    char program[PATH_MAX], folder[PATH_MAX];
+    return symbols_new_with_reader(
+        paths_sibling("livegrind-symbols", program, NULL) ? "" : program,
+        paths_create_cache(folder) ? cache_open(folder, CACHE_DEFAULT_BYTES) : NULL);
 }
 
 void symbols_configure(struct symbols *s, const struct options *options)
@@ -116,26 +116,30 @@ void symbols_configure(struct symbols *s, const struct options *options)
     pthread_mutex_unlock(&s->naming);
 }
 
+void symbols_save(struct symbols *s)
+{
+    struct image *image;
+    for (uint64_t number = 1; (image = symbols_image(s, number))->object.number; number++)
+        memo_save(s, image);
+}
+
 void symbols_free(struct symbols *s)
 {
     if (!s)
         return;
+    symbols_save(s);
+    cache_close(s->cache);
+    buffer_free(&s->program_stamp);
     reader_free(s->quick);
     reader_free(s->slow);
     close_files(&s->program_fd, 1);
     for (size_t i = 0; i < s->images.count; i++)
         image_free(s->images.items[i]);
-    for (uint32_t row = 0; row < s->temporaries.count; row++)
-        close((int)*(int64_t *)table_value(&s->temporaries, row));
-    for (size_t i = 0; i < s->strings.count; i++)
-        free(s->strings.items[i]);
+    for (uint32_t row = 0; row < s->folders.count; row++)
+        close((int)*(int64_t *)table_value(&s->folders, row));
     vector_free(&s->images);
-    vector_free(&s->strings);
     table_free(&s->by_source);
-    table_free(&s->temporaries);
-    table_free(&s->string_numbers);
-    table_free(&s->inlines);
-    table_free(&s->rules);
+    table_free(&s->folders);
     free(s->debug_directory);
     free(s->unreadable);
     free(s);
@@ -147,18 +151,6 @@ struct image *symbols_image(struct symbols *s, uint64_t number)
     struct image *image = s->images.items[number < s->images.count ? number : 0];
     pthread_mutex_unlock(&s->lock);
     return image;
-}
-
-/* Asks a question about a file whose answer has a fixed size. */
-static bool ask_about_file(struct symbols *s, const struct reader_question *q, void *out,
-                           size_t size)
-{
-    struct buffer answer = { 0 };
-    bool answered = reader_ask(s->quick, q, &answer) && answer.size == size;
-    if (answered)
-        memcpy(out, answer.data, size);
-    buffer_free(&answer);
-    return answered;
 }
 
 static void keep_hexadecimal(char text[WIRE_BUILD_ID_SIZE])
@@ -175,8 +167,7 @@ static bool starts_like_elf(int fd)
 
 bool symbols_identify(struct symbols *s, int fd, struct wire_identity *identity)
 {
-    struct reader_question q = { ASK_IDENTITY, .fd = fd, .timeout_ms = OPEN_TIMEOUT_MS };
-    if (!starts_like_elf(fd) || !ask_about_file(s, &q, identity, sizeof *identity))
+    if (!starts_like_elf(fd) || !memo_about_file(s, ASK_IDENTITY, fd, identity, sizeof *identity))
         return false;
     keep_hexadecimal(identity->build_id);
     keep_hexadecimal(identity->shared_id);
@@ -187,16 +178,16 @@ bool symbols_identify(struct symbols *s, int fd, struct wire_identity *identity)
 
 bool symbols_checksum(struct symbols *s, int fd, uint32_t *checksum)
 {
-    struct reader_question q = { ASK_CHECKSUM, .fd = fd, .timeout_ms = CHECKSUM_TIMEOUT_MS };
-    return ask_about_file(s, &q, checksum, sizeof *checksum);
+    return memo_about_file(s, ASK_CHECKSUM, fd, checksum, sizeof *checksum);
 }
 
-static bool extents_are_sound(const struct wire_extent *extents, size_t count)
+static bool extents_are_sound(const struct extent *extents, const uint32_t *owners, size_t count)
 {
     uint64_t end = 0;
-    for (const struct wire_extent *e = extents; e < extents + count; e++) {
+    for (size_t i = 0; i < count; i++) {
+        const struct extent *e = &extents[i];
         if (e->start < end || e->start + e->size <= e->start || e->kind > EXTENT_RESOLVER ||
-            e->owner >= count || extents[e->owner].owner != e->owner)
+            owners[i] >= count || owners[owners[i]] != owners[i])
             return false;
         end = e->start + e->size;
     }
@@ -205,44 +196,42 @@ static bool extents_are_sound(const struct wire_extent *extents, size_t count)
 
 static bool fetch_extents(struct symbols *s, struct image *image)
 {
-    struct buffer answer = { 0 };
-    struct reader_question q = { ASK_EXTENTS, &image->files, .timeout_ms = OPEN_TIMEOUT_MS };
-    bool answered = reader_ask(s->quick, &q, &answer);
-    const struct wire_extent *extents = (const void *)answer.data;
-    size_t count = answer.size / sizeof *extents, named = 0;
-    answered = answered && extents_are_sound(extents, count);
-    if (answered) {
-        image->object.extents = image->extents = xcalloc(count, sizeof *image->extents);
-        image->object.extent_count = count;
-        image->owners = xcalloc(count, sizeof *image->owners);
-        image->names = xcalloc(count, sizeof *image->names);
-        for (size_t i = 0; i < count; i++) {
-            const struct wire_extent *e = &extents[i];
-            image->extents[i] = (struct extent){ e->start, e->size, e->kind };
-            image->owners[i] = e->owner;
-            named += e->named != 0;
-        }
-        /* A stripped object may still export most of its functions. */
-        image->has_symbols = named > count / 2;
+    struct wire_item value = memo_get(s, image, ASK_EXTENTS, WIRE_NO_KEY);
+    const struct wire_extents *head = wire_take_bytes(&value, 1, sizeof *head);
+    const struct extent *extents =
+        head ? wire_take_bytes(&value, head->count, sizeof *extents) : NULL;
+    const uint32_t *owners = extents ? wire_take_bytes(&value, head->count, sizeof *owners) : NULL;
+    if (!owners || !extents_are_sound(extents, owners, head->count)) {
+        image->cached = false;
+        return false;
     }
-    buffer_free(&answer);
-    return answered;
+    image->object.extents = extents;
+    image->object.extent_count = head->count;
+    image->owners = owners;
+    /* A stripped object may still export most of its functions. */
+    image->has_symbols = head->named_count > head->count / 2;
+    return true;
 }
 
-struct image *symbols_add(struct symbols *s, const char *path, const struct wire_identity *identity,
+struct image *symbols_add(struct symbols *s, const struct debug_search *search,
                           const struct reader_object *files)
 {
-    struct image *image = image_new(path);
+    const struct wire_identity *identity = search->identity;
+    struct image *image = image_new(search->path);
     image->object.generated = false;
     image->identity = *identity;
     image->files = *files;
+    image->root_fd = search->root_fd;
+    image->debug_directories[0] = search->directories[0] ? xstrdup(search->directories[0]) : NULL;
     fstat(files->fds[FILE_MAIN], &image->opened);
+    memo_stamp(image);
     enlist(s, image);
 
     bool read = fetch_extents(s, image);
     if (!read && image->files.fds[FILE_DEBUG] >= 0) {
         image->trouble = "its debug file could not be read";
         close_files(image->files.fds + FILE_DEBUG, FILE_COUNT - FILE_DEBUG);
+        memo_forget(&image->memos[ASK_EXTENTS]);
         read = fetch_extents(s, image);
     }
     if (!read)
@@ -250,19 +239,46 @@ struct image *symbols_add(struct symbols *s, const char *path, const struct wire
     bool separate = image->files.fds[FILE_DEBUG] >= 0;
     image->has_symbols |= read && (identity->has_symbol_table || separate);
     image->has_lines = identity->has_lines || separate;
-    if (image->has_lines)
-        reader_start(s->slow);
     return image;
 }
 
-struct image *symbols_add_download(struct symbols *s, const struct image *image)
+struct debug_search image_debug_search(const struct image *image)
+{
+    return (struct debug_search){ image->object.path, &image->identity, image->root_fd,
+                                  (const char *const *)image->debug_directories };
+}
+
+struct image *symbols_add_fuller(struct symbols *s, struct image *image)
 {
     struct reader_object files = image->files;
-    locate_debug_downloads(s, image->identity.build_id, files.fds);
+    struct debug_search search = image_debug_search(image);
+    locate_debug_files(s, &search, files.fds);
+    if (files.fds[FILE_DEBUG] < 0 && !image->asked_server)
+        locate_debug_downloads(s, image->identity.build_id, files.fds);
+    image->asked_server = true;
     if (files.fds[FILE_DEBUG] < 0)
         return NULL;
     files.fds[FILE_MAIN] = fcntl(files.fds[FILE_MAIN], F_DUPFD_CLOEXEC, 0);
-    return symbols_add(s, image->object.path, &image->identity, &files);
+    return symbols_add(s, &search, &files);
+}
+
+/* A folder of the process, held so that it can still be read when the process and its mounts are
+ * gone. */
+static int hold_folder(struct symbols *s, pid_t tid, const char *path)
+{
+    int root_fd = locate_root(tid), fd = locate_in_root(root_fd, path, O_DIRECTORY);
+    close_files(&root_fd, 1);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0) {
+        close_files(&fd, 1);
+        return -1;
+    }
+    int64_t *held = table_at(&s->folders, (uint64_t[]){ status.st_dev, status.st_ino });
+    if (*held)
+        close(fd);
+    else
+        *held = fd;
+    return (int)*held;
 }
 
 static char *path_when_opened(const char *listed)
@@ -290,6 +306,8 @@ static struct image *open_elf(struct symbols *s, pid_t tid, const struct mapping
     int fd = mapping->inode ? locate_mapped_file(tid, mapping) : -1;
     if (fd < 0)
         fd = locate_in_memory(tid, mapping, &files.image.copied_from);
+    if (!mapping->inode) /* nothing in the vDSO depends on its address */
+        files.image.copied_from = 0;
     if (fd < 0 || !symbols_identify(s, fd, &identity)) {
         if (starts_like_elf(fd))
             note_unreadable(s, mapping->path);
@@ -299,10 +317,9 @@ static struct image *open_elf(struct symbols *s, pid_t tid, const struct mapping
     files.fds[FILE_MAIN] = fd;
     char *path = path_when_opened(mapping->path);
     const char *directories[] = { s->debug_directory, NULL };
-    struct debug_search search = { path, &identity, locate_root(tid), directories };
+    struct debug_search search = { path, &identity, hold_folder(s, tid, "/"), directories };
     locate_debug_files(s, &search, files.fds);
-    close_files(&search.root_fd, 1);
-    struct image *image = symbols_add(s, path, &identity, &files);
+    struct image *image = symbols_add(s, &search, &files);
     free(path);
     return image;
 }
@@ -316,7 +333,7 @@ bool image_was_overwritten(const struct image *image)
 }
 
 /* An inode that we hold open is not reused, but it can be written to. */
-static struct image *find_elf(struct symbols *s, pid_t tid, const struct mapping *mapping)
+struct image *symbols_open_elf(struct symbols *s, pid_t tid, const struct mapping *mapping)
 {
     if (mapping->inode ? mapping->shared : strcmp(mapping->path, "[vdso]") != 0)
         return NULL;
@@ -332,25 +349,6 @@ static struct image *find_elf(struct symbols *s, pid_t tid, const struct mapping
     return image;
 }
 
-/* The process's /tmp, held so that it can still be read when the process and its mounts are gone.
- */
-static int hold_temporary(struct symbols *s, pid_t tid)
-{
-    int root_fd = locate_root(tid), fd = locate_in_root(root_fd, "/tmp", O_DIRECTORY);
-    close_files(&root_fd, 1);
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0) {
-        close_files(&fd, 1);
-        return -1;
-    }
-    int64_t *held = table_at(&s->temporaries, (uint64_t[]){ status.st_dev, status.st_ino });
-    if (*held)
-        close(fd);
-    else
-        *held = fd;
-    return (int)*held;
-}
-
 static struct image *find_generated(struct symbols *s, pid_t tid)
 {
     struct image_source source = { .pid = proc_status_number(tid, "Tgid", 10, tid) };
@@ -364,9 +362,18 @@ static struct image *find_generated(struct symbols *s, pid_t tid)
     const char *last = strrchr(pids, '\t');
     image->inner_pid = (pid_t)(last ? strtol(last, NULL, 10) : (long)source.pid);
     image->user = (uid_t)proc_status_number(tid, "Uid", 10, 0);
-    image->temporary_fd = hold_temporary(s, tid);
+    image->temporary_fd = hold_folder(s, tid, "/tmp");
     *number = enlist(s, image)->object.number;
     return image;
+}
+
+bool segment_bias(const struct wire_segment *segment, const struct mapping *mapping, uint64_t *bias)
+{
+    if (segment->offset >= mapping->offset + (mapping->end - mapping->start) ||
+        mapping->offset >= segment->offset + segment->size)
+        return false;
+    *bias = mapping->start - mapping->offset + segment->offset - segment->address;
+    return true;
 }
 
 /* Segments may share a page of the file, so an executable one is preferred. */
@@ -375,13 +382,10 @@ static bool find_bias(const struct image *image, const struct mapping *mapping, 
     const struct wire_segment *best = NULL;
     for (uint32_t i = 0; i < image->identity.segment_count; i++) {
         const struct wire_segment *segment = &image->identity.segments[i];
-        if (segment->offset < mapping->offset + (mapping->end - mapping->start) &&
-            mapping->offset < segment->offset + segment->size &&
-            (!best || segment->executable > best->executable))
+        if ((!best || segment->executable > best->executable) &&
+            segment_bias(segment, mapping, bias))
             best = segment;
     }
-    if (best)
-        *bias = mapping->start - mapping->offset + best->offset - best->address;
     return best != NULL;
 }
 
@@ -389,13 +393,26 @@ const struct object *symbols_open(struct symbols *s, pid_t tid, const struct map
                                   uint64_t *bias)
 {
     pthread_mutex_lock(&s->opening);
-    struct image *image = find_elf(s, tid, mapping);
-    if (!image || !find_bias(image, mapping, bias)) {
-        image = find_generated(s, tid);
-        *bias = 0;
+    struct image *image = symbols_open_elf(s, tid, mapping);
+    if (image && find_bias(image, mapping, bias)) {
+        s->objects_seen++;
+    } else {
+        struct image *generated = find_generated(s, tid);
+        image = remapped_find(s, generated, tid, mapping, bias) ?: generated;
+        if (image == generated)
+            *bias = 0;
     }
     pthread_mutex_unlock(&s->opening);
     return &image->object;
+}
+
+bool object_holds(const struct object *object, uint64_t address)
+{
+    const struct wire_identity *identity = &((const struct image *)object)->identity;
+    for (uint32_t i = 0; i < identity->segment_count; i++)
+        if (address - identity->segments[i].address < identity->segments[i].memory_size)
+            return true;
+    return false;
 }
 
 uint32_t object_extent_before(const struct object *object, uint64_t address)

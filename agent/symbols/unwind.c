@@ -14,9 +14,8 @@
 
 enum {
     WINDOW_BYTES = 8192,
-    RULES_TIMEOUT_MS = 2000,
     RULES_AT_ONCE = 64,
-    MAX_RULES = 1 << 17, /* then they are forgotten, and fetched again */
+    MAX_RULES = 1 << 16, /* of one object; then they are forgotten, and fetched again */
     SEARCH_WORDS = 512,
 };
 
@@ -130,6 +129,19 @@ bool unwinder_place(const struct unwinder *u, uint64_t address, const struct obj
     return true;
 }
 
+bool unwinder_data_place(const struct unwinder *u, uint64_t address, const struct object **object,
+                         struct place *place)
+{
+    for (const struct code_range *code = u->code.items; code < u->code.items + u->code.count;
+         code++)
+        if (object_holds(&code->image->object, address - code->bias)) {
+            *object = &code->image->object;
+            *place = (struct place){ code->image->object.number, address - code->bias };
+            return true;
+        }
+    return false;
+}
+
 static bool copy_word(const void *bytes, uint64_t start, size_t size, uint64_t address,
                       uint64_t *word)
 {
@@ -164,32 +176,26 @@ static bool read_word(struct unwinder *u, uint64_t address, uint64_t *word)
 static void fetch_rules(struct unwinder *u, const struct code_range *code, uint64_t address,
                         uint64_t rsp)
 {
-    struct symbols *s = u->symbols;
-    if (s->rules.count > MAX_RULES)
-        table_free(&s->rules);
-    uint32_t first = s->rules.count;
-    uint64_t wanted[RULES_AT_ONCE], word;
-    size_t count = 0;
+    struct memo *known = &code->image->memos[ASK_RULE];
+    if (known->index.count > MAX_RULES)
+        memo_forget(known);
+    struct buffer keys = { 0 };
+    uint64_t word;
     read_word(u, rsp, &word);
-    for (word = address + 1; count < RULES_AT_ONCE; rsp += sizeof word) {
-        struct place place = { code->image->object.number, word - 1 - code->bias };
+    word = address + 1;
+    for (size_t count = 0; count < RULES_AT_ONCE; rsp += sizeof word) {
+        uint64_t linked = word - 1 - code->bias;
         if (word > code->start && word <= code->end &&
-            table_intern(&s->rules, &place) == first + count)
-            wanted[count++] = place.address;
+            !memo_find(u->symbols, code->image, ASK_RULE, WIRE_ITEM(linked)).bytes &&
+            !(count && memmem(keys.data, keys.size, &linked, sizeof linked))) {
+            wire_put(&keys, WIRE_ITEM(linked));
+            count++;
+        }
         if (!peek_word(u, rsp, &word))
             break;
     }
-
-    struct buffer answer = { 0 };
-    struct reader_question q = { ASK_RULES, &code->image->files, .body = wanted,
-                                 .size = count * sizeof *wanted, .timeout_ms = RULES_TIMEOUT_MS };
-    if (reader_ask(s->quick, &q, &answer) && answer.size == count * sizeof(struct wire_rule))
-        for (size_t i = 0; i < count; i++)
-            *(struct wire_rule *)table_value(&s->rules, first + i) =
-                ((const struct wire_rule *)answer.data)[i];
-    else
-        code->image->rules_failed = true;
-    buffer_free(&answer);
+    code->image->rules_failed = !memo_fetch(u->symbols, code->image, ASK_RULE, &keys);
+    buffer_free(&keys);
 }
 
 static struct wire_rule find_rule(struct unwinder *u, const struct registers *r)
@@ -200,13 +206,16 @@ static struct wire_rule find_rule(struct unwinder *u, const struct registers *r)
     if (!code || code->image->object.generated)
         return rule;
     struct symbols *s = u->symbols;
-    struct place place = { code->image->object.number, address - code->bias };
+    uint64_t linked = address - code->bias;
     pthread_mutex_lock(&s->unwinding);
-    if (table_find(&s->rules, &place) == TABLE_NONE && !code->image->rules_failed)
+    struct wire_item value = memo_find(s, code->image, ASK_RULE, WIRE_ITEM(linked));
+    if (!value.bytes && !code->image->rules_failed) {
         fetch_rules(u, code, address, r->value[DWARF_RSP]);
-    uint32_t row = table_find(&s->rules, &place);
-    if (row != TABLE_NONE)
-        rule = *(struct wire_rule *)table_value(&s->rules, row);
+        value = memo_find(s, code->image, ASK_RULE, WIRE_ITEM(linked));
+    }
+    const struct wire_rule *found = wire_take_bytes(&value, 1, sizeof *found);
+    if (found)
+        rule = *found;
     pthread_mutex_unlock(&s->unwinding);
     return rule;
 }

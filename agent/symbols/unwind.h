@@ -1,4 +1,5 @@
-/* unwind.h - the call stack of a thread that stands still: by .eh_frame, else by frame pointers. */
+/* unwind.h - the call stack of a thread that stands still: by call-frame information or Go's
+ * tables, else by frame pointers. */
 #ifndef AGENT_UNWIND_H
 #define AGENT_UNWIND_H
 
@@ -45,5 +46,8 @@ size_t unwinder_walk_snapshot(struct unwinder *u, const struct thread_snapshot *
 /* The place of a run-time address. False outside the executable mappings that u was made with. */
 bool unwinder_place(const struct unwinder *u, uint64_t address, const struct object **object,
                     struct place *place);
+/* The same for an address in the data of one of those objects, as symbols_variable() takes it. */
+bool unwinder_data_place(const struct unwinder *u, uint64_t address, const struct object **object,
+                         struct place *place);
 
 #endif

@@ -17,6 +17,37 @@ struct transfer {
     int64_t deadline_ms;
 };
 
+void wire_put(struct buffer *run, struct wire_item item)
+{
+    buffer_append(run, &(uint64_t){ item.size }, sizeof(uint64_t));
+    buffer_append(run, item.bytes, item.size);
+    buffer_append(run, &(uint64_t){ 0 }, -item.size % sizeof(uint64_t));
+}
+
+const void *wire_take_bytes(struct wire_item *rest, size_t count, size_t size)
+{
+    const char *bytes = rest->bytes;
+    size_t total;
+    if (!bytes || __builtin_mul_overflow(count, size, &total) || total > rest->size)
+        return NULL;
+    *rest = (struct wire_item){ bytes + total, rest->size - total };
+    return bytes;
+}
+
+bool wire_take(struct wire_item *rest, struct wire_item *item)
+{
+    const uint64_t *size = wire_take_bytes(rest, 1, sizeof *size);
+    if (!size)
+        return false;
+    *item = (struct wire_item){ wire_take_bytes(rest, *size, 1), *size };
+    return item->bytes && wire_take_bytes(rest, -*size % sizeof *size, 1);
+}
+
+const char *wire_take_text(struct wire_item *rest)
+{
+    return rest->bytes ? wire_take_bytes(rest, strnlen(rest->bytes, rest->size) + 1, 1) : NULL;
+}
+
 static int64_t now_ms(void)
 {
     struct timespec now;
@@ -56,6 +87,8 @@ static bool transfer_all(const struct transfer *t, struct msghdr message)
         ssize_t done = t->direction == POLLOUT
                            ? sendmsg(t->socket, &attempt, MSG_DONTWAIT | MSG_NOSIGNAL)
                            : recvmsg(t->socket, &attempt, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+        if (attempt.msg_flags & MSG_CTRUNC) /* a descriptor was refused, or found no room */
+            return false;
         if (done > 0)
             message_advance(&message, done);
         else if (done == 0 || (errno != EAGAIN && errno != EINTR) || !transfer_wait(t))

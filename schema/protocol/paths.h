@@ -5,6 +5,7 @@
  *     state     DIR              /var/lib/livegrind    $XDG_STATE_HOME/livegrind
  *     spool     DIR/spool        /var/spool/livegrind  $XDG_STATE_HOME/livegrind/spool
  *     config    DIR              /etc/livegrind        $XDG_CONFIG_HOME/livegrind
+ *     cache     DIR/cache-UID    as per user           $XDG_CACHE_HOME/livegrind
  *
  * The per-user socket is not in XDG_RUNTIME_DIR, which goes away at logout while targets stay on.
  * This file needs only libc, and allocates nothing that it keeps. */
@@ -12,6 +13,7 @@
 #define SCHEMA_PROTOCOL_PATHS_H
 
 #include <limits.h>
+#include <stdbool.h>
 
 #include "common/error.h"
 
@@ -34,6 +36,8 @@ int paths_find(struct paths *paths, enum paths_scope scope, struct error *err);
 int paths_create(const struct paths *paths, struct error *err);
 /* A failure shows when a file is made there. */
 void paths_create_config_folder(const struct paths *paths);
+/* Finds this user's cache, and creates it if it is missing. */
+bool paths_create_cache(char out[PATH_MAX]);
 
 /* Connects to a Unix socket, or binds one, whatever the length of its path. `flags` may hold
  * SOCK_NONBLOCK. They return a close-on-exec descriptor, or -errno. */

@@ -15,10 +15,10 @@ static inline char *own_build_path(const char *name)
     return path;
 }
 
-static inline struct symbols *own_symbols(void)
+static inline struct symbols *own_symbols(struct cache *cache)
 {
     char *reader = own_build_path("bin/livegrind-symbols");
-    struct symbols *symbols = symbols_new_with_reader(reader);
+    struct symbols *symbols = symbols_new_with_reader(reader, cache);
     free(reader);
     return symbols;
 }

@@ -37,7 +37,7 @@ static struct profile *profile;
 
 static int set_up(UNUSED void **state)
 {
-    symbols = own_symbols();
+    symbols = own_symbols(NULL);
     tally_set_columns(&tally, NULL, 0, EVENT_BIT(EVENT_IR));
     part = tally_part(&tally, 1, 0, "test");
     return 0;
@@ -273,7 +273,7 @@ static void a_damaged_file_costs_only_its_own_names(UNUSED void **state)
 static void a_reader_that_dies_costs_only_names(UNUSED void **state)
 {
     symbols_free(symbols);
-    symbols = symbols_new_with_reader("/bin/false");
+    symbols = symbols_new_with_reader("/bin/false", NULL);
     assert_string_equal(name_of(aliased), "[generated]");
     assert_non_null(strstr(profile->meta.remarks.items[0], "could not read"));
 }

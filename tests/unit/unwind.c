@@ -128,7 +128,7 @@ int main(void)
         cmocka_unit_test(ends_on_any_stack),
     };
     backtrace(expected, 1); /* loads libgcc, which a handler must not do */
-    struct symbols *symbols = own_symbols();
+    struct symbols *symbols = own_symbols(NULL);
     struct maps maps;
     maps_read(getpid(), &maps, NULL);
     unwinder = unwinder_new(symbols, getpid(), &maps);

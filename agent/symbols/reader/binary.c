@@ -14,6 +14,11 @@ Elf *binary_elf(struct binary *b, enum wire_file file)
     return b->elves[file];
 }
 
+enum wire_file binary_dwarf_file(const struct binary *b)
+{
+    return b->fds[FILE_DEBUG] >= 0 ? FILE_DEBUG : FILE_MAIN;
+}
+
 Elf_Scn *elf_section(Elf *elf, const char *name, GElf_Shdr *header)
 {
     size_t names;
@@ -29,6 +34,13 @@ Elf_Scn *elf_section(Elf *elf, const char *name, GElf_Shdr *header)
     return NULL;
 }
 
+Elf_Data *elf_section_data(Elf *elf, const char *name)
+{
+    GElf_Shdr header;
+    Elf_Data *data = elf_getdata(elf_section(elf, name, &header), NULL);
+    return data && data->d_buf ? data : NULL;
+}
+
 bool elf_segment(Elf *elf, uint32_t type, GElf_Phdr *header)
 {
     for (int i = 0; gelf_getphdr(elf, i, header); i++)
@@ -37,16 +49,35 @@ bool elf_segment(Elf *elf, uint32_t type, GElf_Phdr *header)
     return false;
 }
 
-Elf_Data *elf_bytes(Elf *elf, uint64_t address, uint64_t size, Elf_Type type)
+/* Cuts *size to what the segment still has. */
+static bool find_offset(Elf *elf, uint64_t address, uint64_t *size, int64_t *offset)
 {
     GElf_Phdr segment;
     for (int i = 0; gelf_getphdr(elf, i, &segment); i++) {
         uint64_t inside = address - segment.p_vaddr, left = segment.p_filesz - inside;
-        if (segment.p_type == PT_LOAD && inside < segment.p_filesz)
-            return elf_getdata_rawchunk(elf, (int64_t)(segment.p_offset + inside),
-                                        size < left ? size : left, type);
+        if (segment.p_type == PT_LOAD && inside < segment.p_filesz) {
+            *offset = (int64_t)(segment.p_offset + inside);
+            *size = *size < left ? *size : left;
+            return true;
+        }
     }
-    return NULL;
+    return false;
+}
+
+Elf_Data *elf_bytes(Elf *elf, uint64_t address, uint64_t size, Elf_Type type)
+{
+    int64_t offset;
+    return find_offset(elf, address, &size, &offset) ? elf_getdata_rawchunk(elf, offset, size, type)
+                                                     : NULL;
+}
+
+size_t binary_read(struct binary *b, uint64_t address, void *out, size_t size)
+{
+    int64_t offset;
+    ssize_t got = find_offset(binary_elf(b, FILE_MAIN), address, &size, &offset)
+                      ? pread(b->fds[FILE_MAIN], out, size, offset)
+                      : 0;
+    return got < 0 ? 0 : got;
 }
 
 static void format_id(char text[WIRE_BUILD_ID_SIZE], const unsigned char *id, ssize_t size)
@@ -58,9 +89,8 @@ static void format_id(char text[WIRE_BUILD_ID_SIZE], const unsigned char *id, ss
 /* The section holds a path, a NUL and a build id. libdw would decompress all DWARF to read it. */
 static void read_shared_link(Elf *elf, struct wire_identity *identity)
 {
-    GElf_Shdr header;
-    Elf_Data *data = elf_getdata(elf_section(elf, ".gnu_debugaltlink", &header), NULL);
-    if (!data || !data->d_buf)
+    const Elf_Data *data = elf_section_data(elf, ".gnu_debugaltlink");
+    if (!data)
         return;
     const char *path = data->d_buf;
     size_t length = strnlen(path, data->d_size);
@@ -90,7 +120,7 @@ static void identify(Elf *elf, struct wire_identity *identity)
         if (segment.p_type == PT_LOAD && identity->segment_count < WIRE_MAX_SEGMENTS)
             identity->segments[identity->segment_count++] =
                 (struct wire_segment){ segment.p_vaddr, segment.p_offset, segment.p_filesz,
-                                       (segment.p_flags & PF_X) != 0 };
+                                       segment.p_memsz, (segment.p_flags & PF_X) != 0 };
 }
 
 void answer_identity(int fd, struct buffer *answer)

@@ -11,13 +11,18 @@
 
 enum { COMPRESSED_BY_ZSTD = 2 };
 
-static bool is_needed(const char *name)
+/* Takes what follows "debug_". */
+static bool is_needed(const char *name, enum dwarf_use use)
 {
-    static const char *const needed[] = { "abbrev", "addr",        "aranges", "info",
-                                          "line",   "line_str",    "ranges",  "rnglists",
-                                          "str",    "str_offsets", "types" };
-    for (size_t i = 0; i < COUNT_OF(needed); i++)
-        if (strcmp(name, needed[i]) == 0)
+    static const char *const needed[][12] = {
+        [DWARF_FOR_LINES] = { "abbrev", "addr", "aranges", "info", "line", "line_str", "ranges",
+                              "rnglists", "str", "str_offsets", "types" },
+        [DWARF_FOR_SPLIT_UNITS] = { "abbrev.dwo", "cu_index", "info.dwo", "rnglists.dwo", "str.dwo",
+                                    "str_offsets.dwo" },
+        [DWARF_FOR_FRAMES] = { "frame" },
+    };
+    for (const char *const *one = needed[use]; *one; one++)
+        if (strcmp(name, *one) == 0)
             return true;
     return false;
 }
@@ -64,7 +69,7 @@ static bool decompress(Elf_Scn *section, GElf_Shdr *header)
     return true;
 }
 
-Dwarf *open_dwarf(int fd)
+Elf *open_for_dwarf(int fd, enum dwarf_use use)
 {
     Elf *elf = fd < 0 ? NULL : elf_begin(fd, ELF_C_READ_MMAP_PRIVATE, NULL);
     size_t names;
@@ -74,12 +79,19 @@ Dwarf *open_dwarf(int fd)
         GElf_Shdr header;
         const char *name =
             gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
-        if (!name || strncmp(name, ".debug_", strlen(".debug_")) != 0)
+        const char *kind = name ? strstr(name, "debug_") : NULL; /* after "." or ".z" */
+        if (!kind || kind > name + strlen(".z"))
             continue;
-        if (!is_needed(name + strlen(".debug_")) ||
+        if (!is_needed(kind + strlen("debug_"), use) ||
             ((header.sh_flags & SHF_COMPRESSED) && !decompress(section, &header)))
             header.sh_type = SHT_NOBITS;
         gelf_update_shdr(section, &header);
     }
-    return dwarf_begin_elf(elf, DWARF_C_READ, NULL);
+    return elf;
+}
+
+Dwarf *open_dwarf(int fd, enum dwarf_use use)
+{
+    Elf *elf = open_for_dwarf(fd, use);
+    return elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
 }

@@ -5,24 +5,7 @@
 #include <dwarf.h>
 #include <string.h>
 
-#include "agent/symbols/symbols.h"
-#include "common/table.h"
-
-/* Bytes that know their linked address. Reading past the end gives zeroes. */
-struct cursor {
-    const uint8_t *at, *end;
-    uint64_t address;
-};
-
-static uint64_t take_bytes(struct cursor *c, size_t size)
-{
-    uint64_t value = 0;
-    size = size < (size_t)(c->end - c->at) ? size : (size_t)(c->end - c->at);
-    memcpy(&value, c->at, size);
-    c->at += size;
-    c->address += size;
-    return value;
-}
+#include "agent/symbols/reader/cursor.h"
 
 /* 0 for the encodings that no x86-64 toolchain uses here. */
 static uint64_t take_pointer(struct cursor *c, uint8_t encoding)
@@ -100,6 +83,9 @@ static void add_entry(struct cursor c, const struct entry_format *format, struct
         function.start++;
         function.size--;
     }
+    const struct candidate *before = out->list.count ? &out->list.items[out->list.count - 1] : NULL;
+    if (before && before->rank == RANK_FRAME)
+        function.follows = before->kind == EXTENT_FRAGMENT ? before->follows : before->start;
     if (function.start && function.size && function.size <= UINT32_MAX)
         vector_push(&out->list, function);
 }

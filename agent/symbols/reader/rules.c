@@ -6,6 +6,8 @@
 #include <dwarf.h>
 #include <string.h>
 
+#include "agent/symbols/addresses.h"
+
 enum { NO_BASE = 0xff, STACK_DEPTH = 8 };
 
 /* base + offset, or if loaded, *(base + offset) + addend. */
@@ -136,31 +138,107 @@ static struct wire_rule rule_of_frame(Dwarf_Frame *frame, uint64_t pc)
     return rule;
 }
 
-/* musl and Go do not describe the code that a handler returns to: mov $15, %rax; syscall. */
-static bool is_signal_return(struct binary *b, uint64_t address)
+struct wire_rule rule_for_frame(int32_t size)
 {
-    static const uint8_t code[] = { 0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05 };
-    const Elf_Data *data = elf_bytes(binary_elf(b, FILE_MAIN), address, sizeof code, ELF_T_BYTE);
-    return data && data->d_size == sizeof code && memcmp(data->d_buf, code, sizeof code) == 0;
-}
-
-static struct wire_rule rule_at(struct binary *b, uint64_t address)
-{
-    Dwarf_Frame *frame;
-    if (dwarf_cfi_addrframe(b->frames, address, &frame) != 0)
-        return (struct wire_rule){ .kind =
-                                       is_signal_return(b, address + 1) ? RULE_SIGNAL : RULE_NONE };
-    struct wire_rule rule = rule_of_frame(frame, address);
-    free(frame);
+    static const uint8_t saved[] = WIRE_SAVED_REGISTERS;
+    struct wire_rule rule = { RULE_CALL, .cfa = { VALUE_SUM, DWARF_RSP, .offset = size + 8 } };
+    for (size_t i = 0; i < COUNT_OF(saved); i++) {
+        rule.saved[i] = (struct wire_value){ .kind = VALUE_SUM, .base = saved[i] };
+        if (saved[i] == DWARF_RIP || (saved[i] == DWARF_RBP && size))
+            rule.saved[i] = (struct wire_value){ VALUE_LOAD, DWARF_CFA,
+                                                 .offset = saved[i] == DWARF_RIP ? -8 : -16 };
+    }
     return rule;
 }
 
-void answer_rules(struct binary *b, const uint64_t *addresses, size_t count, struct buffer *answer)
+static bool code_is(struct binary *b, uint64_t address, const char *expected, size_t size)
 {
-    if (!b->frames)
-        b->frames = dwarf_getcfi_elf(binary_elf(b, FILE_MAIN));
-    for (size_t i = 0; i < count; i++) {
-        struct wire_rule rule = rule_at(b, addresses[i]);
-        buffer_append(answer, &rule, sizeof rule);
+    char code[16];
+    return binary_read(b, address, code, size) == size && memcmp(code, expected, size) == 0;
+}
+
+/* musl and Go do not describe the code that a handler returns to: mov $15, %rax; syscall. */
+static bool is_signal_return(struct binary *b, uint64_t address)
+{
+    return code_is(b, address, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05", 9);
+}
+
+/* Until a function has set its frame pointer, that is still its caller's. */
+static struct wire_rule rule_from_prologue(struct binary *b, uint64_t address)
+{
+    list_extents(b);
+    const struct extent *extents = b->extents.items;
+    size_t below = addresses_below(extents, b->extents.count, sizeof *extents, address + 1);
+    if (below && extents[below - 1].kind == EXTENT_FUNCTION && b->names.items[below - 1]) {
+        uint64_t start = extents[below - 1].start;
+        uint64_t push = start + (code_is(b, start, "\xf3\x0f\x1e\xfa", 4) ? 4 : 0); /* endbr64 */
+        /* push %rbp; mov %rsp, %rbp */
+        if (address <= push + 1 && code_is(b, push, "\x55\x48\x89\xe5", 4))
+            return rule_for_frame(address > push ? 8 : 0);
     }
+    return (struct wire_rule){ .kind = RULE_NONE };
+}
+
+static Dwarf_CFI *open_debug_frames(struct binary *b, enum wire_file file)
+{
+    GElf_Shdr header;
+    Elf *elf = binary_elf(b, file);
+    return elf_section(elf, ".debug_frame", &header) || elf_section(elf, ".zdebug_frame", &header)
+               ? dwarf_getcfi(open_dwarf(b->fds[file], DWARF_FOR_FRAMES))
+               : NULL;
+}
+
+static Dwarf_CFI *open_frames(struct binary *b, size_t table)
+{
+    GElf_Shdr header;
+    switch (table) {
+    case 0:
+        return dwarf_getcfi_elf(binary_elf(b, FILE_MAIN));
+    case 1:
+        return open_debug_frames(b, FILE_MAIN);
+    case 2:
+        return open_debug_frames(b, FILE_DEBUG);
+    case 3: /* a debug file may be a whole copy, of an object that has lost its own */
+        return elf_section(binary_elf(b, FILE_DEBUG), ".eh_frame", &header)
+                   ? dwarf_getcfi_elf(binary_elf(b, FILE_DEBUG))
+                   : NULL;
+    default:
+        return elf_section(binary_mini_elf(b), ".debug_frame", &header)
+                   ? dwarf_getcfi(dwarf_begin_elf(binary_mini_elf(b), DWARF_C_READ, NULL))
+                   : NULL;
+    }
+}
+
+/* The tables are tried in order, and each is opened when those before it have failed. */
+static bool rule_from_table(struct binary *b, size_t table, uint64_t address,
+                            struct wire_rule *rule)
+{
+    if (table == b->frames_opened)
+        b->frames[b->frames_opened++] = open_frames(b, table);
+    Dwarf_Frame *frame;
+    if (dwarf_cfi_addrframe(b->frames[table], address, &frame) != 0)
+        return false;
+    *rule = rule_of_frame(frame, address);
+    free(frame);
+    return true;
+}
+
+/* Go's own table goes before its .debug_frame, which does not tell where stacks are switched. */
+static struct wire_rule rule_at(struct binary *b, uint64_t address)
+{
+    struct wire_rule rule = { .kind = RULE_SIGNAL };
+    if (rule_from_table(b, 0, address, &rule) || is_signal_return(b, address + 1) ||
+        rule_from_go_table(b, address, &rule))
+        return rule;
+    for (size_t table = 1; table < FRAME_TABLE_COUNT; table++)
+        if (rule_from_table(b, table, address, &rule))
+            return rule;
+    return rule_from_prologue(b, address);
+}
+
+void answer_rule(struct binary *b, struct wire_item key, struct buffer *value)
+{
+    const uint64_t *address = wire_take_bytes(&key, 1, sizeof *address);
+    struct wire_rule rule = address ? rule_at(b, *address) : (struct wire_rule){ RULE_NONE };
+    buffer_append(value, &rule, sizeof rule);
 }

@@ -14,7 +14,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "common/table.h"
+#include "agent/symbols/reader/split.h"
 
 enum { NOBODY = 65534 };
 #define MAX_HEAP_BYTES (UINT64_C(8) << 30)
@@ -80,18 +80,26 @@ static void set_limits(void)
 #endif
 }
 
-static void answer_about_object(struct binary *b, uint32_t question, const struct buffer *body,
-                                struct buffer *answer)
+static void answer_keys(struct binary *b, uint32_t question, const struct buffer *body,
+                        struct buffer *answer)
 {
-    const void *items = body->data;
-    if (question == ASK_EXTENTS)
-        answer_extents(b, answer);
-    else if (question == ASK_NAMES)
-        answer_names(b, items, body->size / sizeof(uint32_t), answer);
-    else if (question == ASK_RULES)
-        answer_rules(b, items, body->size / sizeof(uint64_t), answer);
-    else if (question == ASK_LINES)
-        answer_lines(b, items, body->size / sizeof(uint64_t), answer);
+    static answerer *const answerers[ASK_COUNT] = {
+        [ASK_EXTENTS] = answer_extents,   [ASK_NAME] = answer_name,
+        [ASK_MATCH] = answer_match,       [ASK_SYMBOL] = answer_symbol,
+        [ASK_VARIABLE] = answer_variable, [ASK_PROBES] = answer_probes,
+        [ASK_RULE] = answer_rule,         [ASK_SPLIT_NAMES] = answer_split_names,
+        [ASK_LINES] = answer_lines,
+    };
+    struct buffer value = { 0 };
+    struct wire_item rest = { body->data, body->size }, key;
+    for (; question < ASK_COUNT && answerers[question] && wire_take(&rest, &key); value.size = 0) {
+        answerers[question](b, key, &value);
+        if (question == ASK_LINES && key.size)
+            key.size = sizeof(uint64_t);
+        wire_put(answer, key);
+        wire_put(answer, (struct wire_item){ value.data, value.size });
+    }
+    buffer_free(&value);
 }
 
 int serve(int socket)
@@ -110,15 +118,20 @@ int serve(int socket)
     struct wire_header header;
     for (int fds[FILE_COUNT]; wire_receive(socket, &header, &body, fds, -1); answer.size = 0) {
         struct binary *b = table_at(&binaries, &(uint64_t){ header.object });
+        errno = 0;
         if (header.question == ASK_IDENTITY || header.question == ASK_CHECKSUM) {
             (header.question == ASK_IDENTITY ? answer_identity : answer_checksum)(fds[0], &answer);
             close(fds[0]);
         } else if (header.question == ASK_LOAD && body.size == sizeof b->image) {
             memcpy(b->fds, fds, sizeof fds);
             memcpy(&b->image, body.data, sizeof b->image);
+        } else if (header.question == ASK_LOAD_SPLIT) {
+            split_load(b, fds[0]);
         } else {
-            answer_about_object(b, header.question, &body, &answer);
+            answer_keys(b, header.question, &body, &answer);
         }
+        /* The libraries take such a failure for a section that is missing. */
+        header.doubtful = errno == ENOMEM || errno == EIO;
         header.size = answer.size;
         if (answer.size > WIRE_MAX_SIZE || !wire_send(socket, header, answer.data, NULL, 0, -1))
             break;

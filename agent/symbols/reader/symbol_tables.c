@@ -1,10 +1,19 @@
-/* symbol_tables.c - functions from .symtab and .dynsym, and the sections of linkage stubs. */
+/* symbol_tables.c - functions and variables from .symtab and .dynsym, and the sections of linkage
+ * stubs. */
 #include "agent/symbols/reader/binary.h"
 
 #include <string.h>
 
-#include "agent/symbols/symbols.h"
 #include "common/hash.h"
+
+/* Takes a named symbol, whose candidate has all but its kind. */
+typedef void symbol_taker(Elf *elf, const Elf64_Sym *symbol, struct candidate c,
+                          struct candidates *out);
+
+struct reading {
+    symbol_taker *take;
+    struct candidates *out;
+};
 
 struct symbol_table {
     Elf *elf;
@@ -31,8 +40,6 @@ static bool is_function(Elf *elf, const Elf64_Sym *symbol, uint64_t *limit)
 {
     int type = ELF64_ST_TYPE(symbol->st_info);
     bool typed = type == STT_FUNC || type == STT_GNU_IFUNC;
-    if (symbol->st_shndx == SHN_UNDEF || symbol->st_shndx == SHN_ABS)
-        return false;
     if (typed && symbol->st_size)
         return true;
     if (!typed && type != STT_NOTYPE)
@@ -48,18 +55,34 @@ static bool is_function(Elf *elf, const Elf64_Sym *symbol, uint64_t *limit)
  * back to them in another order would miss the cache every time. */
 static void read_name(struct candidate *c)
 {
-    size_t length = strlen(c->name);
-    const char *cold = strstr(c->name, ".cold"); /* f.cold or f.cold.2 */
-    if (cold && !cold[5 + strspn(cold + 5, ".0123456789")]) {
+    size_t length = strlen(c->name), stem = fragment_stem(c->name, length);
+    if (stem < length)
         c->kind = EXTENT_FRAGMENT;
-        length = cold - c->name;
-    } else if (strncmp(c->name, "_dl_runtime_resolve", strlen("_dl_runtime_resolve")) == 0) {
+    else if (strncmp(c->name, "_dl_runtime_resolve", strlen("_dl_runtime_resolve")) == 0)
         c->kind = EXTENT_RESOLVER;
-    }
-    c->hash = hash_text(c->name, length);
+    c->hash = hash_text(c->name, stem);
 }
 
-static void add_table(const struct symbol_table *t, struct candidates *out)
+static void take_function(Elf *elf, const Elf64_Sym *symbol, struct candidate c,
+                          struct candidates *out)
+{
+    if (!is_function(elf, symbol, &c.limit))
+        return;
+    read_name(&c);
+    vector_push(&out->list, c);
+}
+
+static void take_variable(Elf *elf, const Elf64_Sym *symbol, struct candidate c,
+                          struct candidates *out)
+{
+    int type = ELF64_ST_TYPE(symbol->st_info);
+    c.kind = type == STT_TLS ? SYMBOL_THREAD_LOCAL : SYMBOL_DATA;
+    if (type == STT_OBJECT || type == STT_TLS ||
+        (type == STT_NOTYPE && !is_function(elf, symbol, &c.limit)))
+        vector_push(&out->list, c);
+}
+
+static void add_table(const struct symbol_table *t, const struct reading *r)
 {
     if (!t->symbols || !t->symbols->d_buf || !t->strings || !t->strings->d_buf)
         return;
@@ -72,29 +95,28 @@ static void add_table(const struct symbol_table *t, struct candidates *out)
         if (ELF64_ST_TYPE(symbol->st_info) == STT_FILE)
             unit = i;
         if (!symbol->st_name || symbol->st_name >= last - strings ||
-            !is_function(t->elf, symbol, &c.limit))
+            symbol->st_shndx == SHN_UNDEF || symbol->st_shndx == SHN_ABS)
             continue;
         bool hidden = i < version_count && ((const Elf64_Versym *)t->versions->d_buf)[i] >> 15;
         c.name = strings + symbol->st_name;
         c.rank = rank_symbol(symbol, c.name, hidden);
         c.unit = ELF64_ST_BIND(symbol->st_info) == STB_LOCAL ? unit : 0;
-        read_name(&c);
-        vector_push(&out->list, c);
+        r->take(t->elf, symbol, c, r->out);
     }
 }
 
 /* Returns the size of the table. */
-static size_t add_section(Elf *elf, const char *name, const char *versions, struct candidates *out)
+static size_t add_section(Elf *elf, const char *name, const char *versions, const struct reading *r)
 {
-    GElf_Shdr header, other;
+    GElf_Shdr header;
     Elf_Scn *section = elf_section(elf, name, &header);
     if (!section)
         return 0;
     struct symbol_table table = { elf, elf_getdata(section, NULL),
                                   elf_getdata(elf_getscn(elf, header.sh_link), NULL), NULL };
     if (versions)
-        table.versions = elf_getdata(elf_section(elf, versions, &other), NULL);
-    add_table(&table, out);
+        table.versions = elf_section_data(elf, versions);
+    add_table(&table, r);
     return header.sh_size;
 }
 
@@ -131,7 +153,7 @@ static size_t count_by_gnu_hash(const Elf_Data *table)
 }
 
 /* Without section headers, as in a copy from memory. */
-static void add_dynamic_segment(const struct binary *b, Elf *elf, struct candidates *out)
+static void add_dynamic_segment(const struct binary *b, Elf *elf, const struct reading *r)
 {
     GElf_Phdr segment;
     const Elf_Data *entries = elf_segment(elf, PT_DYNAMIC, &segment)
@@ -153,7 +175,7 @@ static void add_dynamic_segment(const struct binary *b, Elf *elf, struct candida
                   dynamic_value(b, elf, entries, DT_STRSZ), ELF_T_BYTE),
         versions ? elf_bytes(elf, versions, count * sizeof(Elf64_Versym), ELF_T_HALF) : NULL,
     };
-    add_table(&table, out);
+    add_table(&table, r);
 }
 
 static void add_linkage_stubs(Elf *elf, struct candidates *out)
@@ -166,18 +188,31 @@ static void add_linkage_stubs(Elf *elf, struct candidates *out)
                                                         .name = names[i], .kind = EXTENT_PLT });
 }
 
-void candidates_from_symbols(struct binary *b, struct candidates *out)
+/* Returns whether there is a full table. */
+static bool read_tables(struct binary *b, const struct reading *r)
 {
     Elf *elf = binary_elf(b, FILE_MAIN);
-    add_linkage_stubs(elf, out);
-    size_t full_size = add_section(binary_elf(b, FILE_DEBUG), ".symtab", NULL, out)
-                           ?: add_section(elf, ".symtab", NULL, out);
+    size_t full_size = add_section(binary_elf(b, FILE_DEBUG), ".symtab", NULL, r)
+                           ?: add_section(elf, ".symtab", NULL, r);
     if (!full_size)
-        candidates_from_go_table(b, out);
+        add_section(binary_mini_elf(b), ".symtab", NULL, r);
     /* A full table repeats the dynamic one, but strip can be told to leave a few symbols only. */
     GElf_Shdr dynamic;
     if (!elf_section(elf, ".dynsym", &dynamic))
-        add_dynamic_segment(b, elf, out);
+        add_dynamic_segment(b, elf, r);
     else if (full_size < dynamic.sh_size)
-        add_section(elf, ".dynsym", ".gnu.version", out);
+        add_section(elf, ".dynsym", ".gnu.version", r);
+    return full_size != 0;
+}
+
+void candidates_from_symbols(struct binary *b, struct candidates *out)
+{
+    add_linkage_stubs(binary_elf(b, FILE_MAIN), out);
+    if (!read_tables(b, &(struct reading){ take_function, out }))
+        candidates_from_go_table(b, out);
+}
+
+void variables_from_symbols(struct binary *b, struct candidates *out)
+{
+    read_tables(b, &(struct reading){ take_variable, out });
 }

@@ -4,7 +4,6 @@
 #include "agent/symbols/reader/binary.h"
 
 #include "agent/symbols/addresses.h"
-#include "common/table.h"
 
 /* The head of one unit's list, in the 32-bit format. */
 struct __attribute__((packed)) list_header {
@@ -26,10 +25,8 @@ static void add_range(struct units *units, uint64_t start, uint64_t end, Dwarf_O
 
 static void find_lists(Dwarf *dwarf, struct table *lists)
 {
-    GElf_Shdr section;
-    Elf_Data *data =
-        elf_getdata(elf_section(dwarf_getelf(dwarf), ".debug_aranges", &section), NULL);
-    for (size_t at = 0; data && data->d_buf && at + sizeof(struct list_header) <= data->d_size;) {
+    const Elf_Data *data = elf_section_data(dwarf_getelf(dwarf), ".debug_aranges");
+    for (size_t at = 0; data && at + sizeof(struct list_header) <= data->d_size;) {
         const struct list_header *list = (const void *)((const char *)data->d_buf + at);
         size_t size = sizeof list->length + list->length;
         at += size;
@@ -57,13 +54,31 @@ static void add_unlisted(struct units *units, Dwarf_Off unit)
             add_range(units, start, end, unit);
 }
 
-struct units *list_units(const struct binary *b)
+/* Many units may claim one copy of a template. The first keeps it. */
+static void remove_overlaps(struct units *units)
 {
-    struct units *units = xcalloc(1, sizeof *units);
-    units->dwarf = open_dwarf(b->fds[b->fds[FILE_DEBUG] >= 0 ? FILE_DEBUG : FILE_MAIN]);
+    size_t kept = 0;
+    uint64_t done = 0;
+    for (size_t i = 0; i < units->ranges.count; i++) {
+        struct unit_range range = units->ranges.items[i];
+        if (range.end <= done)
+            continue;
+        range.start = range.start > done ? range.start : done;
+        done = range.end;
+        units->ranges.items[kept++] = range;
+    }
+    units->ranges.count = kept;
+}
+
+struct units *binary_units(struct binary *b)
+{
+    if (b->units)
+        return b->units;
+    struct units *units = b->units = xcalloc(1, sizeof *units);
+    units->dwarf = open_dwarf(b->fds[binary_dwarf_file(b)], DWARF_FOR_LINES);
     if (!units->dwarf)
         return units;
-    Dwarf *shared = open_dwarf(b->fds[FILE_SHARED_DEBUG]);
+    Dwarf *shared = open_dwarf(b->fds[FILE_SHARED_DEBUG], DWARF_FOR_LINES);
     if (shared)
         dwarf_setalt(units->dwarf, shared);
 
@@ -81,5 +96,6 @@ struct units *list_units(const struct binary *b)
     }
     table_free(&lists);
     addresses_sort(units->ranges.items, units->ranges.count, sizeof *units->ranges.items);
+    remove_overlaps(units);
     return units;
 }
