@@ -5,7 +5,8 @@ RUNTIME_SOURCES := $(wildcard agent/runtime/*.[cS] agent/model/*.c)
 RUNTIME_FLAGS := -O2 -g -fPIC -fvisibility=hidden -ffreestanding -fbuiltin -mgeneral-regs-only \
 	-fno-stack-protector -fcf-protection=none -fno-strict-aliasing -U_FORTIFY_SOURCE \
 	-fno-tree-loop-distribute-patterns -fno-asynchronous-unwind-tables -flto -Wno-psabi
-ZYDIS_PATH = $(dir $(realpath $(shell $(CC) -print-file-name=libZydis.so)))libZydis.so.4.0
+ZYDIS_LINKED := $(realpath $(shell $(CC) -print-file-name=libZydis.so))
+ZYDIS_PATH = $(dir $(ZYDIS_LINKED))$(shell objdump -p $(ZYDIS_LINKED) | awk '$$1 == "SONAME" { print $$2 }')
 
 $(BUILD)/obj/runtime/%.o: %
 	@mkdir -p $(@D)
