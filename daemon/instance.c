@@ -7,27 +7,12 @@
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include "common/memory.h"
 
 #define LOCK_POLL_US 2000
 #define LOCK_WAIT_SECONDS 60
-
-static int adopt_passed_socket(struct instance *i, struct error *err)
-{
-    int count = getenv("LISTEN_FDS") ? sd_listen_fds(true) : 0;
-    if (count <= 0)
-        return 0;
-    if (count > 1 || sd_is_socket_unix(SD_LISTEN_FDS_START, SOCK_STREAM, true, NULL, 0) <= 0)
-        return error_set(err, EINVAL,
-                         "socket activation must pass one listening Unix stream socket; use a "
-                         "single ListenStream= with Accept=no");
-    i->listener = SD_LISTEN_FDS_START;
-    i->activated = true;
-    return 0;
-}
 
 static bool is_served(const struct instance *i)
 {
@@ -37,20 +22,23 @@ static bool is_served(const struct instance *i)
     return fd >= 0 || fd == -EAGAIN;
 }
 
-int instance_claim(struct instance *i, const struct paths *paths, struct error *err)
+int instance_claim(struct instance *i, const struct paths *paths, int passed_socket,
+                   struct error *err)
 {
-    *i = (struct instance){ .paths = paths, .listener = -1 };
-    int rc = adopt_passed_socket(i, err);
-    if (rc < 0 || (rc = paths_create(paths, err)) < 0)
+    *i = (struct instance){ .paths = paths,
+                            .listener = passed_socket,
+                            .activated = passed_socket >= 0 };
+    int rc = paths_create(paths, err);
+    if (rc < 0)
         return rc;
     char *path = xasprintf("%s/livegrindd.lock", paths->state);
-    int lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600); /* held for life */
-    if (lock < 0)
+    i->lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600); /* held for life */
+    if (i->lock < 0)
         rc = error_set(err, errno,
                        "cannot open %s: %m; start the daemon as that folder's owner, or set "
                        "LIVEGRIND_HOME to one of your own",
                        path);
-    for (int tries = 0; rc == 0 && flock(lock, LOCK_EX | LOCK_NB) < 0; tries++) {
+    for (int tries = 0; rc == 0 && flock(i->lock, LOCK_EX | LOCK_NB) < 0; tries++) {
         if (errno != EWOULDBLOCK)
             rc = error_set(err, errno, "cannot lock %s: %m", path);
         else if (is_served(i))
@@ -66,6 +54,18 @@ int instance_claim(struct instance *i, const struct paths *paths, struct error *
     return rc;
 }
 
+void instance_resume(struct instance *i, const struct paths *paths, const char *descriptors)
+{
+    char *comma;
+    struct stat status = { 0 };
+    stat(paths->socket, &status);
+    *i = (struct instance){ .paths = paths, .socket_inode = status.st_ino };
+    i->lock = (int)strtol(descriptors, &comma, 10);
+    i->listener = *comma ? (int)strtol(comma + 1, NULL, 10) : -1;
+    fcntl(i->lock, F_SETFD, FD_CLOEXEC);
+    fcntl(i->listener, F_SETFD, FD_CLOEXEC);
+}
+
 static char *hidden_name(const struct instance *i)
 {
     return xasprintf("%s~", i->paths->socket);
@@ -74,7 +74,7 @@ static char *hidden_name(const struct instance *i)
 /* The socket is made under another name, so that whoever finds it can use it. */
 int instance_listen(struct instance *i, struct error *err)
 {
-    if (i->activated)
+    if (i->listener >= 0)
         return 0;
     char *hidden = hidden_name(i);
     struct stat status = { 0 };

@@ -12,15 +12,18 @@
 
 struct instance {
     const struct paths *paths;
-    int listener;
+    int lock, listener;
     bool activated; /* the socket is systemd's */
     ino_t socket_inode;
 };
 
 /* Takes the lock, waiting for a daemon that is on its way out. Fails with EADDRINUSE if one is
- * serving. */
-int instance_claim(struct instance *i, const struct paths *paths, struct error *err);
-/* Creates the socket, unless one was passed. */
+ * serving. `passed_socket` is the service manager's, or -1. */
+int instance_claim(struct instance *i, const struct paths *paths, int passed_socket,
+                   struct error *err);
+/* In place of that: takes the lock and any socket from this process's previous program. */
+void instance_resume(struct instance *i, const struct paths *paths, const char *descriptors);
+/* Creates the socket, unless there is one. */
 int instance_listen(struct instance *i, struct error *err);
 /* Whether the socket has been deleted or replaced, so that nobody can reach this daemon. */
 bool instance_unreachable(const struct instance *i);

@@ -4,20 +4,18 @@ HTTP_LIBS := -lmicrohttpd
 $(HTTP): $(call objects,daemon/http)
 
 DAEMON := $(BUILD)/obj/daemon.a
-DAEMON_LIBS := $(HTTP_LIBS) -lgnutls -lnettle -lcurl -lsqlite3 -lsystemd -linih
-DAEMON_MAIN := $(BUILD)/obj/daemon/main.o
-$(DAEMON): $(filter-out $(DAEMON_MAIN),$(call objects,daemon daemon/archive daemon/base daemon/fleet daemon/store))
+DAEMON_LIBS := -lnettle -lsqlite3 -linih
+FLEET_LIBS := $(DAEMON_LIBS) $(HTTP_LIBS) -lgnutls -lcurl -lsystemd
+$(DAEMON): $(filter-out %main.o,$(call objects,daemon daemon/archive daemon/base daemon/fleet daemon/store))
 
-# Its stand-ins leave the heavy libraries unneeded at start-up.
-DEFERRED := $(BUILD)/obj/daemon/deferred.o
-$(DEFERRED): daemon/deferred.S
-	@mkdir -p $(@D)
-	$(CC) $(CPPFLAGS) -c -o $@ $<
+# Two programs, for the reason in daemon/fleet/fleet.h.
+FLEET_DAEMON := $(BUILD)/lib/livegrind/livegrindd
+$(BUILD)/bin/livegrindd: $(BUILD)/obj/daemon/main.o $(DAEMON) $(CORE) | $(FLEET_DAEMON)
+	$(LINK) $(DAEMON_LIBS) $(CORE_LIBS)
+$(FLEET_DAEMON): $(BUILD)/obj/daemon/fleet_main.o $(DAEMON) $(BUILD)/obj/web.a $(HTTP) $(CORE)
+	$(LINK) $(FLEET_LIBS) $(WEB_LIBS) $(CORE_LIBS)
 
-$(BUILD)/bin/livegrindd: $(DAEMON_MAIN) $(DEFERRED) $(DAEMON) $(BUILD)/obj/web.a $(HTTP) $(CORE)
-	$(LINK) $(DAEMON_LIBS) $(WEB_LIBS) $(CORE_LIBS)
-
-all: $(BUILD)/bin/livegrindd
+all: $(BUILD)/bin/livegrindd $(FLEET_DAEMON)
 
 # A store's migrations, in order, as one C string each.
 $(BUILD)/gen/migrations/%.inc: $(wildcard schema/migrations/*/*.sql)
@@ -29,9 +27,9 @@ $(BUILD)/obj/daemon/store/sqlite.o generated: $(BUILD)/gen/migrations/sqlite.inc
 $(BUILD)/obj/daemon/store/clickhouse.o generated: $(BUILD)/gen/migrations/clickhouse.inc
 
 $(UNIT)/store: $(DAEMON)
-UNIT_LIBS += $(DAEMON_LIBS)
+UNIT_LIBS += $(FLEET_LIBS)
 test-programs check-clickhouse: $(UNIT)/store
 
 $(BUILD)/tests/bench/hosts: $(BUILD)/obj/tests/bench/hosts.o $(DAEMON) $(CORE)
-	$(LINK) $(DAEMON_LIBS) $(CORE_LIBS)
+	$(LINK) $(FLEET_LIBS) $(CORE_LIBS)
 bench bench-fleet: $(BUILD)/tests/bench/hosts

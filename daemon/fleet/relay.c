@@ -1,6 +1,7 @@
 #include "daemon/fleet/relay.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -62,6 +63,7 @@ static const char *variable(const char *name)
 int relay_serve(const char *url, int fd)
 {
     static const struct connection_handlers handlers = { .on_request = on_request };
+    signal(SIGPIPE, SIG_IGN);
     char *token = token_trim(variable("LIVEGRIND_TOKEN") ?: "");
     char *whole_url = xasprintf("%s%s", strstr(url, "://") ? "" : "https://", url);
     struct relay relay = {

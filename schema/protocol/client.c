@@ -53,13 +53,13 @@ int client_open(enum launch_policy policy, struct client **out, struct error *er
     return 0;
 }
 
-/* HTTP and TLS stay in livegrindd, so that no command pays for loading them. */
+/* HTTP and TLS stay in the fleet's daemon, so that no command pays for loading them. */
 static int open_relay(const char *url, struct client **out, struct error *err)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return error_set(err, errno, "cannot reach the hub: %m");
-    char *argv[] = { "livegrindd", "--relay", (char *)url, NULL };
+    char *argv[] = { LAUNCH_FLEET_DAEMON, "--relay", (char *)url, NULL };
     pid_t pid = launch_livegrindd(argv, ends[1], STDIN_FILENO, err);
     close(ends[1]);
     if (pid < 0) {

@@ -27,7 +27,7 @@ char **launch_environment(void)
 pid_t launch_livegrindd(char *const argv[], int fd, int as, struct error *err)
 {
     char program[PATH_MAX];
-    int rc = paths_sibling("livegrindd", program, err);
+    int rc = paths_sibling(argv[0], program, err);
     if (rc < 0)
         return rc;
 

@@ -18,7 +18,11 @@ int launch_connect(enum launch_policy policy, struct error *err);
  * target. The caller frees the array. */
 char **launch_environment(void);
 
-/* Starts the livegrindd beside this program with argv, in a session of its own. It gets `fd` as its
+/* The daemon that has a fleet's libraries, as seen from bin/. It has the same name as the one that
+ * starts it, so that the process keeps its name. */
+#define LAUNCH_FLEET_DAEMON "../lib/livegrind/livegrindd"
+
+/* Starts argv[0], which is relative to this program, in a session of its own. It gets `fd` as its
  * descriptor `as`, /dev/null for the other standard ones, and nothing else. Returns its pid. */
 pid_t launch_livegrindd(char *const argv[], int fd, int as, struct error *err);
 

@@ -128,3 +128,39 @@ skips_large() {
     curl -fs -o /dev/null -b "livegrind_token=$(<read.token)" "$proxy/"
     run ! grep -Ff read.token access.log
 }
+
+@test "a reload makes a plain daemon forward, or a hub, as the same process" {
+    start_hub hub
+    start_daemon web
+    host_pid=$pid
+    at web store_work 1 1
+    printf '[forward]\nurl = %s\ntoken-file = missing\n' "$hub" >web/livegrind.conf
+    send_signal HUP "$host_pid"
+    wait_until grep 'old configuration stays' web.log
+    grep 'livegrind.conf:3: token-file' web.log
+    cp write.token web/missing
+    send_signal HUP "$host_pid"
+    for cost in 2 3 4; do at web store_work 1 "$cost"; done
+    wait_until has_profiles 4 --hub "$hub"
+    grep reloaded web.log
+    assert_equal "$(grep -o 'as process .*' web.log | uniq)" "as process $host_pid"
+    at web livegrind shutdown
+    finish "$host_pid"
+    [[ ! -e web/livegrind.sock ]]
+
+    start_daemon late
+    printf '[hub]\nlisten = %s\n' "${hub#*//}" >late/livegrind.conf
+    send_signal HUP "$pid"
+    wait_until grep 'hub is down.*cannot listen' late.log
+    port=$(free_port)
+    printf '[hub]\nlisten = 127.0.0.1:%s\n' "$port" >late/livegrind.conf
+    send_signal HUP "$pid"
+    wait_until curl -fs "http://127.0.0.1:$port/healthz"
+}
+
+@test "a daemon that a command starts forwards too" {
+    start_hub hub
+    printf '[forward]\nurl = %s\ntoken-file = ../write.token\n' "$hub" >home/livegrind.conf
+    LIVEGRIND_HOME=home store_work 1 1
+    wait_until has_profiles 1 --hub "$hub"
+}
