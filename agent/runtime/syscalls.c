@@ -10,7 +10,9 @@
 #include "agent/runtime/regions.h"
 #include "agent/runtime/signals.h"
 
-enum { ARCH_SHSTK_ENABLE = 0x5001 };
+#ifndef ARCH_SHSTK_ENABLE /* before Linux 6.6 */
+#define ARCH_SHSTK_ENABLE 0x5001
+#endif
 
 struct gate_result syscall_refuse(struct thread *t, enum leave_reason reason)
 {
