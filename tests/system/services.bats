@@ -14,11 +14,13 @@ teardown() {
 
 CYCLES=$(rounds 10 200)
 
-# assert_hot REGEX: after a moment of counting, such a function is among the 40 with the most cost.
+# assert_hot REGEX: after a moment of counting, such a function is among the 40 with the most cost:
+# of all, or of those in the object $HOT_IN.
 assert_hot() {
     is_hot() {
         livegrind dump "$server_pid"
-        livegrind report last --json | jq -r '.functions | sort_by(-.self.Ir)[:40][].name' >hot.log
+        livegrind report last --json | jq -r --arg object "${HOT_IN-}" \
+            '[.functions[] | select(.object | endswith($object))] | sort_by(-.self.Ir)[:40][].name' >hot.log
         grep -E "$1" hot.log
     }
     is_in_state "$server_pid" on
@@ -78,7 +80,7 @@ serves_http() {
 
 @test "Node.js, with its compiled JavaScript named" {
     start_node
-    serves_http Node.js 'checksum'
+    HOT_IN='[generated]' serves_http Node.js 'checksum'
 }
 
 @test "a JVM, with its compiled Java named" {
