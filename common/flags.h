@@ -56,7 +56,6 @@ flag_parser flag_list;     /* word_list: each use adds one */
 flag_parser flag_count;    /* int64_t, 0 or more */
 flag_parser flag_percent;  /* double: "2%" and "2" are both 0.02 */
 flag_parser flag_duration; /* int64_t nanoseconds: 500ms, 10s, 1.5m, 1h30m, 30d; bare is seconds */
-flag_parser flag_size;     /* uint64_t bytes: 4096, 64K, 32MB, 1GiB */
 
 /* Parses words, up to a NULL, into settings, and adds the other words to operands, which the
  * caller frees. With `stop_at_operand` the first operand ends the options, as `run` needs. */

@@ -15,6 +15,7 @@ struct unit {
 };
 
 static const struct unit time_units[] = {
+    { "ns nsec ", 1 },
     { "us usec ", 1e3 },
     { "ms msec ", 1e6 },
     { " s sec secs second seconds ", 1e9 },

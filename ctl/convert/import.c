@@ -5,7 +5,6 @@
 #include "ctl/command.h"
 #include "ctl/convert/convert.h"
 #include "ctl/terminal.h"
-#include "schema/analysis/source.h"
 #include "schema/formats/formats.h"
 #include "schema/protocol/naming.h"
 #include "schema/protocol/profiles.h"

@@ -5,9 +5,6 @@
 #include "common/flags.h"
 #include "schema/profile/profile.h"
 
-/* In a profile's flags: it was imported, or is another user's. */
-enum { PROFILE_FOREIGN = 1 << 16 };
-
 struct source_search {
     word_list folders;       /* each is tried with every tail of the recorded path */
     word_list substitutions; /* OLD=NEW, for the start of the recorded path */

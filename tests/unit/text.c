@@ -111,7 +111,6 @@ struct settings {
     bool quiet, sim;
     const char *output;
     int64_t time;
-    uint64_t size;
 };
 
 static int parse(struct settings *s, char *const *words, bool stop, size_t operands,
@@ -122,7 +121,6 @@ static int parse(struct settings *s, char *const *words, bool stop, size_t opera
         FLAG("sim", "yes|no", "", flag_bool, struct settings, sim, .implied = "yes"),
         FLAG("output", "FILE", "", flag_text, struct settings, output, .letter = 'o'),
         FLAG("for", "TIME", "", flag_duration, struct settings, time),
-        FLAG("size", "SIZE", "", flag_size, struct settings, size),
         { 0 },
     };
     word_list found = { 0 };
@@ -140,10 +138,8 @@ static void options_take_their_values_either_way(UNUSED void **state)
 {
     struct settings s;
     assert_int_equal(
-        parse(&s, WORDS("a", "--for=1h30m", "--size", "2 KiB", "-ox", "--sim", "b", "--", "-q"),
-              false, 3, NULL),
-        0);
-    assert_true(s.time == 5400000000000 && s.size == 2048 && s.sim && !s.quiet);
+        parse(&s, WORDS("a", "--for=1h30m", "-ox", "--sim", "b", "--", "-q"), false, 3, NULL), 0);
+    assert_true(s.time == 5400000000000 && s.sim && !s.quiet);
     assert_string_equal(s.output, "x");
     assert_int_equal(parse(&s, WORDS("--sim", "No", "-q", "program", "--its-own"), true, 2, NULL),
                      0);
@@ -158,7 +154,6 @@ static void mistakes_name_their_cause(UNUSED void **state)
         { "--for=-1s", "--for: expected a time" },
         { "--for=1e9", "--for: expected a time" },
         { "--for=", "--for: expected a time" },
-        { "--size=99999999999T", "--size: expected a size" },
         { "--quiet=maybe", "--quiet: expected yes or no" },
         { "-qq", "unknown option '-qq'" },
     };

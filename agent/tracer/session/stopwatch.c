@@ -56,11 +56,6 @@ void stopwatch_init(struct stopwatch *w, pid_t root)
     vector_push(&w->family.pids, root);
 }
 
-void stopwatch_free(struct stopwatch *w)
-{
-    vector_free(&w->family.pids);
-}
-
 void stopwatch_run(struct stopwatch *w, bool running)
 {
     if (running == w->running)

@@ -37,7 +37,6 @@ struct stopwatch {
 int64_t stopwatch_now(void);
 
 void stopwatch_init(struct stopwatch *w, pid_t root);
-void stopwatch_free(struct stopwatch *w);
 /* Starts or stops it. Quick: it does not look for new processes. */
 void stopwatch_run(struct stopwatch *w, bool running);
 /* Looks for the descendants, which may mean reading all of /proc. */
