@@ -19,6 +19,12 @@ name_source() {
     printf 'events: Ir\nfl=%s\nfn=main\n1 5\n' "$1" >named.out
 }
 
+# build_elsewhere STATEMENT builds ./program. Without a C library, its exports are quick.
+build_elsewhere() {
+    echo "int main(void) { $1 } /* confidential */" >elsewhere/main.c
+    cc -g -static -nostdlib -e main -o program "$WORK/elsewhere/main.c"
+}
+
 unpack_page() {
     python3 -c 'import base64, json, re, sys, zlib
 answers = json.loads(re.search("id=answers>([^<]*)", sys.stdin.read())[1])
@@ -61,8 +67,7 @@ shows_text() {
     share_programs
     start_daemon home
     mkdir elsewhere here
-    echo 'int main(void) { for (int i = 0; i < 99999; i++); } /* confidential */' >elsewhere/main.c
-    cc -g -o program "$WORK/elsewhere/main.c"
+    build_elsewhere '__asm__("syscall" : : "a"(231), "D"(0));' # exit_group(0)
     cd here
     as_user "$ALICE" livegrind run -q -- ../program
     as_user "$ALICE" livegrind run -q -o ../alice.lg -- ../program
@@ -80,6 +85,22 @@ shows_text() {
     livegrind merge last "$theirs" -o sum.lg
     livegrind import own.lg
     assert_equal "$(shows_text sum.lg), $(shows_text last)" "0 of 2, 0 of 2"
+}
+
+@test "nor does root's profile of another user's process, whose program names the files" {
+    needs_root
+    share_programs
+    mkdir elsewhere here
+    build_elsewhere 'for (;;);'
+    cd here
+    become "$ALICE"
+    spawn program "${as[@]}" ../program
+    wait_until has_execed "$pid" ../program
+    livegrind attach "$pid"
+    let_run "$pid" 10
+    livegrind detach "$pid"
+    stop "$pid"
+    assert_equal "$(shows_text last), $(shows_text last -I ../elsewhere)" "0 of 2, 2 of 2"
 }
 
 @test "an imported profile reads sources only under the working directory and -I" {

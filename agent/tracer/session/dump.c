@@ -51,6 +51,7 @@ static void describe(struct session *s, struct profile *p, const struct stopwatc
     meta->engine = profile_string(p, session_engine_name(o));
     meta->cpu_model = profile_string(p, processor_model());
     meta->locale = profile_string(p, s->locale);
+    meta->flags |= s->foreign ? PROFILE_FOREIGN : 0;
     for (size_t i = 0; i < o->labels.count; i++)
         vector_push(&meta->labels,
                     (struct profile_label){ profile_string(p, o->labels.items[i].key),

@@ -142,6 +142,7 @@ void root_identify(struct session *s)
     s->name = s->name ?: xstrdup(process.name);
     s->command = s->command ?: proc_command(s->pid);
     s->locale = s->locale ?: locale_of(s->pid);
+    s->foreign = process_owner(s->pid) != getuid();
     root_follow_exec(s);
 }
 

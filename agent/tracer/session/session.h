@@ -33,6 +33,7 @@ struct session {
     pid_t pid, former_pid; /* the first process, and the one attached to if that has ended */
     int arena_fd;          /* in an adopted process */
     char *name, *command, *locale; /* of the first process */
+    bool foreign;                  /* it is another user's, who chose the paths in its debug data */
     ino_t program_inode;
     struct user_paths paths;
     struct options *options;
