@@ -5,7 +5,7 @@ AGENT_MAIN := $(BUILD)/obj/agent/tracer/main.o
 
 # Other parts add to AGENT_EXTRA, perhaps after this file has been read.
 .SECONDEXPANSION:
-$(AGENT): $(filter-out $(AGENT_MAIN),$(call objects,agent/tracer agent/tracer/* agent/symbols agent/model)) \
+$(AGENT): $(filter-out $(AGENT_MAIN),$(call objects,agent/tracer agent/tracer/* agent/symbols agent/symbols/languages agent/model)) \
 		$$(AGENT_EXTRA)
 
 $(BUILD)/bin/livegrind-agent: $(AGENT_MAIN) $(AGENT) $(CORE) | $(BUILD)/bin/livegrind-symbols

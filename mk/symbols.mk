@@ -1,6 +1,6 @@
 # livegrind-symbols, the only program that parses ELF and DWARF for the agent.
 SYMBOL_READER := $(BUILD)/bin/livegrind-symbols
-SYMBOL_OBJECTS := $(call objects,agent/symbols) \
+SYMBOL_OBJECTS := $(call objects,agent/symbols agent/symbols/languages) \
 	$(addprefix $(BUILD)/obj/agent/tracer/,tally.o tally_profile.o)
 
 all: $(SYMBOL_READER)

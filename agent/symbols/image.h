@@ -28,6 +28,9 @@ struct image {
     _Atomic bool cached;
     struct memo memos[ASK_COUNT];
 
+    const struct runtime_kind *runtime; /* that it holds, or NULL */
+    bool is_language;                   /* it stands for the functions that runtimes have named */
+
     /* Generated code: where its process keeps perf-PID.map. */
     int temporary_fd; /* borrowed */
     pid_t inner_pid;
@@ -52,6 +55,7 @@ struct symbols {
     struct cache *cache;
     /* Line tables can take seconds, which a thread that waits in dlopen must not feel. */
     struct reader *quick, *slow;
+    struct runtimes *runtimes;
 
     pthread_mutex_t lock;          /* taken last */
     VECTOR(struct image *) images; /* by number; 0 is unknown code */
@@ -82,6 +86,8 @@ struct image *symbols_add(struct symbols *s, const struct debug_search *search,
 /* The same object again, with a debug file that has been installed since, or one from debuginfod;
  * or NULL. Needs symbols.naming. */
 struct image *symbols_add_fuller(struct symbols *s, struct image *image);
+/* Adds the object of a language, and returns its number. */
+uint64_t symbols_add_language(struct symbols *s, const char *path);
 /* The ELF object that a mapping shows, or NULL. Needs symbols.opening. */
 struct image *symbols_open_elf(struct symbols *s, pid_t tid, const struct mapping *mapping);
 /* Puts what has been learnt in the cache. */

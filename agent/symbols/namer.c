@@ -4,6 +4,7 @@
 
 #include "agent/symbols/addresses.h"
 #include "agent/symbols/perf_map.h"
+#include "agent/symbols/runtimes.h"
 
 /* In generated code, a call target further back than this says nothing about an address. */
 enum { MAX_GENERATED_FUNCTION_BYTES = 1 << 16 };
@@ -249,6 +250,12 @@ static void resolve_strays(struct namer *n, struct named_object *o)
     struct stray *strays = (struct stray *)o->strays.rows;
     size_t count = o->strays.count;
     addresses_sort(strays, count, sizeof *strays);
+    if (o->image->is_language) {
+        for (struct stray *stray = strays; stray < strays + count; stray++)
+            stray->function =
+                runtimes_add_function(n->symbols, n->profile, o->number, stray->address);
+        return;
+    }
     if (o->image->object.generated && name_from_perf_map(o->image, strays, count))
         n->profile->objects.items[o->number].has_symbols = true;
     uint64_t last_called = 0;
@@ -313,6 +320,7 @@ static void resolve_object(struct namer *n, struct named_object *o)
 void namer_resolve(struct namer *n)
 {
     remark_on_unreadable(n);
+    runtimes_add_remarks(n->symbols, n->profile);
     for (size_t i = 0; i < n->objects.count; i++)
         if (n->objects.items[i])
             resolve_object(n, n->objects.items[i]);
@@ -363,6 +371,11 @@ static uint32_t inline_number(struct namer *n, struct named_object *o, uint32_t 
 struct profile_position namer_position(struct namer *n, struct place place)
 {
     struct named_object *o = object_of(n, place);
+    if (o->image->is_language) {
+        uint32_t number = namer_function(n, place);
+        const struct profile_function *f = &n->profile->functions.items[number];
+        return (struct profile_position){ place.address, number, f->file, f->line, 0 };
+    }
     struct source_line source = line_of(n, o, place.address);
     return (struct profile_position){ place.address, namer_function(n, place),
                                       file_number(n, o, source.file), source.line,

@@ -12,6 +12,7 @@
 #include "agent/symbols/addresses.h"
 #include "agent/symbols/locate.h"
 #include "agent/symbols/remapped.h"
+#include "agent/symbols/runtimes.h"
 #include "agent/symbols/stamp.h"
 #include "common/linux/proc.h"
 #include "schema/protocol/paths.h"
@@ -86,6 +87,7 @@ struct symbols *symbols_new_with_reader(const char *program, struct cache *cache
     s->cache = cache;
     s->quick = reader_new(s->program_fd);
     s->slow = reader_new(s->program_fd);
+    s->runtimes = runtimes_new();
     pthread_mutex_init(&s->lock, NULL);
     pthread_mutex_init(&s->opening, NULL);
     pthread_mutex_init(&s->naming, NULL);
@@ -130,6 +132,7 @@ void symbols_free(struct symbols *s)
     symbols_save(s);
     cache_close(s->cache);
     buffer_free(&s->program_stamp);
+    runtimes_free(s->runtimes);
     reader_free(s->quick);
     reader_free(s->slow);
     close_files(&s->program_fd, 1);
@@ -281,6 +284,13 @@ static int hold_folder(struct symbols *s, pid_t tid, const char *path)
     return (int)*held;
 }
 
+uint64_t symbols_add_language(struct symbols *s, const char *path)
+{
+    struct image *image = image_new(path);
+    image->is_language = image->has_symbols = true;
+    return enlist(s, image)->object.number;
+}
+
 static char *path_when_opened(const char *listed)
 {
     static const char mark[] = " (deleted)";
@@ -321,6 +331,8 @@ static struct image *open_elf(struct symbols *s, pid_t tid, const struct mapping
     locate_debug_files(s, &search, files.fds);
     struct image *image = symbols_add(s, &search, &files);
     free(path);
+    image->runtime = runtimes_recognize(s, &image->object);
+    image->object.has_runtime = image->runtime;
     return image;
 }
 
@@ -403,6 +415,8 @@ const struct object *symbols_open(struct symbols *s, pid_t tid, const struct map
             *bias = 0;
     }
     pthread_mutex_unlock(&s->opening);
+    if (image->runtime)
+        runtimes_notice(s, tid, &image->object, *bias);
     return &image->object;
 }
 

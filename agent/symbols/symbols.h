@@ -40,7 +40,8 @@ struct extent {
 struct object {
     uint64_t number;
     const char *path;
-    bool generated; /* not ELF; it has no extents */
+    bool generated;   /* not ELF; it has no extents */
+    bool has_runtime; /* that of a language: see runtimes.h */
     const struct extent *extents;
     size_t extent_count;
 };

@@ -11,6 +11,7 @@
 
 #include "agent/symbols/addresses.h"
 #include "agent/symbols/image.h"
+#include "agent/symbols/runtimes.h"
 
 enum {
     WINDOW_BYTES = 8192,
@@ -28,7 +29,10 @@ struct unwinder {
     struct symbols *symbols;
     VECTOR(struct code_range) code;
     int memory_fd;
+    pid_t tid;
+    bool has_runtime;
 
+    struct process_runtimes *runtimes; /* during a walk, if it has any */
     const struct thread_snapshot *snapshot;
     uint64_t window_start; /* the piece of the stack that was read last */
     size_t window_size;
@@ -83,6 +87,7 @@ void unwinder_add(struct unwinder *u, pid_t tid, const struct mapping *m)
         return; /* a JIT compiler has flipped a protection */
     struct code_range range = { .start = m->start, .end = m->end };
     range.image = symbols_image(u->symbols, symbols_open(u->symbols, tid, m, &range.bias)->number);
+    u->has_runtime |= range.image->object.has_runtime;
     if (u->code.count && u->code.items[u->code.count - 1].end > m->start)
         remove_code(u, m->start, m->end);
     insert_code(u, range);
@@ -92,6 +97,7 @@ struct unwinder *unwinder_new(struct symbols *symbols, pid_t tid, const struct m
 {
     struct unwinder *u = xcalloc(1, sizeof *u);
     u->symbols = symbols;
+    u->tid = tid;
     for (size_t i = 0; i < maps->list.count; i++)
         unwinder_add(u, tid, &maps->list.items[i]);
     char path[64];
@@ -105,6 +111,7 @@ struct unwinder *unwinder_fork(const struct unwinder *u, pid_t child)
     struct unwinder *copy = unwinder_new(u->symbols, child, &(struct maps){ 0 });
     for (size_t i = 0; i < u->code.count; i++)
         vector_push(&copy->code, u->code.items[i]);
+    copy->has_runtime = u->has_runtime;
     return copy;
 }
 
@@ -116,6 +123,11 @@ void unwinder_free(struct unwinder *u)
         close(u->memory_fd);
     vector_free(&u->code);
     free(u);
+}
+
+bool unwinder_has_runtime(const struct unwinder *u)
+{
+    return u->has_runtime;
 }
 
 bool unwinder_place(const struct unwinder *u, uint64_t address, const struct object **object,
@@ -383,6 +395,36 @@ static bool step(struct unwinder *u, struct registers *r, const struct wire_rule
     return find_code(u, r->value[DWARF_RIP] - 1) != NULL;
 }
 
+static bool is_generated(const void *unwinder, uint64_t address)
+{
+    const struct code_range *code = find_code(unwinder, address);
+    return code && code->image->object.generated;
+}
+
+/* Asks the runtimes about a frame that no table describes. Returns whether one knew its caller. */
+static bool step_by_runtime(struct unwinder *u, struct registers *r, struct frame_meaning *meaning)
+{
+    const struct thread_snapshot *s = u->snapshot;
+    struct walk walk = { s->regs->rsp, s->stack, s->stack_size, s->moved_on, is_generated, u };
+    struct machine_frame frame = { r->value[DWARF_RIP], r->value[DWARF_RSP],
+                                   is_known(r, DWARF_RBP) ? r->value[DWARF_RBP] : 0, r->exact_pc,
+                                   &walk };
+    struct machine_frame caller = frame;
+    bool stepped =
+        runtimes_step(u->runtimes, &caller) && caller.sp > frame.sp && find_code(u, caller.pc - 1);
+    frame.fp = stepped && caller.fp == frame.fp ? 0 : frame.fp;
+    if (meaning)
+        runtimes_explain(u->runtimes, &frame, meaning);
+    if (!stepped)
+        return false;
+    *r = (struct registers){ 0 };
+    set_register(r, DWARF_RIP, caller.pc);
+    set_register(r, DWARF_RSP, caller.sp);
+    if (caller.fp)
+        set_register(r, DWARF_RBP, caller.fp);
+    return true;
+}
+
 static struct registers first_registers(const struct thread_snapshot *snapshot)
 {
     const struct user_regs_struct *r = snapshot->regs;
@@ -395,9 +437,13 @@ static struct registers first_registers(const struct thread_snapshot *snapshot)
     };
 }
 
-size_t unwinder_walk_snapshot(struct unwinder *u, const struct thread_snapshot *snapshot,
-                              struct unwound_frame *frames, size_t capacity, bool *complete)
+size_t unwinder_walk_explained(struct unwinder *u, const struct thread_snapshot *snapshot,
+                               struct unwound_frame *frames, struct frame_meaning *meanings,
+                               size_t capacity, bool *complete)
 {
+    if (u->has_runtime)
+        u->runtimes =
+            runtimes_enter(u->symbols, u->tid, snapshot->moved_on ? FRESH_RECENT : FRESH_LIVE);
     u->snapshot = snapshot;
     u->window_size = 0;
     *complete = false;
@@ -411,16 +457,30 @@ size_t unwinder_walk_snapshot(struct unwinder *u, const struct thread_snapshot *
             interrupted = true;
             continue;
         }
+        struct frame_meaning *meaning =
+            meanings ? memset(&meanings[count], 0, sizeof *meaning) : NULL;
         struct unwound_frame *frame = &frames[count++];
         *frame = (struct unwound_frame){ .pc = r.value[DWARF_RIP], .interrupted = interrupted };
         interrupted = rule.kind == RULE_SIGNAL;
+        if (rule.kind == RULE_NONE && u->has_runtime && step_by_runtime(u, &r, meaning)) {
+            frame->cfa = r.value[DWARF_RSP];
+            continue;
+        }
         *complete = rule.kind == RULE_OUTERMOST ||
                     (rule.kind == RULE_NONE && is_known(&r, DWARF_RBP) && !r.value[DWARF_RBP]);
         if (*complete || !(interrupted ? step_by_context(u, &r) : step(u, &r, &rule)))
             break;
         frame->cfa = interrupted ? 0 : r.value[DWARF_RSP];
     }
+    if (u->has_runtime)
+        runtimes_leave(u->symbols);
     return count;
+}
+
+size_t unwinder_walk_snapshot(struct unwinder *u, const struct thread_snapshot *snapshot,
+                              struct unwound_frame *frames, size_t capacity, bool *complete)
+{
+    return unwinder_walk_explained(u, snapshot, frames, NULL, capacity, complete);
 }
 
 size_t unwinder_walk(struct unwinder *u, const struct user_regs_struct *regs,

@@ -43,6 +43,14 @@ struct thread_snapshot {
 size_t unwinder_walk_snapshot(struct unwinder *u, const struct thread_snapshot *snapshot,
                               struct unwound_frame *frames, size_t capacity, bool *complete);
 
+/* The same, and fills in what each frame means to the runtime of a language. */
+struct frame_meaning;
+size_t unwinder_walk_explained(struct unwinder *u, const struct thread_snapshot *snapshot,
+                               struct unwound_frame *frames, struct frame_meaning *meanings,
+                               size_t capacity, bool *complete);
+/* Whether one of its objects holds such a runtime. */
+bool unwinder_has_runtime(const struct unwinder *u);
+
 /* The place of a run-time address. False outside the executable mappings that u was made with. */
 bool unwinder_place(const struct unwinder *u, uint64_t address, const struct object **object,
                     struct place *place);

@@ -49,7 +49,8 @@ static void log_step(void *context, uint64_t app_pc, const int64_t cost[EVENT_CO
     struct user_regs_struct regs;
     if (ptrace(PTRACE_GETREGS, log->thread->tid, NULL, &regs) == 0)
         family_unwind(&log->sampler->family, log->thread->process,
-                      &(struct thread_snapshot){ .regs = &regs }, &log->steps[log->stops].stack);
+                      &(struct thread_snapshot){ .regs = &regs }, &log->sampler->capture.heap,
+                      &log->steps[log->stops].stack);
     log->stops++;
 }
 

@@ -26,11 +26,6 @@ void family_init(struct family *f, struct symbols *symbols, int epoll_fd)
     table_init(&f->threads, sizeof(uint64_t), sizeof(void *));
 }
 
-static struct sampled_process *process_at(const struct family *f, uint32_t row)
-{
-    return *(struct sampled_process **)table_value(&f->processes, row);
-}
-
 static bool has_ended(const struct sampled_process *p)
 {
     return p->pidfd < 0 || poll(&(struct pollfd){ p->pidfd, POLLIN, 0 }, 1, 0) > 0;
@@ -87,6 +82,7 @@ static bool keep_process(void *item, uint64_t scan)
     if (p->pidfd >= 0)
         close(p->pidfd);
     unwinder_free(p->unwinder);
+    strata_free(p->strata);
     free(p->command);
     free(p);
     return false;
@@ -111,35 +107,41 @@ void family_free(struct family *f)
     sweep(&f->processes, keep_process, UINT64_MAX);
 }
 
-static void mark_alive(struct family *f, pid_t pid, struct pid_list *threads)
+void family_list_threads(struct family *f, struct sampled_process *p)
+{
+    struct pid_list threads = { 0 };
+    if (proc_threads(p->pid, &threads) == 0)
+        for (size_t i = 0; i < threads.pids.count; i++)
+            family_thread(f, p->pid, threads.pids.items[i])->scan = f->scan;
+    vector_free(&threads.pids);
+}
+
+static void mark_alive(struct family *f, pid_t pid)
 {
     struct sampled_process *p = family_process(f, pid);
     p->scan = has_ended(p) ? 0 : f->scan;
-    if (!p->scan || proc_threads(pid, threads) < 0)
-        return;
-    for (size_t i = 0; i < threads->pids.count; i++)
-        family_thread(f, pid, threads->pids.items[i])->scan = f->scan;
+    if (p->scan)
+        family_list_threads(f, p);
 }
 
 void family_scan(struct family *f, void (*last_chance)(void *context), void *context)
 {
-    struct pid_list descendants = { 0 }, threads = { 0 };
+    struct pid_list descendants = { 0 };
     f->scan++;
     /* Each that no ancestor has led to is a root: the first, and those whose parent has ended. */
     for (uint32_t row = 0; row < f->processes.count; row++) {
-        struct sampled_process *root = process_at(f, row);
+        struct sampled_process *root = family_process_at(f, row);
         if (root->scan == f->scan || has_ended(root))
             continue;
         proc_descendants(root->pid, &descendants);
         for (size_t i = 0; i < descendants.pids.count; i++)
-            mark_alive(f, descendants.pids.items[i], &threads);
+            mark_alive(f, descendants.pids.items[i]);
     }
     vector_free(&descendants.pids);
-    vector_free(&threads.pids);
     last_chance(context);
     for (uint32_t row = 0; row < f->processes.count; row++)
-        if (process_at(f, row)->pidfd < 0)
-            process_at(f, row)->scan = 0;
+        if (family_process_at(f, row)->pidfd < 0)
+            family_process_at(f, row)->scan = 0;
     sweep(&f->threads, keep_thread, f->scan);
     sweep(&f->processes, keep_process, f->scan);
 }
@@ -176,7 +178,7 @@ struct unwinder *family_unwinder(struct family *f, struct sampled_process *p)
 void family_forget_mappings(struct family *f)
 {
     for (uint32_t row = 0; row < f->processes.count; row++)
-        process_at(f, row)->maps_read_ns = 0;
+        family_process_at(f, row)->maps_read_ns = 0;
 }
 
 static void replace_unwinder(struct sampled_process *p, struct unwinder *unwinder)
@@ -202,10 +204,25 @@ void family_executed(struct family *f, pid_t pid, const char *name)
     replace_command(p, proc_command(pid));
 }
 
-void family_unwind(struct family *f, struct sampled_process *p,
-                   const struct thread_snapshot *snapshot, struct stack *stack)
+bool family_has_heap_frames(struct family *f, struct sampled_process *p)
 {
-    bool known = stack_unwind(stack, family_unwinder(f, p), snapshot);
+    return unwinder_has_runtime(family_unwinder(f, p)) &&
+           symbols_has_heap_frames(f->symbols, p->pid);
+}
+
+void family_read_heap_frames(struct family *f, const struct sampled_thread *t,
+                             struct heap_stack *out)
+{
+    const struct unwinder *u = t->process->unwinder;
+    out->count =
+        u && unwinder_has_runtime(u) ? symbols_heap_frames(f->symbols, t->tid, out->frames) : 0;
+}
+
+void family_unwind(struct family *f, struct sampled_process *p,
+                   const struct thread_snapshot *snapshot, const struct heap_stack *heap,
+                   struct stack *stack)
+{
+    bool known = stack_unwind(stack, f->symbols, family_unwinder(f, p), snapshot, heap);
     if (known && f->hears_of_mappings)
         return;
     int64_t allowed_ns = !known            ? MAPS_AGE_UNKNOWN_NS
@@ -213,7 +230,7 @@ void family_unwind(struct family *f, struct sampled_process *p,
                                            : MAPS_AGE_TRUNCATED_NS;
     if (clock_ns(CLOCK_MONOTONIC) - p->maps_read_ns > allowed_ns) {
         read_mappings(f, p);
-        stack_unwind(stack, p->unwinder, snapshot);
+        stack_unwind(stack, f->symbols, p->unwinder, snapshot, heap);
     }
 }
 
@@ -291,11 +308,14 @@ enum thread_state thread_observe(struct family *f, struct sampled_thread *t, boo
         return state;
 
     struct stack fresh = { 0 };
+    struct heap_stack heap;
+    family_unwinder(f, t->process);
+    family_read_heap_frames(f, t, &heap);
     family_unwind(f, t->process, &(struct thread_snapshot){ &regs, .only_rip_and_rsp = true },
-                  &fresh);
+                  &heap, &fresh);
     /* If it woke meanwhile, its stack may have changed under us. */
     bool undisturbed = schedule_of(t->tid).slices == slices;
-    if (undisturbed || fresh.complete || !t->asleep.frames.count) {
+    if (undisturbed || (fresh.complete && !heap.count) || !t->asleep.frames.count) {
         vector_free(&t->asleep.frames);
         t->asleep = fresh;
         t->asleep_at = undisturbed ? slices : 0;

@@ -2,7 +2,7 @@
 #ifndef AGENT_SAMPLE_FAMILY_H
 #define AGENT_SAMPLE_FAMILY_H
 
-#include "agent/tracer/sample/stack.h"
+#include "agent/tracer/sample/strata.h"
 #include "common/table.h"
 
 struct sampled_process {
@@ -11,7 +11,9 @@ struct sampled_process {
     char *command;
     struct unwinder *unwinder; /* NULL until it is needed */
     int64_t maps_read_ns;
-    uint64_t scan; /* the last that found it */
+    struct strata *strata; /* NULL until the clocks have found it with heap frames */
+    bool needs_halts;      /* it had those at their latest sample */
+    uint64_t scan;         /* the last that found it */
 };
 
 /* What the scheduler has given to a thread so far. */
@@ -52,11 +54,17 @@ struct sampled_process *family_process(struct family *f, pid_t pid);
 struct sampled_thread *family_thread(struct family *f, pid_t pid, pid_t tid);
 /* NULL if it is not known. */
 struct sampled_thread *family_find_thread(struct family *f, pid_t tid);
+static inline struct sampled_process *family_process_at(const struct family *f, uint32_t row)
+{
+    return *(struct sampled_process **)table_value(&f->processes, row);
+}
 static inline struct sampled_thread *family_thread_at(const struct family *f, uint32_t row)
 {
     return *(struct sampled_thread **)table_value(&f->threads, row);
 }
 
+/* Adds the threads that a process has now. */
+void family_list_threads(struct family *f, struct sampled_process *p);
 /* Finds new descendants and threads. Those that have ended are forgotten, but only after a call of
  * last_chance(), in which their last samples can still be named. */
 void family_scan(struct family *f, void (*last_chance)(void *context), void *context);
@@ -66,8 +74,14 @@ struct unwinder *family_unwinder(struct family *f, struct sampled_process *p);
 void family_forget_mappings(struct family *f);
 void family_forked(struct family *f, pid_t parent, pid_t child);
 void family_executed(struct family *f, pid_t pid, const char *name);
+/* Whether the process has frames that can be read only while their thread stands still. */
+bool family_has_heap_frames(struct family *f, struct sampled_process *p);
+void family_read_heap_frames(struct family *f, const struct sampled_thread *t,
+                             struct heap_stack *out);
+/* `heap` may be NULL. */
 void family_unwind(struct family *f, struct sampled_process *p,
-                   const struct thread_snapshot *snapshot, struct stack *stack);
+                   const struct thread_snapshot *snapshot, const struct heap_stack *heap,
+                   struct stack *stack);
 
 enum thread_state { THREAD_RUNNING, THREAD_WAITING, THREAD_UNKNOWN };
 

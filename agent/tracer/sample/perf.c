@@ -268,8 +268,7 @@ static void take_sample(struct perf *p, const struct sample_record *r)
     if (r->stack_room)
         memcpy(&snapshot.stack_size, r->stack + r->stack_room, sizeof snapshot.stack_size);
     struct sampled_thread *thread = family_thread(p->family, (pid_t)r->pid, (pid_t)r->tid);
-    family_unwind(p->family, thread->process, &snapshot, &thread->stack);
-    p->sampled(p->context, thread, (int64_t)r->period);
+    p->sampled(p->context, thread, &snapshot, (int64_t)r->period);
 }
 
 static void take_mapping(struct perf *p, const struct mapping_record *r)

@@ -10,8 +10,8 @@ struct perf;
 
 enum { PERF_EVENT = 2 }; /* wakes the family's epoll_fd when a ring fills */
 
-/* The thread's `stack` is that of the sample. */
-typedef void perf_sampled(void *context, struct sampled_thread *thread, int64_t cpu_ns);
+typedef void perf_sampled(void *context, struct sampled_thread *thread,
+                          const struct thread_snapshot *snapshot, int64_t cpu_ns);
 
 /* NULL where the kernel does not allow it. Borrows the family, which it keeps up to date. */
 struct perf *perf_new(struct family *family, perf_sampled *sampled, void *context);

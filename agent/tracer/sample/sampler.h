@@ -2,7 +2,8 @@
  *
  * Running threads are sampled by the kernel's CPU clock (perf.h) where that is allowed, and else
  * at ticks, by a brief stop (halt.h). Waiting threads are never stopped: --wall reads them through
- * /proc at ticks. One worker thread does all of it, and holds the lock except while it sleeps.
+ * /proc at ticks. Python's frames are in no copy of the stack, so its threads get both: clocks and
+ * halts (strata.h). One worker thread does all of it, and holds the lock except while it sleeps.
  *
  * The budget is spent on four chores. Each measures what it costs, and sets its own rate by that.
  */
@@ -40,6 +41,7 @@ struct capture {
     struct sampled_thread *thread; /* or NULL */
     struct user_regs_struct regs;
     int64_t cpu_ns;
+    struct heap_stack heap;
     size_t stack_size;
     char stack[STACK_COPY_BYTES];
 };
@@ -62,6 +64,8 @@ struct sampler {
     struct perf *perf; /* or NULL */
     struct halts halts;
     struct capture capture;
+    bool needs_halts;    /* some process does, besides the clocks */
+    int64_t drain_at_ns; /* when samples of a runtime will have waited long enough; or 0 */
 
     /* Since the last harvest. */
     bool missed_kernel, missed_threads;
@@ -83,6 +87,8 @@ void worker_scan(struct sampler *s);
 void worker_settle(struct sampler *s);
 void sampler_record(struct sampler *s, const struct sampled_thread *t, const struct stack *stack,
                     const struct sample_cost *cost);
+/* Records the stack of a halted thread whose time the clocks measure. */
+void sampler_record_halt(struct sampler *s, const struct sampled_thread *t, uint64_t stratum);
 
 /* tick.c */
 void tick_prepare(struct sampler *s);

@@ -2,6 +2,7 @@
 #ifndef AGENT_SAMPLE_STACK_H
 #define AGENT_SAMPLE_STACK_H
 
+#include "agent/symbols/runtimes.h"
 #include "agent/symbols/unwind.h"
 
 /* The most of a stack that is copied: what fits into one record of perf_event_open. */
@@ -18,7 +19,15 @@ struct stack {
     bool complete;                     /* it reaches to the start of the thread */
 };
 
-/* Replaces the stack. Returns false if the thread runs code that the unwinder has not heard of. */
-bool stack_unwind(struct stack *stack, struct unwinder *u, const struct thread_snapshot *snapshot);
+/* The frames that an interpreter keeps apart from the machine's stack, innermost first. */
+struct heap_stack {
+    size_t count;
+    struct heap_frame frames[MAX_HEAP_FRAMES];
+};
+
+/* Replaces the stack, with a language's functions among the machine's. `heap` may be NULL. Returns
+ * false if the thread runs code that the unwinder has not heard of. */
+bool stack_unwind(struct stack *stack, struct symbols *symbols, struct unwinder *u,
+                  const struct thread_snapshot *snapshot, const struct heap_stack *heap);
 
 #endif

@@ -22,14 +22,15 @@ static int on_stopped(void *context, pid_t tid, const struct user_regs_struct *r
     struct iovec local = { c->stack, sizeof c->stack },
                  remote = { (void *)regs->rsp, local.iov_len };
     ssize_t copied = process_vm_readv(tid, &local, 1, &remote, 1, 0);
-    int64_t cpu_ns = thread_cpu_ns(tid);
+    int64_t cpu_ns = s->perf ? 0 : thread_cpu_ns(tid);
     c->thread = t;
     c->regs = *regs;
+    family_read_heap_frames(&s->family, t, &c->heap);
     c->stack_size = copied < 0 ? 0 : copied;
     c->cpu_ns = cpu_ns > t->charged_ns ? cpu_ns - t->charged_ns : 0;
     t->charged_ns = cpu_ns;
     s->ticks.spent_ns += HALT_COST_NS;
-    s->ticks.target_cpu_ns += c->cpu_ns;
+    s->ticks.target_cpu_ns += s->perf ? 0 : c->cpu_ns;
     if (s->options.engine != ENGINE_STEP || !may_step)
         return 0;
 
@@ -51,9 +52,12 @@ static void on_resumed(void *context)
         return;
     struct thread_snapshot snapshot = { &c->regs, .stack = c->stack, .stack_size = c->stack_size,
                                         .moved_on = true };
-    family_unwind(&s->family, t->process, &snapshot, &t->stack);
+    family_unwind(&s->family, t->process, &snapshot, &c->heap, &t->stack);
+    if (s->perf)
+        sampler_record_halt(s, t, stratum_of(&c->regs));
     struct sample_cost cost = { .wall_ns = t->owed_ns, .cpu_ns = c->cpu_ns, .samples = 1 };
-    sampler_record(s, t, &t->stack, &cost);
+    if (!s->perf || s->options.wall)
+        sampler_record(s, t, &t->stack, &cost);
     t->owed_ns = 0;
 }
 
@@ -99,7 +103,7 @@ static void record_elapsed(struct sampler *s, struct sampled_thread *t, const st
 static void sample_running(struct sampler *s, struct sampled_thread *t)
 {
     t->idle_ticks = 0;
-    if (s->perf) { /* its latest sample is as good as a new one */
+    if (s->perf && !t->process->needs_halts) { /* its latest sample is as good as a new one */
         record_elapsed(s, t, &t->stack);
         return;
     }
@@ -111,9 +115,12 @@ static void sample_running(struct sampler *s, struct sampled_thread *t)
 void tick_run(struct sampler *s, int64_t elapsed_ns)
 {
     bool wall = s->options.wall;
+    for (uint32_t row = 0; row < s->family.processes.count; row++)
+        if (family_process_at(&s->family, row)->needs_halts) /* a thread may serve one request */
+            family_list_threads(&s->family, family_process_at(&s->family, row));
     for (uint32_t row = 0; row < s->family.threads.count; row++) {
         struct sampled_thread *t = family_thread_at(&s->family, row);
-        if (!wall && is_dormant(t))
+        if (!wall && ((s->perf && !t->process->needs_halts) || is_dormant(t)))
             continue;
         t->owed_ns += elapsed_ns;
         enum thread_state state = thread_observe(&s->family, t, wall);

@@ -14,6 +14,10 @@
 #define SCANS_SHARE 0.08
 #define RENEWALS_SHARE 0.04
 
+#define HALTS_PART 0.8 /* of the samples' share, where the clocks only weigh them */
+
+/* A runtime names its frames from memory, which it reuses, and loses when it ends. */
+#define RUNTIME_DRAIN_NS (25 * NS_PER_MS)
 #define FIRST_SAMPLE_COST_NS 10000
 #define FIRST_TICK_COST_NS 80000
 #define STEP_COST_NS 25000.0
@@ -52,25 +56,70 @@ static int64_t affordable_ns(const struct sampler *s, double cost_ns, double sha
     return (int64_t)(cost_ns / (s->options.sample_budget * share));
 }
 
-static double samples_share(const struct sampler *s)
+/* The part of the samples' share that goes to ticks. The rest is for the clocks. */
+static double ticks_part(const struct sampler *s)
 {
-    return s->perf && s->options.wall ? SAMPLES_SHARE / 2 : SAMPLES_SHARE;
+    return !s->perf ? 1 : s->needs_halts ? HALTS_PART : s->options.wall ? 0.5 : 0;
 }
 
 static bool needs_ticks(const struct sampler *s)
 {
-    return s->on && (!s->perf || s->options.wall);
+    return s->on && ticks_part(s) > 0;
+}
+
+static void record(struct sampler *s, const struct sampled_process *p, pid_t tid,
+                   const struct stack *stack, const struct sample_cost *cost)
+{
+    struct sample_owner owner = { p->pid, s->options.separate_threads ? tid : 0, p->command };
+    samples_add(s->samples, owner, stack, cost);
 }
 
 void sampler_record(struct sampler *s, const struct sampled_thread *t, const struct stack *stack,
                     const struct sample_cost *cost)
 {
-    struct sample_owner owner = { t->process->pid, s->options.separate_threads ? t->tid : 0,
-                                  t->process->command };
-    samples_add(s->samples, owner, stack, cost);
+    record(s, t->process, t->tid, stack, cost);
 }
 
-static void on_clock_sample(void *context, struct sampled_thread *t, int64_t cpu_ns)
+struct recipient {
+    struct sampler *sampler;
+    const struct sampled_process *process;
+};
+
+static void take_share(void *context, pid_t tid, const struct stack *stack, int64_t cpu_ns,
+                       bool halted)
+{
+    const struct recipient *to = context;
+    struct sample_cost cost = { .cpu_ns = cpu_ns, .samples = halted && !to->sampler->options.wall };
+    record(to->sampler, to->process, tid, stack, &cost);
+}
+
+#define SINK(s, p) ((struct strata_sink){ take_share, &(struct recipient){ s, p } })
+
+void sampler_record_halt(struct sampler *s, const struct sampled_thread *t, uint64_t stratum)
+{
+    if (t->process->strata)
+        strata_add_stack(t->process->strata, stratum, t->tid, &t->stack, true, SINK(s, t->process));
+}
+
+static void defer_to_halts(struct sampler *s, struct sampled_thread *t,
+                           const struct thread_snapshot *snapshot, int64_t cpu_ns)
+{
+    struct sampled_process *p = t->process;
+    uint64_t stratum = stratum_of(snapshot->regs);
+    p->strata = p->strata ?: strata_new();
+    s->needs_halts = true;
+    s->ticks.target_cpu_ns += cpu_ns;
+    t->dormant = false;
+    if (!strata_add_time(p->strata, stratum, cpu_ns, SINK(s, p)))
+        return;
+    struct stack native = { 0 };
+    family_unwind(&s->family, p, snapshot, NULL, &native);
+    strata_add_stack(p->strata, stratum, t->tid, &native, false, SINK(s, p));
+    vector_free(&native.frames);
+}
+
+static void on_clock_sample(void *context, struct sampled_thread *t,
+                            const struct thread_snapshot *snapshot, int64_t cpu_ns)
 {
     struct sampler *s = context;
     s->clocks.samples++;
@@ -78,14 +127,41 @@ static void on_clock_sample(void *context, struct sampled_thread *t, int64_t cpu
     s->sampled_ns += cpu_ns;
     struct sample_cost cost = { .cpu_ns = (int64_t)((double)cpu_ns / s->clocks.plan.duty),
                                 .samples = !s->options.wall };
+    t->process->needs_halts = family_has_heap_frames(&s->family, t->process);
+    if (t->process->needs_halts) {
+        defer_to_halts(s, t, snapshot, cost.cpu_ns);
+        return;
+    }
+    if (unwinder_has_runtime(t->process->unwinder))
+        s->drain_at_ns = clock_ns(CLOCK_MONOTONIC) + RUNTIME_DRAIN_NS;
+    family_unwind(&s->family, t->process, snapshot, NULL, &t->stack);
     sampler_record(s, t, &t->stack, &cost);
 }
 
-static void drain(void *sampler)
+static void drain(struct sampler *s)
 {
-    struct sampler *s = sampler;
+    s->drain_at_ns = 0;
     if (s->perf)
         perf_drain(s->perf);
+}
+
+/* Shares out the time that waits for halts: of all processes, or of those that have ended. */
+static void settle_strata(struct sampler *s, bool all)
+{
+    s->needs_halts = false;
+    for (uint32_t row = 0; row < s->family.processes.count; row++) {
+        struct sampled_process *p = family_process_at(&s->family, row);
+        bool lives = p->scan == s->family.scan && p->pidfd >= 0;
+        if (p->strata && (all || !lives))
+            strata_settle(p->strata, SINK(s, p));
+        s->needs_halts |= lives && p->needs_halts;
+    }
+}
+
+static void take_last_samples(void *sampler)
+{
+    drain(sampler);
+    settle_strata(sampler, false);
 }
 
 void worker_settle(struct sampler *s)
@@ -95,11 +171,12 @@ void worker_settle(struct sampler *s)
     s->unsampled_ns += perf_take_counted_ns(s->perf);
     s->missed_kernel |= !perf_sees_kernel(s->perf);
     perf_drain(s->perf);
+    settle_strata(s, true);
 }
 
 void worker_scan(struct sampler *s)
 {
-    family_scan(&s->family, drain, s);
+    family_scan(&s->family, take_last_samples, s);
 }
 
 static void close_clocks(struct sampler *s)
@@ -148,8 +225,9 @@ static void set_clocks(struct sampler *s)
     if (in_bursts(s))
         family_forget_mappings(&s->family);
     pace->costs.switches_per_ns = family_switches_per_ns(&s->family);
-    pace->plan = clock_plan_for(&pace->costs, s->options.sample_budget * samples_share(s),
-                                0.7 + erand48(s->random));
+    pace->plan =
+        clock_plan_for(&pace->costs, s->options.sample_budget * SAMPLES_SHARE * (1 - ticks_part(s)),
+                       0.7 + erand48(s->random));
     if (perf_set_period(s->perf, (int64_t)pace->plan.period_ns))
         s->family.hears_of_mappings = !in_bursts(s);
     else
@@ -202,6 +280,9 @@ void worker_start_sampling(struct sampler *s)
     if (s->options.engine != ENGINE_STEP)
         s->perf = perf_new(&s->family, on_clock_sample, s);
     if (s->perf) {
+        struct sampled_process *first = family_process_at(&s->family, 0);
+        s->needs_halts = first->needs_halts = family_has_heap_frames(&s->family, first);
+        first->strata = first->strata ?: strata_new();
         s->clocks.costs.per_switch = perf_switch_cost();
         set_clocks(s);
     }
@@ -238,8 +319,8 @@ static void tick(struct sampler *s, int64_t now_ns)
     pace->last_ns = now_ns;
     tick_run(s, elapsed_ns);
 
-    int64_t mean_ns =
-        larger(affordable_ns(s, pace->cost_ns / load(s), samples_share(s)), MIN_PERIOD_NS);
+    int64_t mean_ns = larger(
+        affordable_ns(s, pace->cost_ns / load(s), SAMPLES_SHARE * ticks_part(s)), MIN_PERIOD_NS);
     pace->next_ns = now_ns + (int64_t)((double)mean_ns * (0.5 + erand48(s->random)));
 }
 
@@ -249,7 +330,7 @@ static void scan(struct sampler *s, int64_t now_ns)
     worker_scan(s);
     double busy = load(s) > MIN_SCAN_LOAD ? load(s) : MIN_SCAN_LOAD;
     int64_t wait_ns = affordable_ns(s, (double)take_spent_ns(s) / busy, SCANS_SHARE);
-    int64_t least_ns = needs_ticks(s) ? 10 * NS_PER_MS : 2 * NS_PER_SECOND;
+    int64_t least_ns = !s->perf || s->options.wall ? 10 * NS_PER_MS : 2 * NS_PER_SECOND;
     s->scan_at_ns = now_ns + larger(least_ns, smaller(wait_ns, MAX_SCAN_DISTANCE_NS));
 }
 
@@ -281,6 +362,8 @@ static int64_t sleep_ns(const struct sampler *s, int64_t halt_poll_ns)
     int64_t wake_ns = s->scan_at_ns;
     if (s->perf)
         wake_ns = smaller(wake_ns, in_bursts(s) ? s->clocks.turn_at_ns : s->clocks.renew_at_ns);
+    if (s->drain_at_ns)
+        wake_ns = smaller(wake_ns, s->drain_at_ns);
     if (needs_ticks(s))
         wake_ns = smaller(wake_ns, s->ticks.next_ns);
     return larger(wake_ns - clock_ns(CLOCK_MONOTONIC), 0);

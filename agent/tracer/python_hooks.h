@@ -1,0 +1,32 @@
+/* python_hooks.h - what an engine needs to follow Python's frames from inside the process.
+ *
+ * The interpreter changes a thread's current frame by a store, and by nothing else. An engine that
+ * looks at the current frame after each such store, and brings its own stack in line with the chain
+ * of frames, sees every call, return, yield, resumption and unwinding. */
+#ifndef AGENT_TRACER_PYTHON_HOOKS_H
+#define AGENT_TRACER_PYTHON_HOOKS_H
+
+#include "agent/symbols/languages/cpython.h"
+#include "agent/symbols/symbols.h"
+
+enum { PYTHON_MAX_HOOKS = 512 };
+
+/* Addresses are those at run time. Plain data, so that it can be copied into the process. */
+struct python_hooks {
+    struct cpython_frames frames;
+    uint64_t entry; /* of _PyEval_EvalFrameDefault, where rdi is the thread's state */
+    uint32_t count;
+    /* Rising: each instruction that follows a store which may have changed the current frame. Some
+     * of those stores are to other things, so the frame may well be the same as before. */
+    uint64_t after_stores[PYTHON_MAX_HOOKS];
+};
+
+/* False if the process has no CPython whose frames can be followed. Takes milliseconds. */
+bool symbols_python_hooks(struct symbols *s, pid_t tid, struct python_hooks *out);
+/* For a thread that is inside the interpreter already, and stands still: its state, or 0. */
+uint64_t symbols_python_thread(struct symbols *s, pid_t tid);
+/* The place of the function of a code object that is alive. False for the interpreter's own code
+ * objects, which should get no frame. */
+bool symbols_python_code(struct symbols *s, pid_t tid, uint64_t code, struct place *out);
+
+#endif
