@@ -8,19 +8,21 @@
 #include "ctl/command.h"
 #include "ctl/convert/convert.h"
 #include "ctl/terminal.h"
+#include "schema/analysis/caveats.h"
 #include "schema/analysis/metric.h"
+#include "schema/compilers/compilers.h"
 #include "schema/formats/formats.h"
 #include "schema/protocol/paths.h"
 #include "schema/protocol/profiles.h"
 
 struct settings {
     const struct format *format;
-    const char *output, *event, *hub;
+    const char *output, *event, *hub, *binary;
     double threshold;
     word_list source_folders;
 };
 
-/* A format has one of the two kinds of writer. */
+/* A format has one of the three kinds of writer. */
 struct format {
     const char *name;
     const char *suffixes[4]; /* of output files that mean it */
@@ -28,6 +30,7 @@ struct format {
     void (*write)(const struct profile *p, struct buffer *out);
     int (*write_with)(const struct profile *p, const struct settings *s, struct buffer *out,
                       struct error *err);
+    int (*write_code)(const struct code *code, struct buffer *out, struct error *err);
 };
 
 /* Returns the column of the event that was asked for. */
@@ -97,7 +100,29 @@ static int write_html(const struct profile *p, const struct settings *s, struct 
     return rc;
 }
 
-#define FORMAT_NAMES "livegrind|callgrind|cachegrind|pprof|pprof-lines|folded|json|dot|svg|html"
+static int write_for_compiler(const struct profile *p, const struct settings *s, struct buffer *out,
+                              struct error *err)
+{
+    struct code *code = NULL;
+    struct source_search search = { .folders = s->source_folders };
+    int rc = code_open(p, s->binary, &search, &code, err);
+    if (rc == 0)
+        rc = s->format->write_code(code, out, err);
+    progress_end();
+    if (rc == 0 && s->format->write_code == export_bolt && !code->has_edges)
+        terminal_message("this profile has no jumps, so BOLT must guess them; to give it the exact "
+                         "ones, record with --collect-jumps=yes");
+    char *gaps = rc == 0 ? caveats_incomplete(p) : NULL;
+    if (gaps)
+        terminal_message("%s", gaps);
+    free(gaps);
+    code_free(code);
+    return rc;
+}
+
+#define FORMAT_NAMES                                                                              \
+    "livegrind|callgrind|cachegrind|pprof|pprof-lines|folded|json|dot|svg|html|llvm-sample|bolt|" \
+    "symbol-order"
 static const struct format formats[] = {
     { "livegrind", { ".livegrind", ".lg" }, .binary = true, .write = profile_encode },
     { "callgrind", { ".callgrind" }, .write = export_callgrind },
@@ -109,6 +134,9 @@ static const struct format formats[] = {
     { "dot", { ".dot", ".gv" }, .write_with = write_dot },
     { "svg", { ".svg" }, .write_with = write_svg },
     { "html", { ".html", ".htm" }, .write_with = write_html },
+    { "llvm-sample", { ".afdo" }, .write_code = export_llvm_sample },
+    { "bolt", { ".fdata" }, .write_code = export_bolt },
+    { "symbol-order", { ".order" }, .write_code = export_symbol_order },
 };
 
 static int parse_format(void *field, const char *text, struct error *err)
@@ -152,6 +180,12 @@ static int settle_format(struct settings *s, bool json, struct error *err)
     if (s->event && s->format->write)
         return error_set(err, ERROR_USAGE, "the %s format holds every event; leave out --event",
                          s->format->name);
+    if (s->event && s->format->write_code)
+        return error_set(err, ERROR_USAGE, "the %s format counts instructions; leave out --event",
+                         s->format->name);
+    if (s->binary && !s->format->write_code)
+        return error_set(err, ERROR_USAGE, "the %s format holds every binary; leave out --binary",
+                         s->format->name);
     if (s->format->binary && !s->output && isatty(STDOUT_FILENO))
         return error_set(err, ERROR_USAGE, "the %s format is not text; give -o FILE",
                          s->format->name);
@@ -166,6 +200,8 @@ static int write_profile(const struct profile *p, const struct settings *s, stru
         return error_set(err, ENODATA, "nothing was counted in this profile");
     if (s->format->write)
         s->format->write(p, &bytes);
+    else if (s->format->write_code)
+        rc = write_for_compiler(p, s, &bytes, err);
     else
         rc = s->format->write_with(p, s, &bytes, err);
     progress_end();
@@ -201,8 +237,10 @@ static const struct flag flags[] = {
          struct settings, event, .letter = 'e'),
     FLAG("threshold", "PERCENT", "for dot: leave out functions that cost less [0.5%]", flag_percent,
          struct settings, threshold),
-    FLAG("include", "DIR", "for html: look for sources and binaries here too", flag_list,
-         struct settings, source_folders, .letter = 'I'),
+    FLAG("binary", "FILE", "for compilers: the library, or the copy with symbols [the program]",
+         flag_text, struct settings, binary),
+    FLAG("include", "DIR", "for html and compilers: look for sources and binaries here too",
+         flag_list, struct settings, source_folders, .letter = 'I'),
     FLAG("hub", "URL", "read the profile from this hub", flag_text, struct settings, hub),
     { 0 },
 };
@@ -216,7 +254,11 @@ const struct command command_export = {
         "cachegrind for cg_annotate, pprof for `go tool pprof`, pprof-lines for its -list, and "
         "folded for flame "
         "graph tools. dot is the call graph for Graphviz, svg is a flame graph, and html is the "
-        "viewer as one file, with the source of the costliest functions.",
+        "viewer as one file, with the source of the costliest functions.\n"
+        "For optimising a program: llvm-sample is for clang -fprofile-sample-use and rustc, bolt "
+        "for "
+        "llvm-bolt -data (record with --collect-jumps=yes), symbol-order for lld "
+        "--symbol-ordering-file, and pprof for go build -pgo.",
     .examples = "livegrind export last --format callgrind -o callgrind.out\n"
                 "livegrind export last -o flame.svg\n"
                 "livegrind export last --format dot | dot -Tpdf -o calls.pdf",

@@ -4,44 +4,20 @@
 
 #include <Zydis/Zydis.h>
 #include <capstone/capstone.h>
-#include <elfutils/libdwelf.h>
-#include <fcntl.h>
-#include <gelf.h>
-#include <limits.h>
+#include <errno.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/stat.h>
-#include <unistd.h>
-#include <zlib.h>
 
 #include "common/buffer.h"
+#include "schema/analysis/binary.h"
 
 enum { LONGEST_INSTRUCTION = 15, LONGEST_GAP = 96, EVEX_PREFIX = 0x62 };
 
-struct binary {
-    char *path;
-    int fd;
-    Elf *elf;
+struct decoder {
+    struct binary binary;
     csh capstone;
     cs_insn *scratch;
 };
-
-/* The bytes at a linked address, and how many follow it. NULL if no code segment holds it. */
-static const uint8_t *bytes_at(const struct binary *b, uint64_t address, size_t *available)
-{
-    size_t size = 0;
-    const uint8_t *image = (const uint8_t *)elf_rawfile(b->elf, &size);
-    GElf_Phdr segment;
-    for (int i = 0; image && gelf_getphdr(b->elf, i, &segment); i++) {
-        uint64_t inside = address - segment.p_vaddr;
-        if (segment.p_type != PT_LOAD || !(segment.p_flags & PF_X) || inside >= segment.p_filesz ||
-            segment.p_offset >= size || inside >= size - segment.p_offset)
-            continue;
-        *available = MIN(segment.p_filesz, size - segment.p_offset) - inside;
-        return image + segment.p_offset + inside;
-    }
-    return NULL;
-}
 
 static char *spell_bytes(const uint8_t *bytes, size_t size)
 {
@@ -72,24 +48,24 @@ static void decode_with_zydis(struct instruction *result, const uint8_t *bytes, 
 }
 
 /* Decodes one instruction, which ends at or before `limit`. */
-static struct instruction decode(const struct binary *b, uint64_t address, uint64_t limit)
+static struct instruction decode(const struct decoder *c, uint64_t address, uint64_t limit)
 {
     struct instruction result = { .address = address, .row = TABLE_NONE };
     size_t size = 0;
-    const uint8_t *bytes = bytes_at(b, address, &size);
+    const uint8_t *bytes = binary_code(&c->binary, address, &size);
     size = MIN(MIN(size, LONGEST_INSTRUCTION), limit - address);
-    const cs_insn *insn = b->scratch;
+    const cs_insn *insn = c->scratch;
     if (!bytes) {
         result.text = xstrdup("(not in the binary)");
     } else if (*bytes == EVEX_PREFIX ||
-               !cs_disasm_iter(b->capstone, &bytes, &(size_t){ size }, &address, b->scratch)) {
+               !cs_disasm_iter(c->capstone, &bytes, &(size_t){ size }, &address, c->scratch)) {
         decode_with_zydis(&result, bytes, size);
     } else {
         const cs_x86 *x86 = &insn->detail->x86;
         result.size = insn->size;
         result.text = xasprintf("%s%s%s", insn->mnemonic, *insn->op_str ? " " : "", insn->op_str);
-        result.is_call = cs_insn_group(b->capstone, insn, CS_GRP_CALL);
-        if ((result.is_call || cs_insn_group(b->capstone, insn, CS_GRP_JUMP)) &&
+        result.is_call = cs_insn_group(c->capstone, insn, CS_GRP_CALL);
+        if ((result.is_call || cs_insn_group(c->capstone, insn, CS_GRP_JUMP)) &&
             x86->op_count == 1 && x86->operands[0].type == X86_OP_IMM)
             result.target = x86->operands[0].imm;
     }
@@ -103,7 +79,7 @@ static uint64_t address_of(const struct listing *l, uint32_t row)
                : UINT64_MAX;
 }
 
-static void decode_all(struct disassembly *d, const struct binary *b, const struct listing *l)
+static void decode_all(struct disassembly *d, const struct decoder *c, const struct listing *l)
 {
     for (uint32_t row = 0, next; row < l->self.count; row = next) {
         uint64_t address = address_of(l, row);
@@ -112,103 +88,34 @@ static void decode_all(struct disassembly *d, const struct binary *b, const stru
         if (!address)
             continue;
         uint64_t limit = address_of(l, next);
-        struct instruction one = decode(b, address, limit);
+        struct instruction one = decode(c, address, limit);
         one.row = row;
         vector_push(&d->instructions, one);
         for (address += one.size; one.size && address < limit && limit - address <= LONGEST_GAP;
              address += one.size) {
-            one = decode(b, address, limit);
+            one = decode(c, address, limit);
             vector_push(&d->instructions, one);
         }
     }
 }
 
-/* Without a build id the agent records a checksum, and an imported profile has only its date. */
-static int check_identity(const struct binary *b, const struct profile *p,
-                          const struct profile_object *object, bool *changed, struct error *err)
+static int start_decoder(struct decoder *c, struct error *err)
 {
-    const void *id;
-    ssize_t size = dwelf_elf_gnu_build_id(b->elf, &id);
-    struct stat status;
-    if (size <= 0 && *object->build_id) {
-        size_t length = 0;
-        const char *image = elf_rawfile(b->elf, &length);
-        *changed = crc32_z(0, (const Bytef *)image, length) != strtoul(object->build_id, NULL, 16);
-        return 0;
-    }
-    if (!*object->build_id) {
-        *changed =
-            p->meta.end_ns && fstat(b->fd, &status) == 0 &&
-            status.st_mtim.tv_sec * INT64_C(1000000000) + status.st_mtim.tv_nsec > p->meta.end_ns;
-        return 0;
-    }
-    struct buffer found = { 0 };
-    for (ssize_t i = 0; i < size; i++)
-        buffer_printf(&found, "%02x", ((const uint8_t *)id)[i]);
-    int rc =
-        strcasecmp(found.data, object->build_id) == 0
-            ? 0
-            : error_set(err, ESTALE,
-                        "the binary %s has changed since the profile was made (build id %.12s, "
-                        "was %.12s); name the old one with --substitute OLD=NEW",
-                        b->path, found.data, object->build_id);
-    buffer_free(&found);
-    return rc;
-}
-
-/* Whether every user can read the file. */
-static bool is_public(const char *path)
-{
-    char real[PATH_MAX];
-    struct stat status;
-    if (!realpath(path, real) || stat(real, &status) < 0 || !(status.st_mode & S_IROTH))
-        return false;
-    for (char *slash; (slash = strrchr(real, '/')) > real;) {
-        *slash = '\0';
-        if (stat(real, &status) < 0 || !(status.st_mode & S_IXOTH))
-            return false;
-    }
-    return true;
-}
-
-static int open_binary(struct binary *b, const char *recorded, const struct source_search *search,
-                       bool foreign, struct error *err)
-{
-    b->path = source_locate(recorded, search);
-    if (!b->path)
-        return error_set(err, ENOENT, "cannot find the binary %s; name its folder with --include",
-                         recorded);
-    if (foreign && !is_public(b->path) && !source_is_offered(b->path, search))
-        return error_set(err, EACCES,
-                         "the binary %s is private, and the profile is imported or another user's; "
-                         "allow its folder with -I DIR",
-                         b->path);
-    b->fd = open(b->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    if (b->fd < 0)
-        return error_set(err, errno ?: EIO, "cannot read the binary %s: %m", b->path);
-    elf_version(EV_CURRENT);
-    b->elf = elf_begin(b->fd, ELF_C_READ_MMAP, NULL);
-    GElf_Ehdr header;
-    if (!b->elf || !gelf_getehdr(b->elf, &header) || header.e_machine != EM_X86_64)
-        return error_set(err, ENOEXEC, "%s is not an x86-64 ELF file", b->path);
-    cs_err failure = cs_open(CS_ARCH_X86, CS_MODE_64, &b->capstone);
+    cs_err failure = cs_open(CS_ARCH_X86, CS_MODE_64, &c->capstone);
     if (failure)
         return error_set(err, ENOTSUP, "cannot start Capstone: %s", cs_strerror(failure));
-    cs_option(b->capstone, CS_OPT_DETAIL, CS_OPT_ON);
-    b->scratch = cs_malloc(b->capstone);
-    return b->scratch ? 0 : error_set(err, ENOMEM, "out of memory");
+    cs_option(c->capstone, CS_OPT_DETAIL, CS_OPT_ON);
+    c->scratch = cs_malloc(c->capstone);
+    return c->scratch ? 0 : error_set(err, ENOMEM, "out of memory");
 }
 
-static void close_binary(struct binary *b)
+static void close_decoder(struct decoder *c)
 {
-    if (b->scratch)
-        cs_free(b->scratch, 1);
-    if (b->capstone)
-        cs_close(&b->capstone);
-    elf_end(b->elf);
-    if (b->fd >= 0)
-        close(b->fd);
-    free(b->path);
+    if (c->scratch)
+        cs_free(c->scratch, 1);
+    if (c->capstone)
+        cs_close(&c->capstone);
+    binary_close(&c->binary);
 }
 
 int disassembly_new(const struct profile *p, uint32_t function, const struct listing *listing,
@@ -218,18 +125,16 @@ int disassembly_new(const struct profile *p, uint32_t function, const struct lis
         return error_set(err, ENODATA,
                          "the profile has no instruction addresses for this function; Callgrind "
                          "records them with --dump-instr=yes");
-    const struct profile_object *object = &p->objects.items[p->functions.items[function].object];
-    struct binary b = { .fd = -1 };
-    bool changed = false;
-    int rc = open_binary(&b, object->path, search, (p->meta.flags & PROFILE_FOREIGN) != 0, err);
+    struct decoder c = { 0 };
+    int rc = binary_open(&c.binary, p, p->functions.items[function].object, search, err);
     if (rc == 0)
-        rc = check_identity(&b, p, object, &changed, err);
+        rc = start_decoder(&c, err);
     if (rc == 0) {
         *out = xcalloc(1, sizeof **out);
-        (*out)->changed = changed;
-        decode_all(*out, &b, listing);
+        (*out)->changed = c.binary.changed;
+        decode_all(*out, &c, listing);
     }
-    close_binary(&b);
+    close_decoder(&c);
     return rc;
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <zlib.h>
 
+#include "schema/analysis/program.h"
 #include "schema/formats/pprof.pb-c.h"
 
 enum { MAX_INLINED_FRAMES = 256 };
@@ -96,21 +97,10 @@ void pprof_pack_comment(struct pprof_pack *w, const char *text)
     put_field(w, comments, string_index(w, text));
 }
 
-/* The object that the command names, else the first. */
-static size_t find_program(const struct profile *p)
-{
-    char *program = xasprintf("%.*s", (int)strcspn(p->meta.command, " "), p->meta.command);
-    size_t found = p->objects.count - 1;
-    while (found > 1 && strcmp(basename(p->objects.items[found].path), basename(program)) != 0)
-        found--;
-    free(program);
-    return found;
-}
-
 /* pprof takes the first mapping for the program. */
 static void put_mappings(struct pprof_pack *w)
 {
-    size_t program = find_program(w->p);
+    size_t program = program_object(w->p);
     for (size_t n = 1; n < w->p->objects.count; n++) {
         size_t i = n == 1 ? program : n == program ? 1 : n;
         Pprof__Mapping mapping = PPROF__MAPPING__INIT;
