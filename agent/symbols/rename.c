@@ -171,8 +171,16 @@ static void rename_table(const struct renaming *r, struct profile_part *part, st
     }
 }
 
-static void rename_parts(const struct renaming *r)
+static void rename_call_path(void *renaming, struct call_path *path)
 {
+    path->function = rename_function(renaming, path->function);
+    rename_position(renaming, &path->site);
+}
+
+static void rename_parts(struct renaming *r)
+{
+    for (size_t i = 0; i < r->profile->measured.count; i++)
+        measured_renumber(r->profile->measured.items[i], (struct path_map){ rename_call_path, r });
     for (size_t i = 0; i < r->profile->parts.count; i++) {
         struct profile_part *part = r->profile->parts.items[i];
         struct table *tables[] = { &part->self, &part->calls, &part->jumps, &part->paths,

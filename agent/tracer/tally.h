@@ -6,7 +6,7 @@
 #include <sys/types.h>
 
 #include "agent/symbols/symbols.h"
-#include "schema/profile/profile.h"
+#include "schema/profile/measured.h"
 
 struct tally_call {
     struct place site;   /* the calling instruction, or any byte of it */
@@ -32,6 +32,8 @@ struct tally_part {
     struct table paths;     /* tally_path -> profile_inclusive */
     struct table jumps;     /* tally_jump -> profile_jump_counts */
     struct table inclusive; /* place of the entry -> profile_inclusive, outermost activations */
+    struct table measured;  /* place of the entry -> struct measured, without a name */
+    struct table places;    /* place -> nothing: those that its kept calls refer to */
 };
 
 typedef VECTOR(char *) tally_texts;
@@ -67,6 +69,20 @@ void tally_take(struct tally *into, struct tally *from, pid_t only);
 bool tally_is_empty(const struct tally *t);
 /* Leaves it empty. */
 void tally_free(struct tally *t);
+
+/* Of --each-call. The pointer lasts until the part gets another. */
+struct measured *tally_measured(struct tally_part *part, struct place function);
+/* Sets the function and the site of a path of one of the part's kept calls. */
+void tally_place_path(struct tally_part *part, struct call_path *path, struct place function,
+                      struct place site);
+/* Where processes come and go, this drops the kept calls that are far from making a profile. */
+void tally_trim_measured(struct tally *t);
+/* For the rest of the tally's own code. */
+struct namer;
+void tally_move_measured(struct tally_part *into, struct tally_part *from);
+void tally_free_measured(struct tally_part *part);
+void tally_note_measured(const struct tally_part *part, struct namer *namer);
+void tally_name_measured(const struct tally_part *part, struct namer *namer, struct profile *p);
 
 /* Names every place. Fills in events, parts, flags, samples, remarks and gaps; the rest of the
  * metadata is the caller's, as is the profile. Without `lines` it is much faster. Cannot fail: what

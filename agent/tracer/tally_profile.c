@@ -50,6 +50,7 @@ static void note_places(struct conversion *c)
         note_callee(n, call->callee, table_value(&part->calls, row));
     }
     note_paths(c);
+    tally_note_measured(part, n);
     for (uint32_t row = 0; row < part->jumps.count; row++) {
         const struct tally_jump *jump = table_key(&part->jumps, row);
         namer_note_position(n, jump->from);
@@ -203,6 +204,7 @@ static void convert_part(struct conversion *c, struct profile *p)
     convert_calls_and_jumps(c);
     convert_paths(c);
     convert_inclusive(c);
+    tally_name_measured(c->from, c->namer, p);
     if (!c->from->inclusive.count)
         inclusive_from_paths(c->to);
     if (c->to->inclusive.count || !c->to->calls.count) /* else it is derived from the calls */

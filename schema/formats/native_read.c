@@ -1,26 +1,13 @@
-/* native_read.c - reads the `livegrind` format. The first fault sticks in reader.fault, and what
- * is read wrongly after it is still in range, so loops check once a row and callers once a file. */
+/* native_read.c - reads the `livegrind` format. */
 #include <errno.h>
 #include <string.h>
 #include <zstd.h>
 
-#include "common/varint.h"
 #include "schema/analysis/cost.h"
 #include "schema/formats/formats.h"
-#include "schema/formats/native.h"
+#include "schema/formats/native_reader.h"
 
-struct column {
-    const uint8_t *at, *end;
-};
-
-struct reader {
-    struct profile *p;
-    unsigned version;
-    struct column columns[NATIVE_MAX_COLUMNS];
-    struct path_sums sums; /* of the current part, less the rows read so far */
-    size_t memory_left;
-    const char *fault;
-};
+const char native_too_large[] = "too large";
 
 struct sites {
     const struct table *self;
@@ -28,65 +15,9 @@ struct sites {
     struct profile_position last_unlisted;
 };
 
-enum { MEMORY_PER_NAME = 192, MEMORY_PER_PART = 2048, MAX_ROWS = 1 << 30 };
-static const char too_large[] = "too large";
-
-static uint64_t fail(struct reader *r, const char *fault)
-{
-    if (!r->fault)
-        r->fault = fault;
-    return 0;
-}
-
-static uint64_t get_varint(struct reader *r, struct column *c)
-{
-    uint64_t value;
-    return varint_take(&c->at, c->end, &value) ? value : fail(r, "a column ends early");
-}
-
-/* Nearly all numbers take one byte. */
-static inline uint64_t get(struct reader *r, unsigned column)
-{
-    struct column *c = &r->columns[column];
-    return c->at < c->end && *c->at < 0x80 ? *c->at++ : get_varint(r, c);
-}
-
-static inline uint64_t get_change(struct reader *r, unsigned column, uint64_t guess)
-{
-    uint64_t folded = get(r, column);
-    return guess + (folded >> 1 ^ -(folded & 1));
-}
-
-static const char *get_text(struct reader *r, unsigned column)
-{
-    struct column *c = &r->columns[column];
-    const uint8_t *text = c->at, *end = text ? memchr(text, 0, c->end - text) : NULL;
-    if (!end) {
-        fail(r, "a name has no end");
-        return "";
-    }
-    c->at = end + 1;
-    return (const char *)text;
-}
-
 static const char *get_own_text(struct reader *r)
 {
     return profile_string(r->p, get_text(r, COLUMN_HEAD));
-}
-
-static uint32_t below(struct reader *r, uint64_t number, size_t limit)
-{
-    return number < limit ? number : fail(r, "a number is out of range");
-}
-
-/* The number of rows that follow, each of which will take this much memory. */
-static uint32_t get_count(struct reader *r, size_t memory)
-{
-    uint64_t count = below(r, get(r, COLUMN_HEAD), MAX_ROWS);
-    if (count > r->memory_left / memory)
-        return fail(r, too_large);
-    r->memory_left -= count * memory;
-    return count;
 }
 
 /* The same for the rows of a table, each of which will take `copies` times its size. */
@@ -191,20 +122,6 @@ static void get_inlines(struct reader *r)
         entry.line = get_change(r, COLUMN_INLINE_LINE, entry.line);
         table_append(&p->inlines, &entry);
     }
-}
-
-/* Turns the last position into the next. */
-static void get_position(struct reader *r, unsigned column, struct profile_position *at)
-{
-    const struct profile *p = r->p;
-    uint32_t function =
-        below(r, get_change(r, column + AT_FUNCTION, at->function), p->functions.count);
-    if (function != at->function)
-        *at = function_entry(p, function);
-    at->address = get_change(r, column + AT_ADDRESS, at->address);
-    at->file = below(r, get_change(r, column + AT_FILE, at->file), p->files.count);
-    at->line = get_change(r, column + AT_LINE, at->line);
-    at->inlined = below(r, get_change(r, column + AT_INLINED, at->inlined), p->inlines.count);
 }
 
 static int64_t get_likely(struct reader *r, unsigned column, int64_t likely)
@@ -421,7 +338,7 @@ static void get_frame(struct reader *r, const void *frame, size_t frame_size)
         return;
     }
     if (size > r->memory_left / 2) { /* the names in it are copied */
-        fail(r, too_large);
+        fail(r, native_too_large);
         return;
     }
     r->memory_left -= 2 * size;
@@ -454,7 +371,7 @@ int profile_decode_within(const void *bytes, size_t size, size_t max_memory, str
         return 0;
     }
     profile_free(r.p);
-    if (r.fault == too_large)
+    if (r.fault == native_too_large)
         return error_set(err, EFBIG, "the profile would take more than %zu MiB, which is the limit",
                          max_memory >> 20);
     return error_set(err, EBADMSG, "the profile is damaged (%s); copy it again from its source",

@@ -5,17 +5,10 @@
 #include <zstd.h>
 
 #include "common/secrets.h"
-#include "common/varint.h"
 #include "schema/analysis/cost.h"
 #include "schema/formats/formats.h"
-#include "schema/formats/native.h"
+#include "schema/formats/native_writer.h"
 #include "schema/formats/order.h"
-
-struct writer {
-    const struct profile *p;
-    struct buffer columns[NATIVE_MAX_COLUMNS];
-    struct path_sums sums; /* of the current part, less the rows written so far */
-};
 
 /* Finds, among a part's self costs, the places that calls and jumps are made from. */
 struct sites {
@@ -24,22 +17,6 @@ struct sites {
     uint32_t rank, last_rank;
     struct profile_position last_unlisted;
 };
-
-static inline void put(struct writer *w, unsigned column, uint64_t value)
-{
-    varint_append(&w->columns[column], value);
-}
-
-static inline void put_change(struct writer *w, unsigned column, uint64_t value, uint64_t guess)
-{
-    uint64_t change = value - guess;
-    put(w, column, change << 1 ^ -(change >> 63));
-}
-
-static void put_text(struct writer *w, unsigned column, const char *text)
-{
-    buffer_append(&w->columns[column], text, strlen(text) + 1);
-}
 
 /* The one way to a spool, a store, a hub or a file of ours, so no password gets past here. */
 static void put_command(struct writer *w, const char *command)
@@ -132,19 +109,6 @@ static void put_inlines(struct writer *w)
         put_change(w, COLUMN_INLINE_FILE, entry->file, last->file);
         put_change(w, COLUMN_INLINE_LINE, entry->line, last->line);
     }
-}
-
-static void put_position(struct writer *w, unsigned column, const struct profile_position *at,
-                         struct profile_position *last)
-{
-    put_change(w, column + AT_FUNCTION, at->function, last->function);
-    if (at->function != last->function)
-        *last = function_entry(w->p, at->function);
-    put_change(w, column + AT_ADDRESS, at->address, last->address);
-    put_change(w, column + AT_FILE, at->file, last->file);
-    put_change(w, column + AT_LINE, at->line, last->line);
-    put_change(w, column + AT_INLINED, at->inlined, last->inlined);
-    *last = *at;
 }
 
 static void put_self(struct writer *w, const struct table *self, const uint32_t *order)

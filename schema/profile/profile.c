@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "common/hash.h"
+#include "schema/profile/measured.h"
 
 struct string_key {
     uint64_t hash, rank; /* rank tells apart the strings that share a hash */
@@ -86,6 +87,7 @@ void profile_free(struct profile *p)
     for (size_t i = 0; i < p->parts.count; i++)
         part_free(p->parts.items[i]);
     vector_free(&p->parts);
+    measured_list_free(&p->measured);
     table_free(&p->inlines);
     vector_free(&p->functions);
     vector_free(&p->files);

@@ -127,6 +127,8 @@ struct profile_part {
     struct table inclusive;
 };
 
+typedef VECTOR(struct measured *) measured_list; /* see measured.h */
+
 struct profile {
     struct profile_meta meta;
     struct profile_event events[PROFILE_MAX_EVENTS];
@@ -136,6 +138,7 @@ struct profile {
     VECTOR(struct profile_function) functions;
     struct table inlines; /* profile_inline -> nothing; row 0 is unused */
     VECTOR(struct profile_part *) parts;
+    measured_list measured;      /* of all the parts together */
     struct profile_names *names; /* the strings, and the indexes behind the functions below */
 };
 

@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "schema/profile/profile.h"
+#include "schema/profile/measured.h"
 
 /* What each number of `from` is in `into`. */
 struct sum {
@@ -137,6 +137,21 @@ static void add_part(const struct sum *s, struct profile_part *into,
     add_positions(s, into, from);
     if (!*into->command)
         into->command = profile_string(s->into, from->command);
+}
+
+static void map_call_path(void *sum, struct call_path *path)
+{
+    path->function = ((const struct sum *)sum)->functions[path->function];
+    path->site = map_position(sum, &path->site);
+}
+
+static void add_measured(struct sum *s)
+{
+    for (size_t i = 0; i < s->from->measured.count; i++) {
+        const struct measured *m = s->from->measured.items[i];
+        measured_add(measured_at(&s->into->measured, m->name), m,
+                     (struct path_map){ map_call_path, s });
+    }
 }
 
 static void copy_meta(struct profile *into, const struct profile_meta *from)
@@ -323,6 +338,7 @@ static int add_all(struct profile *into, const struct profile *from, bool fold, 
         const struct profile_part *part = from->parts.items[i];
         add_part(&s, profile_part(into, fold ? 0 : part->pid, fold ? 0 : part->tid), part);
     }
+    add_measured(&s);
     sum_end(&s);
     return 0;
 }
@@ -348,6 +364,8 @@ struct profile *profile_select(const struct profile *p, int32_t pid, int32_t tid
         if ((!pid || part->pid == pid) && (!tid || part->tid == tid))
             add_part(&s, sum, part);
     }
+    if (!pid && !tid)
+        add_measured(&s);
     sum_end(&s);
     if (p->meta.samples > 0) {
         int64_t all[PROFILE_MAX_EVENTS];
