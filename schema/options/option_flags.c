@@ -9,8 +9,6 @@
 #include "common/units.h"
 #include "schema/options/caches.h"
 
-#define DEFAULT_SAMPLE_BUDGET 0.01
-
 /* Returns the position of value among the words that end with NULL, or -1. */
 static int find_word(const char *value, const char *const *words)
 {
@@ -127,8 +125,10 @@ static int set_systime(void *field, const char *value, struct error *err)
 
 static int set_sample(void *field, const char *value, struct error *err)
 {
+    struct options *o = (void *)((char *)field - offsetof(struct options, sample_budget));
     double *budget = field;
-    if (truth_of(value) >= 0) {
+    o->budget_given = truth_of(value) < 0;
+    if (!o->budget_given) {
         *budget = truth_of(value) ? DEFAULT_SAMPLE_BUDGET : 0;
         return 0;
     }
@@ -260,7 +260,7 @@ static const struct flag general_flags[] = {
     FIELD("output", "FILE", set_name, output, "write the profile to FILE instead of storing it", .letter = 'o'),
     FIELD("quiet", NULL, set_switch, quiet, "print nothing but errors", .letter = 'q'),
     FIELD("engine", "translate|step", set_engine, engine, "count in translated code, or by single-stepping [translate]"),
-    FIELD("sample", "PERCENT", set_sample, sample_budget, "sample instead of counting, at this overhead [1%]", .implied = "yes"),
+    FIELD("sample", "PERCENT", set_sample, sample_budget, "sample instead of counting, at this overhead [1%; more with a short --for]", .implied = "yes"),
     FIELD("wall", NULL, set_switch, wall, "with --sample: sample waiting threads too"),
     YES_NO("call-paths", call_paths, "keep whole call paths, for flame graphs [yes]"),
     FIELD("repeatable", NULL, set_switch, repeatable, "fix addresses, caches and string routines, so that counts repeat"),

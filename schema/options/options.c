@@ -4,10 +4,13 @@
 #include <ctype.h>
 #include <fnmatch.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "schema/options/caches.h"
 
 #define MAX_WORDS 4096
+#define USEFUL_LOOK_NS 120e9   /* at the default budget */
+#define MOST_CHOSEN_BUDGET 0.5 /* still less than exact counting costs */
 
 /* Callgrind's options that livegrind lacks altogether, as patterns. */
 static const char *const refused[] = {
@@ -158,6 +161,15 @@ static const char *contradiction_in(const struct options *o)
     return NULL;
 }
 
+/* A short look may spend what a long one would, since it needs as many samples. One that is
+ * repeated keeps to the default on average. */
+static double choose_budget(const struct options *o)
+{
+    double allowed_ns = o->every_ns ? MIN((double)o->every_ns, USEFUL_LOOK_NS) : USEFUL_LOOK_NS;
+    double budget = DEFAULT_SAMPLE_BUDGET * MAX(allowed_ns / (double)o->for_ns, 1);
+    return MIN(budget, MOST_CHOSEN_BUDGET);
+}
+
 int options_finish(struct options *o, struct error *err)
 {
     const char *contradiction = contradiction_in(o);
@@ -167,6 +179,8 @@ int options_finish(struct options *o, struct error *err)
         if (!o->caches[level].size)
             o->caches[level] = o->repeatable ? caches_fixed(level) : caches_of_host(level);
     o->files.separate_recs = o->files.separate_recs ?: o->files.tool == TOOL_CALLGRIND ? 2 : 1;
+    if (o->sample_budget > 0 && !o->budget_given && o->for_ns)
+        o->sample_budget = choose_budget(o);
     o->hold_exit = o->files.tool != TOOL_NONE;
     return 0;
 }

@@ -45,9 +45,12 @@ struct file_options {
     uint64_t separate_callers, separate_recs;
 };
 
+#define DEFAULT_SAMPLE_BUDGET 0.01
+
 struct options {
     enum engine_kind engine;
     double sample_budget; /* the share of overhead that sampling may cost; 0 for exact counting */
+    bool budget_given;    /* else options_finish() chooses it */
     bool wall;            /* sample waiting threads too */
     bool call_paths;
     bool skip_plt; /* the cost of a PLT stub goes to its caller */
