@@ -2,12 +2,15 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 
+#include "common/hash.h"
 #include "daemon/archive/intake.h"
 #include "daemon/archive/roster.h"
 #include "daemon/archive/trend.h"
 #include "schema/formats/formats.h"
+#include "schema/protocol/profiles.h"
 
 #define MAX_SELECTED 100000
 #define MAX_LISTED 10000
@@ -202,15 +205,29 @@ static bool are_callers(const struct caller *caller, const cJSON *rows)
     return !row && caller->uid != OWNER_REMOTE;
 }
 
+/* A word that changes when the selection does. Stored profiles themselves never change. */
+static void name_edition(const cJSON *rows, char edition[PROFILE_EDITION_SIZE])
+{
+    uint64_t sum = 0;
+    for (const cJSON *row = rows ? rows->child : NULL; row; row = row->next) {
+        const char *id = json_get_string(row, "id", "");
+        sum += hash_text(id, strlen(id));
+    }
+    snprintf(edition, PROFILE_EDITION_SIZE, "%016" PRIx64, sum);
+}
+
 static int get(struct archive_call *call, struct error *err)
 {
     cJSON *rows = NULL;
     int rc = select_rows(call, &rows, err);
-    if (rc == 0)
+    char edition[PROFILE_EDITION_SIZE];
+    name_edition(rows, edition);
+    if (rc == 0 && strcmp(edition, json_get_string(call->params, "unless", "")) != 0)
         rc = rows->child->next ? encode_sum(call, rows, err)
                                : archive_body(call->archive, rows, &call->body, err);
     call->result = cJSON_CreateObject();
     json_add_int(call->result, "count", cJSON_GetArraySize(rows));
+    json_add_string(call->result, "edition", edition);
     cJSON_AddBoolToObject(call->result, "own", are_callers(&call->caller, rows));
     cJSON_Delete(rows);
     return rc;

@@ -33,12 +33,33 @@ static void add_prefix(struct sql *sql, const char *column, const char *prefix)
     free(end);
 }
 
+/* `totals` is a JSON object on one line, in which a key follows a brace or a comma. */
+static void add_event(struct sql *sql, const char *event)
+{
+    if (!event)
+        return;
+    cJSON *name = cJSON_CreateString(event);
+    char *quoted = cJSON_PrintUnformatted(name);
+    for (const char *before = "{,"; *before; before++) {
+        char *key = xasprintf("%c%s:", *before, quoted);
+        sql_add(sql, "%s%s(totals", *before == '{' ? " AND (" : " OR ",
+                sql->dialect == SQL_CLICKHOUSE ? "position" : "instr");
+        sql_text(sql, ", ", key);
+        sql_add(sql, ") > 0");
+        free(key);
+    }
+    sql_add(sql, ")");
+    free(quoted);
+    cJSON_Delete(name);
+}
+
 void sql_conditions(struct sql *sql, const struct store_query *query, const char *end_ns)
 {
     const struct filter *f = &query->filter;
     add_equal(sql, "service", f->service);
     add_equal(sql, "host", f->host);
     add_equal(sql, "engine", f->engine);
+    add_event(sql, f->event);
     add_prefix(sql, "build", f->build);
     add_prefix(sql, "id", query->id_prefix);
     if (f->kind != FILTER_ANY)

@@ -10,6 +10,9 @@
 #include "common/flags.h"
 
 #define LABEL_PREFIX "label:"
+#define EVENT_PREFIX "event:"
+#define VALUE_SPECIALS ",\\"
+#define KEY_SPECIALS VALUE_SPECIALS "="
 
 static int given_twice(const char *key, struct error *err)
 {
@@ -47,6 +50,15 @@ static int set_label(struct filter *f, const char *key, const char *value, struc
     return 0;
 }
 
+static int set_event(struct filter *f, const char *name, const char *value, struct error *err)
+{
+    bool counted;
+    if (f->event || flag_bool(&counted, value, NULL) < 0 || !counted)
+        return error_set(err, EINVAL, "a selector can ask for one event, as in event:D1mr=yes");
+    f->event = xstrdup(name);
+    return 0;
+}
+
 static int set_term(struct filter *f, const char *key, const char *value, struct error *err)
 {
     if (strcasecmp(key, "service") == 0)
@@ -61,6 +73,8 @@ static int set_term(struct filter *f, const char *key, const char *value, struct
         return set_time(&f->since_ns, key, value, err);
     if (strcasecmp(key, "until") == 0)
         return set_time(&f->until_ns, key, value, err);
+    if (strncmp(key, EVENT_PREFIX, strlen(EVENT_PREFIX)) == 0)
+        return set_event(f, key + strlen(EVENT_PREFIX), value, err);
     if (strcasecmp(key, "sampled") != 0)
         return set_label(f, key, value, err);
     bool sampled;
@@ -78,10 +92,9 @@ int filter_set(struct filter *f, const char *key, const char *value, struct erro
     return rc;
 }
 
-static int parse_term(struct filter *f, char *term, struct error *err)
+static int parse_term(struct filter *f, char *term, char *equals, struct error *err)
 {
     term += strspn(term, " ");
-    char *equals = strchr(term, '=');
     if (!equals || equals == term)
         return error_set(err, EINVAL,
                          "'%s' is not KEY=VALUE; a selector is like service=cache,since=2h", term);
@@ -95,56 +108,70 @@ int filter_parse(struct filter *f, const char *selector, struct error *err)
     int rc = 0;
     for (const char *at = selector; *at && rc == 0; at += *at == ',') {
         size_t length = 0;
+        char *equals = NULL;
         for (; *at && *at != ','; at++) {
-            at += at[0] == '\\' && (at[1] == ',' || at[1] == '\\');
+            if (*at == '=' && !equals)
+                equals = term + length;
+            at += at[0] == '\\' && at[1] && strchr(equals ? VALUE_SPECIALS : KEY_SPECIALS, at[1]);
             term[length++] = *at;
         }
         term[length] = '\0';
-        rc = parse_term(f, term, err);
+        rc = parse_term(f, term, equals, err);
     }
     free(term);
     return rc;
 }
 
-static void append_escaped(struct buffer *out, const char *text)
+static void add_prefixed(cJSON *terms, const char *prefix, const char *name, const char *value)
 {
-    for (; *text; text++) {
-        if (*text == ',' || *text == '\\')
-            buffer_append(out, "\\", 1);
-        buffer_append(out, text, 1);
-    }
+    char *key = xasprintf("%s%s", prefix, name);
+    json_add_string(terms, key, value);
+    free(key);
 }
 
-static void append_term(struct buffer *out, const char *prefix, const char *key, const char *value)
+static void add_time(cJSON *terms, const char *key, int64_t ns)
 {
-    if (!value)
-        return;
-    buffer_printf(out, "%s%s", out->size ? "," : "", prefix);
-    append_escaped(out, key);
-    buffer_append(out, "=", 1);
-    append_escaped(out, value);
+    char *text = xasprintf("@%" PRId64 ".%09" PRId64, ns / NS_PER_SECOND, ns % NS_PER_SECOND);
+    json_add_string(terms, key, ns ? text : NULL);
+    free(text);
 }
 
-static void append_time(struct buffer *out, const char *key, int64_t ns)
+cJSON *filter_terms(const struct filter *f)
 {
-    if (ns)
-        buffer_printf(out, "%s%s=@%" PRId64 ".%09" PRId64, out->size ? "," : "", key,
-                      ns / NS_PER_SECOND, ns % NS_PER_SECOND);
+    static const char *const kinds[] = { NULL, [FILTER_EXACT] = "no", [FILTER_SAMPLED] = "yes" };
+    cJSON *terms = cJSON_CreateObject();
+    json_add_string(terms, "service", f->service);
+    json_add_string(terms, "host", f->host);
+    json_add_string(terms, "build", f->build);
+    json_add_string(terms, "engine", f->engine);
+    json_add_string(terms, "sampled", kinds[f->kind]);
+    if (f->event)
+        add_prefixed(terms, EVENT_PREFIX, f->event, "yes");
+    add_time(terms, "since", f->since_ns);
+    add_time(terms, "until", f->until_ns);
+    for (size_t i = 0; i < f->labels.count; i++)
+        add_prefixed(terms, LABEL_PREFIX, f->labels.items[i].key, f->labels.items[i].value);
+    return terms;
+}
+
+static void append_escaped(struct buffer *out, const char *text, const char *specials)
+{
+    for (; *text; text++)
+        buffer_printf(out, "%s%c", strchr(specials, *text) ? "\\" : "", *text);
 }
 
 char *filter_text(const struct filter *f)
 {
-    static const char *const kinds[] = { NULL, [FILTER_EXACT] = "no", [FILTER_SAMPLED] = "yes" };
     struct buffer out = { 0 };
-    append_term(&out, "", "service", f->service);
-    append_term(&out, "", "host", f->host);
-    append_term(&out, "", "build", f->build);
-    append_term(&out, "", "engine", f->engine);
-    append_term(&out, "", "sampled", kinds[f->kind]);
-    append_time(&out, "since", f->since_ns);
-    append_time(&out, "until", f->until_ns);
-    for (size_t i = 0; i < f->labels.count; i++)
-        append_term(&out, LABEL_PREFIX, f->labels.items[i].key, f->labels.items[i].value);
+    cJSON *terms = filter_terms(f);
+    for (const cJSON *term = terms->child; term; term = term->next) {
+        append_escaped(&out, term->string, KEY_SPECIALS);
+        buffer_append(&out, "=", 1);
+        append_escaped(&out, term->valuestring, VALUE_SPECIALS);
+        if (term->next)
+            buffer_append(&out, ",", 1);
+    }
+    cJSON_Delete(terms);
     return out.data ?: xstrdup("");
 }
 
@@ -154,6 +181,7 @@ void filter_free(struct filter *f)
     free(f->host);
     free(f->engine);
     free(f->build);
+    free(f->event);
     for (size_t i = 0; i < f->labels.count; i++) {
         free(f->labels.items[i].key);
         free(f->labels.items[i].value);

@@ -45,6 +45,13 @@ static bool is_own_file(const char *path, const struct profile *p)
 
 int profile_fetch(struct client *c, const char *reference, struct profile **out, struct error *err)
 {
+    return profile_fetch_newer(c, reference, (char[PROFILE_EDITION_SIZE]){ "" }, out, err);
+}
+
+int profile_fetch_newer(struct client *c, const char *reference, char edition[PROFILE_EDITION_SIZE],
+                        struct profile **out, struct error *err)
+{
+    *out = NULL;
     struct buffer body = { 0 };
     cJSON *params = cJSON_CreateObject(), *result = NULL;
     int rc = profile_reference(params, reference, err);
@@ -52,11 +59,14 @@ int profile_fetch(struct client *c, const char *reference, struct profile **out,
         cJSON_Delete(params);
         return rc;
     }
+    json_add_string(params, "unless", edition);
     rc = client_exchange(c, "profile.get", params, NULL, &result, &body, err);
-    if (rc == 0)
-        rc = profile_decode(body.data, body.size, out, err);
-    if (rc == 0)
+    const char *latest = json_get_string(result, "edition", "");
+    bool changed = rc == 0 && (!*edition || strcmp(latest, edition) != 0);
+    if (changed && (rc = profile_decode(body.data, body.size, out, err)) == 0) {
         note_origin(*out, json_get_bool(result, "own", false));
+        snprintf(edition, PROFILE_EDITION_SIZE, "%s", latest);
+    }
     cJSON_Delete(result);
     buffer_free(&body);
     return rc;
@@ -64,7 +74,7 @@ int profile_fetch(struct client *c, const char *reference, struct profile **out,
 
 /* `last` is never a file, so that a stray one cannot stand in for it. Whatever cannot be a
  * reference is a file, so that a mistyped name is reported as missing and starts no daemon. */
-static bool names_file(const char *argument)
+bool profile_names_file(const char *argument)
 {
     struct stat status;
     if (strcmp(argument, "last") == 0 || strncmp(argument, "last~", strlen("last~")) == 0)
@@ -79,15 +89,20 @@ int profile_open(const char *argument, const char *hub, struct profile **out, st
     return profile_open_with(argument, hub, DETAIL_INSTRUCTIONS, out, err);
 }
 
+int profile_open_file(const char *path, enum import_detail detail, struct profile **out,
+                      struct error *err)
+{
+    int rc = naming_import(path, detail, out, err);
+    if (rc == 0)
+        note_origin(*out, is_own_file(path, *out));
+    return rc;
+}
+
 int profile_open_with(const char *argument, const char *hub, enum import_detail detail,
                       struct profile **out, struct error *err)
 {
-    if (names_file(argument)) {
-        int rc = naming_import(argument, detail, out, err);
-        if (rc == 0)
-            note_origin(*out, is_own_file(argument, *out));
-        return rc;
-    }
+    if (profile_names_file(argument))
+        return profile_open_file(argument, detail, out, err);
     struct client *c;
     int rc = client_open_store(hub, &c, err);
     if (rc == 0)

@@ -98,11 +98,15 @@ static void selectors_keep_any_text(UNUSED void **state)
         struct filter sent = { .since_ns = 1 + (int64_t)(random_next(&seed) >> 2) }, read = { 0 };
         assert_int_equal(filter_set(&sent, "service", value, NULL), 0);
         assert_int_equal(filter_set(&sent, "label:host", value, NULL), 0);
+        char *key = xasprintf("label:%s", value);
+        assert_int_equal(filter_set(&sent, key, "v", NULL), 0);
+        free(key);
         char *text = filter_text(&sent);
         assert_int_equal(filter_parse(&read, text, NULL), 0);
         assert_string_equal(read.service, value);
         assert_null(read.host);
         assert_string_equal(read.labels.items[0].value, value);
+        assert_string_equal(read.labels.items[1].key, value);
         assert_int_equal(read.since_ns, sent.since_ns);
         filter_free(&sent);
         filter_free(&read);

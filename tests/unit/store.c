@@ -201,6 +201,8 @@ static void filters_orders_and_sums(UNUSED void **state)
     assert_int_equal(total_of("host=b,service=sum"), 2 + 32);
     assert_int_equal(total_of("version=1,host=b"), 32);
     assert_int_equal(total_of("service=sum,since=@1727999998,until=@1728000000"), 2 + 4);
+    assert_int_equal(total_of("service=sum,event:Ir=yes"), 255);
+    assert_int_equal(count("service=sum,event:r=yes"), 0);
     assert_int_equal(total_of("last"), 128);
     assert_int_equal(total_of("last~2"), 32);
     ask("profile.list", "{'filter': 'service=sum', 'limit': 2, "
