@@ -18,11 +18,15 @@ __attribute__((format(printf, 1, 2))) static struct short_text make(const char *
     return result;
 }
 
-/* Three significant digits of a value below 1000. */
+/* Of a value below 1000. */
+static int decimals_for_three_digits(double value)
+{
+    return __builtin_fabs(value) < 9.995 ? 2 : __builtin_fabs(value) < 99.95;
+}
+
 static struct short_text with_unit(double value, const char *unit)
 {
-    double size = __builtin_fabs(value);
-    return make("%.*f %s", size < 9.995 ? 2 : size < 99.95, value, unit);
+    return make("%.*f %s", decimals_for_three_digits(value), value, unit);
 }
 
 struct short_text format_count(int64_t count)
@@ -48,6 +52,16 @@ struct short_text format_amount(double amount)
     return size >= 1 ? make("%.1f", amount) : make("%.2g", amount);
 }
 
+struct short_text format_brief(double amount)
+{
+    const char *prefix = "kMGTPE";
+    if (!(__builtin_fabs(amount) >= 1e5 && __builtin_fabs(amount) < 1e20))
+        return format_amount(amount);
+    for (amount /= 1000; __builtin_fabs(amount) >= 999.5; amount /= 1000)
+        prefix++;
+    return make("%.*f%c", decimals_for_three_digits(amount), amount, *prefix);
+}
+
 struct short_text format_words(int64_t count)
 {
     static const char *const words[] = { "million", "billion", "trillion", "quadrillion",
@@ -66,6 +80,15 @@ struct short_text format_percent(double share)
     if (share >= 0.9995 && share < 1.0005)
         return make("100%%");
     return make(share != 0 && __builtin_fabs(share) < 0.00995 ? "%.2f%%" : "%.1f%%", share * 100);
+}
+
+struct short_text format_growth(double share)
+{
+    if (!__builtin_isfinite(share))
+        return make("new");
+    if (share == 0)
+        return make("0%%");
+    return make(__builtin_fabs(share) < 0.1 ? "%+.2f%%" : "%+.1f%%", share * 100);
 }
 
 struct short_text format_duration(int64_t ns)

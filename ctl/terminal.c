@@ -125,9 +125,8 @@ int terminal_print(FILE *out, const char *text, int columns)
     return used;
 }
 
-void terminal_paragraph(FILE *out, int column, int indent, const char *text)
+static void wrap(FILE *out, int width, int column, int indent, const char *text)
 {
-    int width = MIN(terminal_width(out), PROSE_WIDTH);
     for (bool first = true; *text; text += strspn(text, " ")) {
         int length = (int)strcspn(text, " \n");
         if (*text == '\n' || (!first && column + 1 + length > width)) {
@@ -144,6 +143,26 @@ void terminal_paragraph(FILE *out, int column, int indent, const char *text)
         first = false;
     }
     fputc('\n', out);
+}
+
+void terminal_paragraph(FILE *out, int column, int indent, const char *text)
+{
+    wrap(out, MIN(terminal_width(out), PROSE_WIDTH), column, indent, text);
+}
+
+int terminal_paragraph_lines(FILE *out, const char *text)
+{
+    char *safe = terminal_fit(text, TERMINAL_UNLIMITED), *wrapped = NULL;
+    size_t size = 0;
+    FILE *memory = open_memstream(&wrapped, &size);
+    wrap(memory, MIN(terminal_width(out), PROSE_WIDTH), 0, 0, safe);
+    fclose(memory);
+    int lines = 0;
+    for (size_t i = 0; i < size; i++)
+        lines += wrapped[i] == '\n';
+    free(wrapped);
+    free(safe);
+    return lines;
 }
 
 void terminal_message(const char *format, ...)

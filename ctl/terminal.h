@@ -30,6 +30,8 @@ int terminal_columns(const char *text);
 /* Wraps trusted or fitted text, and ends the line. The cursor is at `column`; later lines start
  * at `indent`. Each "\n" in it starts a new paragraph. */
 void terminal_paragraph(FILE *out, int column, int indent, const char *text);
+/* How many lines that takes for a paragraph of untrusted text that starts at the margin. */
+int terminal_paragraph_lines(FILE *out, const char *text);
 
 /* "livegrind: ..." on stderr, as one line. The arguments may be untrusted. */
 __attribute__((format(printf, 1, 2))) void terminal_message(const char *format, ...);

@@ -89,6 +89,9 @@ void rates_compute(struct rates *r, bool per_second)
     combine(p, r->latest, cost_add);
     p->meta.flags = r->latest->meta.flags;
     p->meta.samples = r->latest->meta.samples;
+    p->meta.gaps.count = 0;
+    for (size_t i = 0; i < r->latest->meta.gaps.count; i++)
+        profile_gap(p, r->latest->meta.gaps.items[i]);
     if (!per_second)
         return;
     /* By the agent's clock: a request may wait for any time before the counts are read. */

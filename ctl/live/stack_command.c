@@ -44,7 +44,7 @@ static void print_thread(const cJSON *thread)
     {
         grid_column(&g, item == events->child ? COLUMN_EXACT : COLUMN_SPARE, "%s", item->string);
     }
-    grid_column(&g, COLUMN_TEXT, "Function");
+    grid_column(&g, COLUMN_NAME, "Function");
     grid_column(&g, COLUMN_TEXT | COLUMN_OPTIONAL, "At");
     for (size_t depth = 0; depth < outermost_first.count; depth++)
         add_frame(&g, outermost_first.items[outermost_first.count - 1 - depth], depth, events);

@@ -29,6 +29,10 @@ static void print_table(const struct top *t)
     struct ranking r =
         ranking_of_functions(&t->view, &(struct ranking_rule){ .limit = DEFAULT_ROWS });
     heading_say(stdout, STYLE_BOLD, "%s", target);
+    char *incomplete = caveats_incomplete(t->view.profile);
+    if (incomplete)
+        heading_say(stdout, STYLE_YELLOW, "%s", incomplete);
+    free(incomplete);
     heading_say(stdout, STYLE_PLAIN, "%s", total);
     ranking_print(stdout, &t->view, &r, "Function");
     ranking_free(&r);

@@ -10,6 +10,7 @@
 #include "ctl/control/target.h"
 #include "ctl/live/top.h"
 #include "ctl/view/graph.h"
+#include "schema/analysis/caveats.h"
 
 enum {
     TITLE_ROW = 3,
@@ -92,11 +93,12 @@ static void draw(struct screen *s)
     erase();
     draw_line(0, target, A_BOLD);
     draw_line(1, total, A_NORMAL);
-    draw_line(2,
-              *s->message.message ? s->message.message
-              : s->opened.count   ? "Callers (<) and callees (>); Esc goes back"
-                                  : orders[s->top->key],
-              *s->message.message ? A_BOLD : A_DIM);
+    char *incomplete = caveats_incomplete(s->top->view.profile);
+    const char *news = *s->message.message ? s->message.message : incomplete;
+    const char *hint =
+        s->opened.count ? "Callers (<) and callees (>); Esc goes back" : orders[s->top->key];
+    draw_line(2, news ?: hint, news ? A_BOLD : A_DIM);
+    free(incomplete);
     draw_line(TITLE_ROW, s->rows.count ? strsep(&rest, "\n") : "No code ran.", A_BOLD);
     for (int row = 0; rest && row < (int)s->rows.count && row < s->first_shown + table_height();
          row++) {

@@ -20,10 +20,7 @@ static void open_source(struct annotator *an, struct section *s, uint32_t file)
             xasprintf("Warning: %s%s.", err.message,
                       err.code == ENOENT ? "; try --include DIR or --substitute OLD=NEW" : ""));
     else if (an->sources[file]->changed)
-        vector_push(&s->warnings,
-                    xasprintf("Warning: %s has changed since the profile was made, so "
-                              "costs may stand beside the wrong lines.",
-                              an->sources[file]->path));
+        vector_push(&s->warnings, caveats_changed_source(an->sources[file]->path));
 }
 
 static void check_length(struct annotator *an, struct section *s, const struct profile_position *at)

@@ -124,8 +124,7 @@ static bool has_jumps(const struct analysis *a)
 
 static void print_text(struct annotator *an, const subjects *chosen)
 {
-    heading_print_totals(stdout, an->view);
-    sentences_print(stdout, STYLE_YELLOW, heading_caveats(an->view));
+    heading_print(stdout, an->view);
     heading_say(
         stdout, STYLE_DIM,
         "Each %s has its own cost and its share of the total; => has all that its calls cost.%s",

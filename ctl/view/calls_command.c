@@ -65,7 +65,7 @@ static void print_relatives(const struct view *v, uint32_t function, enum graph_
         grid_column(&g, e ? COLUMN_OPTIONAL : COLUMN_NUMBER, "%%");
     }
     grid_column(&g, COLUMN_NUMBER, "Distance");
-    grid_column(&g, COLUMN_TEXT, "Function");
+    grid_column(&g, COLUMN_NAME, "Function");
     grid_column(&g, COLUMN_TEXT | COLUMN_OPTIONAL, "%s", view_object_title(v));
     for (size_t i = 0; i < r->list.count; i++) {
         const struct relative *relative = &r->list.items[i];
@@ -83,8 +83,7 @@ static void print_relatives(const struct view *v, uint32_t function, enum graph_
 static void print_text(const struct view *v, uint32_t function, enum graph_side side,
                        const struct settings *s, const struct relatives *r)
 {
-    heading_print_totals(stdout, v);
-    sentences_print(stdout, STYLE_YELLOW, heading_caveats(v));
+    heading_print(stdout, v);
     putchar('\n');
     if (s->indirect) {
         print_relatives(v, function, side, r);

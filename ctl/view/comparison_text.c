@@ -39,12 +39,7 @@ static void print_table(const struct sheet *s, struct grid *g)
 
 static struct short_text growth_text(struct change change)
 {
-    struct short_text result = { "new" };
-    double growth = change_growth(change);
-    if (isfinite(growth))
-        snprintf(result.text, sizeof result.text, fabs(growth) < 0.1 ? "%+.2f%%" : "%+.1f%%",
-                 100 * growth);
-    return growth ? result : (struct short_text){ "0%" };
+    return format_growth(change_growth(change));
 }
 
 static void add_value(struct grid *g, const struct metric *m, double value)
@@ -163,7 +158,7 @@ static void print_rows(const struct sheet *s)
     grid_column(&g, COLUMN_OPTIONAL, c->inclusive ? "Self change" : "Incl. change");
     grid_column(&g, COLUMN_OPTIONAL, "Calls");
     grid_column(&g, COLUMN_TEXT, "Line");
-    grid_column(&g, COLUMN_TEXT | (c->by_line ? COLUMN_OPTIONAL : 0), "Function");
+    grid_column(&g, c->by_line ? COLUMN_TEXT | COLUMN_OPTIONAL : COLUMN_NAME, "Function");
     for (const struct change_row *row = c->rows.items; row && row < c->rows.items + c->rows.count;
          row++) {
         add_change(&g, m, c->inclusive ? row->inclusive : row->self);

@@ -52,7 +52,7 @@ void graph_add_columns(struct grid *g, const struct view *v)
     grid_column(g, COLUMN_NUMBER, "Calls");
     for (size_t i = 1; v->events_chosen && i < v->shown.count; i++)
         grid_column(g, COLUMN_NUMBER, "Incl. %s", v->shown.items[i]->name);
-    grid_column(g, COLUMN_TEXT, "Function");
+    grid_column(g, COLUMN_NAME, "Function");
     grid_column(g, COLUMN_TEXT | COLUMN_OPTIONAL, "%s", view_object_title(v));
 }
 

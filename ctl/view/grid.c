@@ -1,18 +1,19 @@
 /* grid.c - measures, fits and prints a table. */
 #include "ctl/view/grid.h"
 
-#include <math.h>
 #include <stdarg.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include "schema/analysis/names.h"
+#include "ctl/view/shorten.h"
 
 enum {
     GAP = 2,
     COMFORTABLE_NAME = 28,
     COMFORTABLE_ASIDE = 16,
     COMFORTABLE_CODE = 48,
+    LONGEST_KEPT_NAME = 48,
+    FIRST_ROWS = 40, /* a name further down costs the table no column */
     SHORTEST_TEXT = 8,
     EXACTNESS_WORTH = 4, /* columns that a name gives up for an exact number */
 
@@ -53,33 +54,22 @@ static struct grid_cell *last_cell(struct grid *g)
     return &g->cells.items[g->cells.count - 1];
 }
 
-static char *abbreviate(double value)
-{
-    const char *suffix = "kMGTPE";
-    if (!(fabs(value) >= 1e5 && fabs(value) < 1e20))
-        return NULL;
-    for (value /= 1000; fabs(value) >= 999.5; value /= 1000)
-        suffix++;
-    return xasprintf("%.*f%c", fabs(value) < 9.995 ? 2 : fabs(value) < 99.95, value, *suffix);
-}
-
 void grid_count(struct grid *g, int64_t count)
 {
     grid_text(g, "%s", format_count(count).text);
-    last_cell(g)->brief = abbreviate((double)count);
+    last_cell(g)->brief = xstrdup(format_brief((double)count).text);
 }
 
 void grid_fraction(struct grid *g, int64_t count, int64_t whole)
 {
-    char *brief = abbreviate((double)count);
     grid_text(g, "%s/%s", format_count(count).text, format_count(whole).text);
-    last_cell(g)->brief = brief ? brief : xstrdup(format_count(count).text);
+    last_cell(g)->brief = xstrdup(format_brief((double)count).text);
 }
 
 void grid_amount(struct grid *g, double amount)
 {
     grid_text(g, "%s", format_amount(amount).text);
-    last_cell(g)->brief = abbreviate(amount);
+    last_cell(g)->brief = xstrdup(format_brief(amount).text);
 }
 
 void grid_plus(struct grid *g)
@@ -172,6 +162,47 @@ static void measure_in_full(struct grid *g)
     }
 }
 
+/* What the names need, so that each keeps the function's own. */
+static int columns_for_own_names(const struct grid *g)
+{
+    int needed = 0;
+    for (size_t i = 0; i < MIN(g->cells.count, FIRST_ROWS * g->columns.count); i++) {
+        if (g->columns.items[i % g->columns.count].flags != COLUMN_NAME)
+            continue;
+        int least = shorten_least_columns(cell_text(g, i));
+        needed = least <= LONGEST_KEPT_NAME ? MAX(needed, least) : needed;
+    }
+    return needed;
+}
+
+static int width_beside_names(const struct grid *g)
+{
+    int width = total_width(g, false);
+    for (size_t i = 0; i < g->columns.count; i++)
+        width -= g->columns.items[i].flags == COLUMN_NAME ? g->columns.items[i].width : 0;
+    return width;
+}
+
+static void drop_columns_beside_names(struct grid *g, int room, unsigned kind)
+{
+    for (size_t i = g->columns.count; i-- && width_beside_names(g) > room;)
+        g->columns.items[i].hidden |= (g->columns.items[i].flags & kind) != 0;
+}
+
+static void make_room_for_names(struct grid *g, int width)
+{
+    int needed = columns_for_own_names(g), room = width - needed;
+    if (!needed)
+        return;
+    drop_columns_beside_names(g, room, COLUMN_SPARE | COLUMN_OPTIONAL);
+    for (size_t i = g->columns.count; i-- && width_beside_names(g) > room;)
+        if (!(g->columns.items[i].flags & COLUMN_TEXT)) {
+            g->columns.items[i].brief = true;
+            measure(g, &g->columns.items[i]);
+        }
+    drop_columns_beside_names(g, room, COLUMN_YIELDING);
+}
+
 static void fit(struct grid *g, int width)
 {
     measure_in_full(g);
@@ -183,16 +214,10 @@ static void fit(struct grid *g, int width)
     measure_in_full(g); /* what was dropped may have made room */
     abbreviate_columns(g, width, COLUMN_TEXT | COLUMN_EXACT);
     abbreviate_columns(g, width + EXACTNESS_WORTH, COLUMN_TEXT);
+    shorten_texts(g, width, COMFORTABLE_ASIDE, INT32_MAX);
+    make_room_for_names(g, width);
     shorten_texts(g, width, COMFORTABLE_ASIDE, COMFORTABLE_NAME);
     shorten_texts(g, width, SHORTEST_TEXT, SHORTEST_TEXT);
-}
-
-static char *fit_name(const char *name, int width)
-{
-    char *brief = name_brief(name, terminal_columns(name) > width ? (size_t)width : SIZE_MAX);
-    char *fitted = terminal_fit(brief, width);
-    free(brief);
-    return fitted;
 }
 
 /* Blanks are owed until more text comes, so that no line ends with them. */
@@ -201,7 +226,7 @@ static void print_cell(FILE *out, const struct grid_column *c, const char *text,
 {
     if (c->hidden)
         return;
-    char *fitted = is_code(c) ? terminal_clip(text, c->width) : fit_name(text, c->width);
+    char *fitted = is_code(c) ? terminal_clip(text, c->width) : shorten_name(text, c->width);
     int used = terminal_columns(fitted), spare = c->width - used;
     /* One very long name must not push the next column of every row far to the right. */
     if (c->flags & COLUMN_TEXT)

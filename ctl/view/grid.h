@@ -1,5 +1,5 @@
 /* grid.h - a table that fits the terminal. When it is too wide, numbers are abbreviated, then
- * optional columns are left out, both from the right; then names lose their middles. */
+ * optional columns are left out, both from the right; then names are shortened. */
 #ifndef CTL_VIEW_GRID_H
 #define CTL_VIEW_GRID_H
 
@@ -12,6 +12,8 @@ enum column_flag {
     COLUMN_OPTIONAL = 1 << 1,           /* may be left out */
     COLUMN_SPARE = 1 << 2,              /* left out before anything is abbreviated */
     COLUMN_EXACT = 1 << 3,              /* abbreviated only as a last resort */
+    COLUMN_NAME = 1 << 6 | COLUMN_TEXT, /* of functions */
+    COLUMN_YIELDING = 1 << 5,           /* left out if a function's own name would be cut */
     COLUMN_CODE = 1 << 4 | COLUMN_TEXT, /* wants more room, and loses its end */
 };
 

@@ -3,10 +3,11 @@
 
 #include <stdarg.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "common/buffer.h"
 
-enum { LONGEST_COMMAND = 200 };
+enum { LONGEST_COMMAND = 200, LINES_ABOVE = 4, CAVEATS_ALWAYS_ABOVE = 2 };
 
 void heading_say(FILE *out, enum style style, const char *format, ...)
 {
@@ -28,15 +29,15 @@ static void add_fact(struct buffer *facts, const char *before, const char *text)
         buffer_printf(facts, "%s%s%s", facts->size ? ", " : "", before, text);
 }
 
-void heading_print_origin(FILE *out, const struct view *v)
+static void print_command(FILE *out, const char *command)
 {
-    const struct profile_meta *meta = &v->profile->meta;
-    if (*meta->command) {
-        int width = terminal_width(out);
-        fputs(terminal_style(out, STYLE_BOLD), out);
-        terminal_print(out, meta->command, width < LONGEST_COMMAND ? width : LONGEST_COMMAND);
-        fprintf(out, "%s\n", terminal_style(out, STYLE_PLAIN));
-    }
+    fputs(terminal_style(out, STYLE_BOLD), out);
+    terminal_print(out, command, MIN(terminal_width(out), LONGEST_COMMAND));
+    fprintf(out, "%s\n", terminal_style(out, STYLE_PLAIN));
+}
+
+static void print_origin(FILE *out, const struct profile_meta *meta)
+{
     struct buffer facts = { 0 };
     add_fact(&facts, "profile ", meta->id);
     add_fact(&facts, "service ", meta->service);
@@ -74,74 +75,111 @@ char *heading_total(const struct view *v, const struct metric *m)
     return line.data;
 }
 
-void heading_print_totals(FILE *out, const struct view *v)
+static char *say_total(const struct view *v, const struct metric *m)
+{
+    char *total = heading_total(v, m), *line = xasprintf("%s: %s", m->name, total);
+    free(total);
+    return line;
+}
+
+/* The totals from this one of the shown events on, and the times. */
+static void print_totals(FILE *out, const struct view *v, size_t first)
 {
     const struct profile_meta *meta = &v->profile->meta;
-    for (size_t i = 0; i < v->shown.count; i++) {
-        char *total = heading_total(v, v->shown.items[i]);
-        heading_say(out, STYLE_PLAIN, "%s: %s", v->shown.items[i]->name, total);
-        free(total);
-    }
+    sentences lines = { 0 };
+    for (size_t i = first; i < v->shown.count; i++)
+        vector_push(&lines, say_total(v, v->shown.items[i]));
     if (meta->wall_ns)
-        heading_say(out, STYLE_PLAIN, "Time: %s wall, %s user, %s system",
-                    format_duration(meta->wall_ns).text, format_duration(meta->user_ns).text,
-                    format_duration(meta->system_ns).text);
+        vector_push(&lines, xasprintf("Time: %s wall, %s user, %s system",
+                                      format_duration(meta->wall_ns).text,
+                                      format_duration(meta->user_ns).text,
+                                      format_duration(meta->system_ns).text));
+    sentences_print(out, STYLE_PLAIN, lines);
+}
+
+/* The leading total, and what the options have made of the figures. */
+static sentences describe_figures(const struct view *v)
+{
+    sentences lines = { 0 };
+    vector_push(&lines, say_total(v, view_leader(v)));
     if (v->filtered) {
         double whole = (double)metric_count(view_leader(v), v->unfiltered);
         double kept = (double)metric_count(view_leader(v), v->analysis->totals);
-        heading_say(out, STYLE_PLAIN, "These are the chosen stacks alone: %s of the profile's %s.",
-                    format_percent(whole ? kept / whole : 0).text, view_leader(v)->name);
+        vector_push(&lines,
+                    xasprintf("These are the chosen stacks alone: %s of the profile's %s.",
+                              format_percent(whole ? kept / whole : 0).text, view_leader(v)->name));
     }
     if (v->per_calls)
-        heading_say(out, STYLE_PLAIN, "Every figure below is divided by the %s calls of %s.",
-                    format_count(v->per_calls).text, v->per_name);
+        vector_push(&lines, xasprintf("Every figure below is divided by the %s calls of %s.",
+                                      format_count(v->per_calls).text, v->per_name));
+    return lines;
+}
+
+static sentences with_estimate(sentences warnings, const struct view *v)
+{
+    if (v->estimated)
+        vector_push(&warnings, xstrdup("Estimated: without every call path, a cost is shared among "
+                                       "callers in proportion."));
+    return warnings;
 }
 
 sentences heading_caveats(const struct view *v)
 {
-    sentences warnings = caveats_of_counts(v->profile);
-    if (v->estimated)
-        vector_push(&warnings, xstrdup("Estimated: without every call path, a function's cost is "
-                                       "shared among its callers in proportion."));
-    return warnings;
+    return with_estimate(caveats_of_counts(v->profile), v);
 }
 
-static sentences find_warnings(const struct view *v)
+static sentences grave_caveats(const struct view *v)
 {
-    sentences warnings = heading_caveats(v);
-    caveats_add_time(&warnings, v->profile);
-    return warnings;
+    return with_estimate(caveats_above(v->analysis, view_leader(v)), v);
 }
 
 void sentences_print(FILE *out, enum style style, sentences list)
 {
-    for (size_t i = 0; i < list.count; i++) {
+    for (size_t i = 0; i < list.count; i++)
         heading_say(out, style, "%s", list.items[i]);
-        free(list.items[i]);
+    sentences_free(list);
+}
+
+void heading_print(FILE *out, const struct view *v)
+{
+    sentences_print(out, STYLE_YELLOW, heading_caveats(v));
+    sentences_print(out, STYLE_PLAIN, describe_figures(v));
+    print_totals(out, v, 1);
+}
+
+struct heading heading_print_above(FILE *out, const struct view *v)
+{
+    struct heading h = { 0 };
+    sentences figures = describe_figures(v), all = grave_caveats(v), early = { 0 };
+    int room = LINES_ABOVE;
+    for (size_t i = 0; i < figures.count; i++)
+        room -= terminal_paragraph_lines(out, figures.items[i]);
+    for (size_t i = 0; i < all.count; i++) {
+        int lines = terminal_paragraph_lines(out, all.items[i]);
+        bool fits = i < CAVEATS_ALWAYS_ABOVE || lines <= room;
+        room -= fits ? lines : 0;
+        vector_push(fits ? &early : &h.late, all.items[i]);
     }
-    vector_free(&list);
-}
+    vector_free(&all);
 
-void heading_print_warnings(FILE *out, const struct view *v)
-{
-    sentences_print(out, STYLE_YELLOW, find_warnings(v));
-}
-
-void heading_print_missing(FILE *out, const struct view *v)
-{
-    sentences notes = caveats_of_names(v->analysis, view_leader(v));
-    if (notes.count)
+    const char *command = v->profile->meta.command;
+    h.named_command = *command && room-- > 0;
+    if (h.named_command)
+        print_command(out, command);
+    sentences_print(out, STYLE_YELLOW, early);
+    sentences_print(out, STYLE_PLAIN, figures);
+    if (room > 0)
         fputc('\n', out);
-    sentences_print(out, STYLE_DIM, notes);
+    return h;
 }
 
-void sentences_add_json(cJSON *array, sentences list)
+void heading_print_below(FILE *out, const struct view *v, const struct heading *h)
 {
-    for (size_t i = 0; i < list.count; i++) {
-        cJSON_AddItemToArray(array, cJSON_CreateString(list.items[i]));
-        free(list.items[i]);
-    }
-    vector_free(&list);
+    if (*v->profile->meta.command && !h->named_command)
+        print_command(out, v->profile->meta.command);
+    print_origin(out, &v->profile->meta);
+    print_totals(out, v, 1);
+    sentences_print(out, STYLE_DIM, caveats_below(v->analysis, view_leader(v)));
 }
 
 static void add_origin(cJSON *root, const struct profile_meta *meta)
@@ -177,8 +215,8 @@ cJSON *heading_json(const struct view *v)
     cJSON_AddBoolToObject(root, "recovered", p->meta.flags & PROFILE_RECOVERED ? 1 : 0);
     cJSON_AddBoolToObject(root, "estimated", v->estimated);
     cJSON *warnings = cJSON_AddArrayToObject(root, "warnings");
-    sentences_add_json(warnings, find_warnings(v));
-    sentences_add_json(warnings, caveats_of_names(v->analysis, view_leader(v)));
+    sentences_add_json(warnings, grave_caveats(v));
+    sentences_add_json(warnings, caveats_below(v->analysis, view_leader(v)));
     if (v->per_calls) {
         cJSON *per = cJSON_AddObjectToObject(root, "per");
         json_add_string(per, "function", v->per_name);

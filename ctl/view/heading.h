@@ -9,22 +9,24 @@
 __attribute__((format(printf, 3, 4))) void heading_say(FILE *out, enum style style,
                                                        const char *format, ...);
 
-/* The command, id, host, date, labels and note. */
-void heading_print_origin(FILE *out, const struct view *v);
 /* "1.23 million instructions executed (1,234,567)". The caller frees it. */
 char *heading_total(const struct view *v, const struct metric *m);
-/* The totals of the shown events in words, and the times. */
-void heading_print_totals(FILE *out, const struct view *v);
-/* Sampling, estimates, the profile's remarks, and time that was not spent in counted code. */
-void heading_print_warnings(FILE *out, const struct view *v);
-/* The objects that lack symbols or lines, and how to get them. */
-void heading_print_missing(FILE *out, const struct view *v);
+/* The caveats of the counts, then the totals of the shown events in words, and the times. */
+void heading_print(FILE *out, const struct view *v);
+
+/* What a report says around its tables. Above them, in four lines if it can, is what the reader
+ * needs first: the leading total and the grave caveats. All that is left follows them. */
+struct heading {
+    sentences late; /* grave caveats without room, for the caller to print under its first table */
+    bool named_command;
+};
+struct heading heading_print_above(FILE *out, const struct view *v);
+void heading_print_below(FILE *out, const struct view *v, const struct heading *h);
 
 /* The warnings that bear on the counts themselves. */
 sentences heading_caveats(const struct view *v);
-/* These two free the list. */
+/* Frees the list. */
 void sentences_print(FILE *out, enum style style, sentences list);
-void sentences_add_json(cJSON *array, sentences list);
 
 /* A new object with all of the above, `events` and `totals`. */
 cJSON *heading_json(const struct view *v);

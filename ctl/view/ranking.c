@@ -64,7 +64,7 @@ struct ranking ranking_of_functions(const struct view *v, const struct ranking_r
     struct ranking r = { 0 };
     for (uint32_t i = 0; i < v->analysis->function_count; i++) {
         const struct function_cost *f = &v->analysis->functions[i];
-        if (f->present && !(v->hidden && v->hidden[i]))
+        if (f->present && !(v->hidden && v->hidden[i]) && !(rule->unlisted && rule->unlisted[i]))
             offer(&r, v, rule,
                   (struct ranked){ view_name(v, i), i, f->calls, f->self, f->inclusive, 0 });
     }
@@ -102,20 +102,24 @@ static void add_columns(struct grid *g, const struct view *v, const char *title,
     const char *event = view_leader(v)->name;
     grid_column(g, COLUMN_EXACT, "Self %s", event);
     grid_column(g, COLUMN_NUMBER, "%%");
-    grid_column(g, COLUMN_NUMBER, "+/-");
-    grid_column(g, COLUMN_NUMBER, "Inclusive");
+    grid_column(g, COLUMN_YIELDING, "+/-");
+    grid_column(g, COLUMN_YIELDING, "Inclusive");
     grid_column(g, COLUMN_NUMBER, "%%");
-    grid_column(g, COLUMN_NUMBER, "+/-");
-    grid_column(g, COLUMN_EXACT, "Calls");
-    grid_column(g, v->events_chosen && v->shown.count > 1 ? COLUMN_OPTIONAL : 0, "Per call");
+    grid_column(g, COLUMN_YIELDING, "+/-");
+    grid_column(g, COLUMN_EXACT | COLUMN_YIELDING, "Calls");
+    grid_column(g, v->events_chosen && v->shown.count > 1 ? COLUMN_OPTIONAL : COLUMN_YIELDING,
+                "Per call");
     for (size_t i = 1; i < v->shown.count; i++) {
         event = v->shown.items[i]->name;
-        grid_column(g, v->events_chosen || !strcmp(event, "Samples") ? COLUMN_NUMBER : COLUMN_SPARE,
+        grid_column(g,
+                    v->events_chosen            ? COLUMN_NUMBER
+                    : !strcmp(event, "Samples") ? COLUMN_YIELDING
+                                                : COLUMN_SPARE,
                     "Self %s", event);
         grid_column(g, COLUMN_OPTIONAL, "Incl. %s", event);
     }
     grid_column(g, COLUMN_OPTIONAL, "Functions");
-    grid_column(g, COLUMN_TEXT, "%s", title);
+    grid_column(g, grouped ? COLUMN_TEXT : COLUMN_NAME, "%s", title);
     grid_column(g, COLUMN_TEXT | COLUMN_OPTIONAL, "%s", grouped ? "Path" : view_object_title(v));
 }
 

@@ -8,10 +8,11 @@
 enum sort_key { SORT_SELF, SORT_INCLUSIVE, SORT_CALLS, SORT_PER_CALL, SORT_NAME };
 
 struct ranking_rule {
-    enum sort_key key;  /* costs are those of the view's leading event */
-    const char *search; /* or NULL */
-    double threshold;   /* the least share: of self cost under SORT_SELF, else of inclusive cost */
-    int64_t limit;      /* 0 for none */
+    enum sort_key key;    /* costs are those of the view's leading event */
+    const char *search;   /* or NULL */
+    const bool *unlisted; /* by function; or NULL */
+    double threshold; /* the least share: of self cost under SORT_SELF, else of inclusive cost */
+    int64_t limit;    /* 0 for none */
 };
 
 struct ranked {

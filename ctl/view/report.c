@@ -4,6 +4,7 @@
 #include "ctl/view/graph.h"
 #include "ctl/view/heading.h"
 #include "ctl/view/summary.h"
+#include "ctl/view/trunk.h"
 
 enum { DEFAULT_ROWS = 20 };
 #define DEFAULT_ARC_SHARE 0.01
@@ -42,8 +43,10 @@ static void print_tree(FILE *out, const struct view *v, const struct ranking *r,
     grid_print(&g, out);
 }
 
-static void print_remainder(FILE *out, const struct ranking *r, const struct ranking_rule *rule)
+static void print_remainder(FILE *out, const struct view *v, const struct ranking *r,
+                            const struct ranking_rule *rule)
 {
+    const struct profile_meta *meta = &v->profile->meta;
     if (r->left_out)
         heading_say(out, STYLE_DIM, "%s more, with %s of the self cost; --all lists them.",
                     format_count((int64_t)r->left_out).text,
@@ -51,7 +54,9 @@ static void print_remainder(FILE *out, const struct ranking *r, const struct ran
     else if (!r->rows.count && rule->search)
         heading_say(out, STYLE_PLAIN, "No name is like '%s'.", rule->search);
     else if (!r->rows.count)
-        heading_say(out, STYLE_PLAIN, "Nothing was counted: no code ran while counting was on.");
+        heading_say(
+            out, STYLE_PLAIN, "Nothing was counted%s.",
+            meta->remarks.count || meta->gaps.count ? "" : ": no code ran while counting was on");
 }
 
 static void print_group_caveat(FILE *out, const struct view *v, enum group_kind kind)
@@ -61,23 +66,26 @@ static void print_group_caveat(FILE *out, const struct view *v, enum group_kind 
         heading_say(
             out, STYLE_YELLOW,
             "This profile sums each process's threads; record with --separate-threads=yes.");
-    bool all_paths = v->analysis->has_paths && !(p->meta.flags & PROFILE_PATHS_CUT);
-    if (kind < GROUP_THREAD && !all_paths && v->analysis->arc_count)
+    if (kind < GROUP_THREAD && grouping_is_bound(v->analysis))
         heading_say(out, STYLE_DIM,
                     "Without every call path, a group's inclusive cost is an upper bound.");
 }
 
 static void print_by_inclusive(FILE *out, const struct view *v, struct ranking_rule rule)
 {
+    bool *relays = trunk_find_relays(v);
     rule.key = SORT_INCLUSIVE;
+    rule.unlisted = relays;
     struct ranking r = ranking_of_functions(v, &rule);
+    free(relays);
     fputc('\n', out);
-    heading_say(out, STYLE_PLAIN, "By inclusive cost:");
+    heading_say(out, STYLE_PLAIN, "By inclusive cost, from where it divides:");
     ranking_print(out, v, &r, "Function");
     ranking_free(&r);
 }
 
-static void print_tables(FILE *out, const struct view *v, const struct report_layout *layout)
+static void print_tables(FILE *out, const struct view *v, const struct report_layout *layout,
+                         sentences late)
 {
     struct ranking_rule rule = layout->rule;
     bool limited = !layout->all && !rule.limit && !rule.search;
@@ -85,31 +93,31 @@ static void print_tables(FILE *out, const struct view *v, const struct report_la
         rule.limit = DEFAULT_ROWS;
     struct grouping *g = layout->grouped ? grouping_new(v->analysis, layout->group) : NULL;
     struct ranking r = g ? ranking_of_groups(v, g, &rule) : ranking_of_functions(v, &rule);
-    if (r.rows.count) {
-        print_legend(out, v, layout);
-        fputc('\n', out);
-    }
     if (layout->tree)
         print_tree(out, v, &r, layout->all ? rule.threshold : DEFAULT_ARC_SHARE);
     else
         ranking_print(out, v, &r, g ? group_titles[layout->group] : "Function");
-    print_remainder(out, &r, &rule);
+    print_remainder(out, v, &r, &rule);
+    sentences_print(out, STYLE_YELLOW, late);
     if (g)
         print_group_caveat(out, v, layout->group);
-    else if (limited && r.left_out && !layout->sorted && !layout->tree && v->analysis->arc_count)
+    bool by_default = !g && !layout->sorted && !layout->tree && !layout->all && !rule.search;
+    if (by_default)
+        trunk_print_path(out, v);
+    if (by_default && limited && r.left_out && v->analysis->arc_count)
         print_by_inclusive(out, v, rule);
+    fputc('\n', out);
+    if (r.rows.count)
+        print_legend(out, v, layout);
     ranking_free(&r);
     grouping_free(g);
 }
 
 void report_print(FILE *out, const struct view *v, const struct report_layout *layout)
 {
-    heading_print_origin(out, v);
-    heading_print_totals(out, v);
-    heading_print_warnings(out, v);
-    fputc('\n', out);
-    print_tables(out, v, layout);
-    heading_print_missing(out, v);
+    struct heading heading = heading_print_above(out, v);
+    print_tables(out, v, layout, heading.late);
+    heading_print_below(out, v, &heading);
 }
 
 static void add_groups(cJSON *root, const struct view *v, const struct report_layout *layout)
@@ -145,6 +153,7 @@ void report_print_json(FILE *out, const struct view *v, const struct report_layo
             graph_json(item, v, r.rows.items[i].number, GRAPH_CALLERS | GRAPH_CALLEES);
     }
     ranking_free(&r);
+    trunk_add_path(root, v);
     if (layout->grouped)
         add_groups(root, v, layout);
     view_json_finish(out, root);

@@ -4,7 +4,8 @@
 
 #include "ctl/view/ranking.h"
 
-/* All zeroes asks for the default: the hottest functions by self cost, then by inclusive cost. */
+/* All zeroes asks for the default: the hottest functions by self cost, the hottest call path,
+ * and the functions by inclusive cost. */
 struct report_layout {
     struct ranking_rule rule;
     bool sorted; /* rule.key was asked for */

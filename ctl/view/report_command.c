@@ -110,7 +110,8 @@ const struct command command_report = {
     .description =
         "Self is the cost of a function's own code; inclusive adds all that it called, "
         "and counts a recursive function once. Without options it lists the 20 costliest "
-        "functions by each. JSON has every function unless an option narrows the list.",
+        "functions by each, and the hottest call path. JSON has every function unless an option "
+        "narrows the list.",
     .examples = "livegrind report last\n"
                 "livegrind report last --per processCommand --focus processCommand\n"
                 "livegrind report callgrind.out.4242 --sort inclusive:D1mr --threshold 1%\n"

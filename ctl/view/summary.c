@@ -40,8 +40,7 @@ void summary_print(FILE *out, const struct profile *p)
     struct view v;
     view_init(&v, p);
     v.shown.count = 1;
-    heading_print_totals(out, &v);
-    heading_print_warnings(out, &v);
+    heading_print(out, &v);
     struct ranking r = ranking_of_functions(&v, &(struct ranking_rule){ .limit = HOTTEST });
     if (r.rows.count)
         fputc('\n', out);

@@ -12,7 +12,7 @@ void sign_in_ask(struct http_response *response)
     buffer_printf(&response->body,
                   "<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n"
                   "<meta name=color-scheme content='light dark'>\n<title>livegrind</title>\n"
-                  "<h1>livegrind</h1>\n"
+                  "<link rel=icon href=data:,>\n<h1>livegrind</h1>\n"
                   "<p>This hub needs a valid read token. "
                   "<code>livegrind token NAME --scope read</code> on the hub prints one.\n"
                   "<form method=post enctype=text/plain>\n"
@@ -21,8 +21,9 @@ void sign_in_ask(struct http_response *response)
     response->content_type = "text/html; charset=utf-8";
     response->status = MHD_HTTP_UNAUTHORIZED;
     http_add_header(response, "WWW-Authenticate", "Bearer");
-    http_add_header(response, "Content-Security-Policy",
-                    "default-src 'none'; form-action 'self'; frame-ancestors 'none'");
+    http_add_header(
+        response, "Content-Security-Policy",
+        "default-src 'none'; img-src data:; form-action 'self'; frame-ancestors 'none'");
 }
 
 char *sign_in_token(const struct http_request *request)

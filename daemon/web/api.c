@@ -5,10 +5,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "daemon/web/opening.h"
 #include "schema/formats/formats.h"
-#include "schema/protocol/profiles.h"
-
-#define UPLOAD_PREFIX "upload:"
 
 struct web *web_new(const struct web_settings *settings)
 {
@@ -29,12 +27,6 @@ void web_free(struct web *web)
     free(web);
 }
 
-void web_offer(struct web *web, const char *name, struct profile *p)
-{
-    vector_push(&web->offered, xstrdup(name));
-    shelf_return(&web->shelf, shelf_add(&web->shelf, name, p, true));
-}
-
 const char *question_text(const struct question *q, const char *name)
 {
     return q->lookup(q->context, name) ?: "";
@@ -53,29 +45,6 @@ int question_number(const struct question *q, const char *name, uint32_t most, u
     return 0;
 }
 
-static int fetch(struct web *web, const char *reference, struct study **out, struct error *err)
-{
-    struct client *client = NULL;
-    struct profile *p;
-    int rc = web->settings.connect(web->settings.context, WEB_STORE, &client, err);
-    if (rc == 0)
-        rc = profile_fetch(client, reference, &p, err);
-    client_close(client);
-    if (rc == 0)
-        *out = shelf_add(&web->shelf, reference, p, false);
-    return rc;
-}
-
-/* An upload is called "upload:STAMP:NAME", and shelved under UPLOAD_PREFIX alone. */
-static int find_upload(struct web *web, const char *reference, struct study **out,
-                       struct error *err)
-{
-    char stamp[sizeof(*out)->stamp];
-    snprintf(stamp, sizeof stamp, "%s", reference + strlen(UPLOAD_PREFIX));
-    *out = shelf_find(&web->shelf, UPLOAD_PREFIX, stamp);
-    return *out ? 0 : error_set(err, ENOENT, "that file is no longer open; drop it here again");
-}
-
 int question_open(const struct question *q, const char *name, const char *stamp, struct study **out,
                   struct error *err)
 {
@@ -83,15 +52,37 @@ int question_open(const struct question *q, const char *name, const char *stamp,
     *out = NULL;
     if (!*reference)
         return error_set(err, EINVAL, "the parameter '%s' is missing", name);
-    if (strncmp(reference, UPLOAD_PREFIX, strlen(UPLOAD_PREFIX)) == 0)
-        return find_upload(q->web, reference, out, err);
-    if ((*out = shelf_find(&q->web->shelf, reference, *stamp ? stamp : NULL)))
-        return 0;
-    int rc = fetch(q->web, reference, out, err);
-    if (rc == 0 && *stamp && strcmp((*out)->stamp, stamp) != 0)
-        return error_set(err, ESTALE, "'%s' now stands for other profiles; reload the page",
-                         reference);
-    return rc;
+    return opening_find(q->web, reference, stamp, out, err);
+}
+
+bool question_is_answered(const struct question *q, cJSON *answer, const char *stamp, bool moves)
+{
+    const char *unless = question_text(q, "unless");
+    bool same = *unless && strcmp(unless, stamp) == 0;
+    json_add_string(answer, "stamp", stamp);
+    cJSON_AddBoolToObject(answer, "moves", moves);
+    if (same)
+        cJSON_AddTrueToObject(answer, "unchanged");
+    return same;
+}
+
+const char *distinguishing_build(const struct profile *p, uint32_t object)
+{
+    const struct profile_object *own = &p->objects.items[object];
+    for (size_t i = 0; *own->build_id && i < p->objects.count; i++)
+        if (i != object && p->objects.items[i].path == own->path)
+            return own->build_id;
+    return "";
+}
+
+void json_add_identity(cJSON *json, const struct profile *p, uint32_t function)
+{
+    const struct profile_function *f = &p->functions.items[function];
+    const char *build = distinguishing_build(p, f->object);
+    json_add_string(json, "name", f->name);
+    json_add_string(json, "file", p->files.items[f->file].path);
+    json_add_string(json, "object", p->objects.items[f->object].path);
+    json_add_string(json, "build", *build ? build : NULL);
 }
 
 void json_add_cost(cJSON *object, const char *key, const int64_t *cost, uint32_t event_count)
@@ -138,9 +129,7 @@ static int answer_upload(const struct question *q, cJSON *answer, struct error *
     if (profile_parse_within(q->body->data ?: "", q->body->size, limit, &p, err) < 0)
         return error_prefix(err, "%s", *name ? name : "the file");
     p->meta.flags |= PROFILE_FOREIGN;
-    struct study *study = shelf_add(&q->web->shelf, UPLOAD_PREFIX, p, false);
-    char *reference = xasprintf(UPLOAD_PREFIX "%s:%s", study->stamp, name);
-    shelf_return(&q->web->shelf, study);
+    char *reference = opening_add_upload(q->web, name, p);
     json_add_string(answer, "profile", reference);
     free(reference);
     return 0;
@@ -166,6 +155,7 @@ static const struct route {
     { "GET", "assembly", ABOUT_FUNCTION, answer_assembly },
     { "GET", "diff", ABOUT_NOTHING, answer_diff },
     { "GET", "history", ABOUT_NOTHING, answer_history },
+    { "GET", "last-dump", ABOUT_NOTHING, answer_last_dump },
     { "GET", "targets", ABOUT_NOTHING, answer_targets },
     { "GET", "live", ABOUT_NOTHING, answer_live },
     { "POST", "control", ABOUT_NOTHING, answer_control },
@@ -184,6 +174,9 @@ static int find_subject(struct question *q, enum subject subject, struct error *
     const char *event = question_text(q, "event");
     if (*event && (rc = metrics_find(&q->study->metrics, event, &q->metric, err)) < 0)
         return rc;
+    q->lenses = q->web->settings.mode == WEB_FILE
+                    ? (struct lenses){ q->study->metrics.items, q->study->profile->event_count }
+                    : (struct lenses){ q->metric, 1 };
     q->function = ANALYSIS_ANY;
     rc = question_number(q, "function", q->analysis->function_count - 1, &q->function, err);
     if (rc == 0 && subject == ABOUT_FUNCTION && q->function == ANALYSIS_ANY)

@@ -3,6 +3,7 @@
 #ifndef DAEMON_WEB_API_H
 #define DAEMON_WEB_API_H
 
+#include "daemon/web/outline.h"
 #include "daemon/web/shelf.h"
 #include "daemon/web/web.h"
 
@@ -24,7 +25,8 @@ struct question {
     struct study *study;
     const struct analysis *analysis;
     const struct metric *metric;
-    uint32_t function; /* ANALYSIS_ANY if none was named */
+    struct lenses lenses; /* that metric; in an export, every event */
+    uint32_t function;    /* ANALYSIS_ANY if none was named */
 };
 
 /* The caller owns *out. */
@@ -41,6 +43,12 @@ int question_number(const struct question *q, const char *name, uint32_t most, u
 /* Opens the profile that one parameter names, as stamped in another. The caller returns *out. */
 int question_open(const struct question *q, const char *name, const char *stamp, struct study **out,
                   struct error *err);
+/* Whether the page holds the answer already, by its parameter "unless". Else stamps the answer. */
+bool question_is_answered(const struct question *q, cJSON *answer, const char *stamp, bool moves);
+/* Adds name, file, object, and "build" if only that tells the object from another. */
+void json_add_identity(cJSON *json, const struct profile *p, uint32_t function);
+/* An object's build id if another has its path, else "". */
+const char *distinguishing_build(const struct profile *p, uint32_t object);
 /* Adds an array of the counts, without the zeroes at its end. */
 void json_add_cost(cJSON *object, const char *key, const int64_t *cost, uint32_t event_count);
 /* Appends {"function", "calls", "cost"} to an array, and returns it. */
@@ -48,15 +56,16 @@ cJSON *json_append_call(cJSON *array, const struct question *q, int64_t function
                         const int64_t *cost);
 
 /* Adds a "note" if the tree is an estimate. */
-void json_add_tree_note(cJSON *answer, const struct tree *tree);
+void json_add_tree_note(cJSON *answer, struct study *study);
 
 typedef int answerer(const struct question *q, cJSON *answer, struct error *err);
-answerer answer_profile, answer_groups, answer_files;                 /* summary.c */
-answerer answer_calls, answer_all_callers, answer_all_callees;        /* calls.c */
-answerer answer_tree;                                                 /* calls.c */
-answerer answer_graph;                                                /* graph.c */
-answerer answer_source, answer_assembly;                              /* code.c */
-answerer answer_diff;                                                 /* compare.c */
-answerer answer_history, answer_targets, answer_live, answer_control; /* relay.c */
+answerer answer_profile, answer_groups, answer_files;          /* summary.c */
+answerer answer_calls, answer_all_callers, answer_all_callees; /* calls.c */
+answerer answer_tree;                                          /* calls.c */
+answerer answer_graph;                                         /* graph.c */
+answerer answer_source, answer_assembly;                       /* code.c */
+answerer answer_diff;                                          /* compare.c */
+answerer answer_history, answer_last_dump;                     /* relay.c */
+answerer answer_targets, answer_live, answer_control;          /* relay.c */
 
 #endif

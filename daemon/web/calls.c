@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "daemon/web/api.h"
-#include "daemon/web/outline.h"
 
 static void add_arcs(const struct question *q, cJSON *array, struct arc_list arcs, bool callers)
 {
@@ -25,12 +24,16 @@ int answer_calls(const struct question *q, cJSON *answer, struct error *err)
     return 0;
 }
 
-void json_add_tree_note(cJSON *answer, const struct tree *tree)
+void json_add_tree_note(cJSON *answer, struct study *study)
 {
-    if (tree->estimated)
+    if (study_tree(study)->estimated)
         json_add_string(answer, "note",
                         "Estimated: the profile records calls but not whole call paths, so each "
                         "function's cost is shared out among its callers.");
+    else if (study->profile->meta.flags & PROFILE_PATHS_CUT)
+        json_add_string(
+            answer, "note",
+            "There were too many call paths to keep them all, so some cost stands in a caller.");
 }
 
 static int answer_relatives(const struct question *q, cJSON *answer,
@@ -47,7 +50,7 @@ static int answer_relatives(const struct question *q, cJSON *answer,
         json_add_cost(item, "cost", relative->cost, tree->event_count);
     }
     relatives_free(&relatives);
-    json_add_tree_note(answer, tree);
+    json_add_tree_note(answer, q->study);
     return 0;
 }
 
@@ -67,10 +70,8 @@ static void add_nodes(const struct question *q, cJSON *nodes, const struct table
                       uint32_t limit)
 {
     double *weights = xcalloc(outline->count, sizeof *weights);
-    for (uint32_t row = 0; row < outline->count; row++) {
-        const struct profile_inclusive *value = table_value(outline, row);
-        weights[row] = (double)metric_count(q->metric, value->cost);
-    }
+    for (uint32_t row = 0; row < outline->count; row++)
+        weights[row] = outline_share(outline, row, q->lenses);
     uint32_t *numbers = outline_keep(outline, weights, limit);
     for (uint32_t row = 0; row < outline->count; row++) {
         const struct profile_path *path = table_key(outline, row);
@@ -94,10 +95,10 @@ int answer_tree(const struct question *q, cJSON *answer, struct error *err)
     const struct tree *tree = study_tree(q->study);
     bool inverted = strcmp(question_text(q, "inverted"), "1") == 0;
     struct table outline =
-        (inverted ? outline_up : outline_down)(tree, q->function, q->metric, 1 / (limit + 1.0));
+        (inverted ? outline_up : outline_down)(tree, q->function, q->lenses, 1 / (limit + 1.0));
     add_nodes(q, cJSON_AddArrayToObject(answer, "nodes"), &outline, limit);
     table_free(&outline);
     cJSON_AddBoolToObject(answer, "estimated", tree->estimated);
-    json_add_tree_note(answer, tree);
+    json_add_tree_note(answer, q->study);
     return 0;
 }

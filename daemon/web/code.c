@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "daemon/web/api.h"
+#include "schema/analysis/caveats.h"
 
 enum { CONTEXT_LINES = 4, SHORTEST_GAP = 12, LONGEST_LINE = 400 };
 
@@ -16,7 +17,7 @@ static const struct profile_position *position_at(const struct listing *l, uint3
     return row < l->self.count ? table_key(&l->self, row) : NULL;
 }
 
-/* Only the first note is kept: it is about the function's own file. */
+/* Only the first note is kept. */
 static void add_note(cJSON *answer, const char *text)
 {
     if (!json_get(answer, "note"))
@@ -58,21 +59,29 @@ static void add_jumps(cJSON *item, const struct listing *l, uint32_t row)
     }
 }
 
-static struct source *open_source(const struct question *q, uint32_t file, cJSON *answer)
+/* Opens the file that starts at this row of a listing. */
+static struct source *open_source(const struct question *q, const struct listing *l, uint32_t row,
+                                  cJSON *json)
 {
     const struct web_disk *disk = q->web->settings.disk;
+    uint32_t file = position_at(l, row)->file;
     struct source *source = NULL;
     struct error err;
     if (file == 0)
-        add_note(answer, "no source lines are known: build with -g, or install the debug symbols, "
-                         "and profile again");
+        add_note(json, "no source lines are known: build with -g, or install the debug symbols, "
+                       "and profile again");
     else if (!disk)
-        add_note(answer, NO_DISK);
+        add_note(json, NO_DISK);
     else if (disk->open_source(q->study->profile, file, disk->search, &source, &err) < 0)
-        add_note(answer, err.message);
-    else if (source->changed)
-        add_note(answer,
-                 "the source has changed since the profile was made, so lines may have moved");
+        add_note(json, err.message);
+    for (const struct profile_position *at;
+         source && (at = position_at(l, row)) && at->file == file; row++)
+        source->changed |= at->line > source->lines.count;
+    if (source && source->changed) {
+        char *text = caveats_changed_source(source->path);
+        add_note(json, text);
+        free(text);
+    }
     return source;
 }
 
@@ -106,8 +115,9 @@ static void append_file(const struct question *q, const struct listing *l, uint3
                         cJSON *answer)
 {
     uint32_t file = position_at(l, row)->file;
-    struct source *source = open_source(q, file, answer);
     cJSON *json = json_append_object(array_in(answer, "files"));
+    struct source *source = open_source(q, l, row, json);
+    add_note(answer, json_get_string(json, "note", NULL));
     json_add_int(json, "file", file);
     cJSON *lines = cJSON_AddArrayToObject(json, "lines");
     uint32_t previous = 0;

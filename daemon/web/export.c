@@ -1,7 +1,7 @@
 /* export.c - the page as a file. It has no server to ask, so the questions that it could ask are
  * asked now, and the answers packed into it under "ROUTE/PART/FUNCTION/VARIANT", where
  * viewer/api.js looks for them. The answers that are large or slow are kept for the costliest
- * functions only. */
+ * functions of each event only. A tree or a graph is kept once, with what is large by any event. */
 #include <string.h>
 #include <zlib.h>
 
@@ -11,6 +11,7 @@
 enum {
     DETAILED_FUNCTIONS = 60, /* by self cost, and as many by inclusive cost */
     DETAILED_IN_PART = 8,
+    FEWER_FOR_LATER_EVENTS = 4, /* times */
     MOST_PARTS = 16,
 };
 
@@ -77,17 +78,25 @@ static void record_details(struct recorder *r)
     record_variant(r, "tree", "inverted", "1");
 }
 
-static bool *choose_detailed(const struct study *study, size_t most)
+static void choose_costliest(bool *chosen, const struct analysis *a, const struct metric *m,
+                             size_t most)
 {
-    bool *chosen = xcalloc(study->analysis->function_count, sizeof *chosen);
     for (enum function_order order = ORDER_SELF; order <= ORDER_INCLUSIVE; order++) {
         size_t count;
-        uint32_t *ranked =
-            metric_rank_functions(&study->metrics.items[0], study->analysis, order, &count);
+        uint32_t *ranked = metric_rank_functions(m, a, order, &count);
         for (size_t i = 0; i < count && i < most; i++)
             chosen[ranked[i]] = true;
         free(ranked);
     }
+}
+
+static bool *choose_detailed(const struct study *study, size_t most)
+{
+    bool *chosen = xcalloc(study->analysis->function_count, sizeof *chosen);
+    for (uint32_t i = 0; i < study->metrics.count; i++)
+        if (!metric_is_rate(&study->metrics.items[i]))
+            choose_costliest(chosen, study->analysis, &study->metrics.items[i],
+                             i ? most / FEWER_FOR_LATER_EVENTS : most);
     return chosen;
 }
 

@@ -10,7 +10,8 @@
 enum {
     MOST_CALLEES = 14,
     MOST_CALLERS = 6,
-    MOST_NODES = 1 + MOST_CALLEES + MOST_CALLERS,
+    MORE_FOR_EVENTS = 4, /* on each side, where one graph serves several events */
+    MOST_NODES = 1 + MOST_CALLEES + MOST_CALLERS + 2 * MORE_FOR_EVENTS,
     CALLEE_DEPTH = 3,
     CALLER_DEPTH = 2,
     NODE_HEIGHT = 38, /* in points, which the page takes for pixels */
@@ -21,7 +22,9 @@ enum {
 
 struct node {
     uint32_t function, depth;
-    double flow; /* roughly what it has of the centre's cost; only for choosing nodes */
+    /* Only for choosing nodes: roughly what it has of the centre's cost, by each lens and at most.
+     */
+    double flows[PROFILE_MAX_EVENTS], flow;
     const struct arc *reached_by;
 };
 
@@ -40,9 +43,17 @@ static uint32_t find_node(const struct graph *g, uint32_t function)
     return i;
 }
 
-static double weigh(const struct graph *g, const int64_t *cost)
+static struct node follow(const struct graph *g, const struct node *from, const struct arc *arc,
+                          bool callers)
 {
-    return (double)metric_count(g->q->metric, cost);
+    struct node to = { callers ? arc->caller : arc->callee, from->depth + 1, .reached_by = arc };
+    const int64_t *inclusive = g->q->analysis->functions[from->function].inclusive;
+    for (uint32_t i = 0; i < g->q->lenses.count; i++) {
+        struct lenses one = { &g->q->lenses.items[i], 1 };
+        to.flows[i] = from->flows[i] * lenses_share(one, arc->cost, inclusive);
+        to.flow = fmax(to.flow, to.flows[i]);
+    }
+    return to;
 }
 
 /* Replaces *best with a costlier neighbour of `from` that is not yet in the graph. */
@@ -51,20 +62,17 @@ static void consider_neighbours(const struct graph *g, const struct node *from, 
 {
     const struct analysis *a = g->q->analysis;
     struct arc_list arcs = (callers ? analysis_callers : analysis_callees)(a, from->function);
-    double inclusive = fmax(weigh(g, a->functions[from->function].inclusive), 1);
     for (size_t i = 0; i < arcs.count; i++) {
-        const struct arc *arc = arcs.items[i];
-        uint32_t other = callers ? arc->caller : arc->callee;
-        double flow = from->flow * weigh(g, arc->cost) / inclusive;
-        if (flow > best->flow && find_node(g, other) == g->count)
-            *best = (struct node){ other, from->depth + 1, flow, arc };
+        struct node next = follow(g, from, arcs.items[i], callers);
+        if (next.flow > best->flow && find_node(g, next.function) == g->count)
+            *best = next;
     }
 }
 
 static void grow(struct graph *g, bool callers, uint32_t most, uint32_t depth)
 {
     for (uint32_t first = g->count; g->count < first + most;) {
-        struct node best = { .flow = LEAST_SHARE * g->nodes[0].flow };
+        struct node best = { .flow = LEAST_SHARE };
         consider_neighbours(g, &g->nodes[0], callers, &best);
         for (uint32_t i = first; i < g->count; i++)
             if (g->nodes[i].depth < depth)
@@ -77,13 +85,14 @@ static void grow(struct graph *g, bool callers, uint32_t most, uint32_t depth)
 
 static void choose_edges(struct graph *g)
 {
+    const int64_t *centre = g->q->analysis->functions[g->q->function].inclusive;
     for (uint32_t from = 0; from < g->count; from++) {
         struct arc_list arcs = analysis_callees(g->q->analysis, g->nodes[from].function);
         for (size_t i = 0; i < arcs.count; i++) {
             const struct arc *arc = arcs.items[i];
             uint32_t to = find_node(g, arc->callee);
             if (to < g->count &&
-                (weigh(g, arc->cost) >= LEAST_SHARE * g->nodes[0].flow || from == to))
+                (lenses_share(g->q->lenses, arc->cost, centre) >= LEAST_SHARE || from == to))
                 g->edges[from][to] = arc;
         }
     }
@@ -195,9 +204,11 @@ int answer_graph(const struct question *q, cJSON *answer, struct error *err)
 {
     struct graph g = { .q = q, .count = 1 };
     g.nodes[0].function = q->function;
-    g.nodes[0].flow = weigh(&g, q->analysis->functions[q->function].inclusive);
-    grow(&g, true, MOST_CALLERS, CALLER_DEPTH);
-    grow(&g, false, MOST_CALLEES, CALLEE_DEPTH);
+    for (uint32_t i = 0; i < q->lenses.count; i++)
+        g.nodes[0].flows[i] = 1;
+    uint32_t more = q->lenses.count > 1 ? MORE_FOR_EVENTS : 0;
+    grow(&g, true, MOST_CALLERS + more, CALLER_DEPTH);
+    grow(&g, false, MOST_CALLEES + more, CALLEE_DEPTH);
     choose_edges(&g);
 
     struct buffer dot = { 0 }, plain = { 0 };

@@ -14,7 +14,6 @@
 #include "daemon/web/web.h"
 #include "schema/formats/formats.h"
 #include "schema/options/web_options.h"
-#include "schema/protocol/profiles.h"
 #include "schema/protocol/spool.h"
 
 #define DAEMON_TIMEOUT_MS 60000
@@ -87,6 +86,19 @@ static int redeem_ticket(void *context, struct http_request *request,
     return 0;
 }
 
+static void ask_for_token(struct http_response *response)
+{
+    response->status = MHD_HTTP_UNAUTHORIZED;
+    response->content_type = "text/html; charset=utf-8";
+    http_add_header(response, "WWW-Authenticate", "Bearer");
+    buffer_printf(&response->body,
+                  "<!doctype html>\n<html lang=en>\n<title>livegrind</title>\n"
+                  "<meta name=viewport content='width=device-width'>\n"
+                  "<h1>This address has no valid token</h1>\n"
+                  "<p>Open the whole address that <code>livegrind web</code> printed. It makes a "
+                  "new token each time that it starts.</p>\n");
+}
+
 static const struct http_route routes[] = {
     { "GET", "/open", HTTP_PUBLIC, 0, redeem_ticket },
     { "POST", "/viewer/v1/upload", HTTP_READ, WEB_MAX_UPLOAD, serve },
@@ -135,21 +147,12 @@ static void announce(const struct site *site, unsigned port)
         open_browser(site, port);
 }
 
-/* `last` moves on with the next dump, and a link should not. */
-static const char *name_for(const char *argument, const struct profile *p)
-{
-    bool moves = strcmp(argument, "last") == 0 || strncmp(argument, "last~", strlen("last~")) == 0;
-    return moves ? p->meta.id : argument;
-}
-
 static int run_server(struct site *site, const word_list *profiles, struct error *err)
 {
     for (size_t i = 0; i < profiles->count; i++) {
-        struct profile *p;
-        int rc = profile_open(profiles->items[i], site->options.hub, &p, err);
+        int rc = web_offer_argument(site->web, profiles->items[i], err);
         if (rc < 0)
             return rc;
-        web_offer(site->web, name_for(profiles->items[i], p), p);
     }
     profile_id_new(site->token);
     profile_id_new(site->ticket);
@@ -164,7 +167,11 @@ static int run_server(struct site *site, const word_list *profiles, struct error
     char listen[sizeof "127.0.0.1:65535"];
     snprintf(listen, sizeof listen, "127.0.0.1:%hu", (uint16_t)site->options.port);
     struct http_settings settings = {
-        .listen = listen, .routes = routes, .authenticate = authenticate, .context = site
+        .listen = listen,
+        .routes = routes,
+        .authenticate = authenticate,
+        .context = site,
+        .ask_for_token = ask_for_token,
     };
     struct http_server *server;
     int rc = http_server_start(&settings, &server, err);

@@ -1,5 +1,6 @@
 #include "daemon/web/outline.h"
 
+#include <math.h>
 #include <string.h>
 
 static struct table outline_new(const struct tree *t, uint32_t root)
@@ -54,23 +55,32 @@ static void step_up(struct walk *w, struct walker from)
                from.cost);
 }
 
-static double weight_of(const struct walk *w, uint32_t row, const struct metric *m)
+double lenses_share(struct lenses lenses, const int64_t *cost, const int64_t *whole)
 {
-    return (double)metric_count(m,
-                                ((struct profile_inclusive *)table_value(&w->outline, row))->cost);
+    double most = 0;
+    for (const struct metric *m = lenses.items; m < lenses.items + lenses.count; m++)
+        if (metric_count(m, whole) > 0)
+            most = fmax(most, (double)metric_count(m, cost) / (double)metric_count(m, whole));
+    return most;
+}
+
+double outline_share(const struct table *outline, uint32_t row, struct lenses lenses)
+{
+    const struct profile_inclusive *root = table_value(outline, 0);
+    const struct profile_inclusive *value = table_value(outline, row);
+    return lenses_share(lenses, value->cost, root->cost);
 }
 
 /* All move a level at a time, so that a row's cost is complete before the next step. Those in rows
  * too thin to see stop there, which spares most of the tree and keeps every row exact. */
 static struct table finish(struct walk *w, void (*step)(struct walk *, struct walker),
-                           const struct metric *m, double least_share)
+                           struct lenses lenses, double least_share)
 {
-    double least = least_share * weight_of(w, 0, m);
     while (w->next.count) {
         walker_list level = w->next;
         w->next = (walker_list){ 0 };
         for (size_t i = 0; i < level.count; i++)
-            if (weight_of(w, level.items[i].row, m) > least)
+            if (outline_share(&w->outline, level.items[i].row, lenses) > least_share)
                 step(w, level.items[i]);
         vector_free(&level);
     }
@@ -90,7 +100,7 @@ static void start_at_activations(struct walk *w, uint32_t function, bool up)
     free(inside);
 }
 
-struct table outline_down(const struct tree *t, uint32_t root, const struct metric *m,
+struct table outline_down(const struct tree *t, uint32_t root, struct lenses lenses,
                           double least_share)
 {
     struct walk w = { .tree = t, .outline = outline_new(t, root) };
@@ -98,10 +108,10 @@ struct table outline_down(const struct tree *t, uint32_t root, const struct metr
         arrive(&w, 0, 0, 0, tree_inclusive(t, 0));
     else
         start_at_activations(&w, root, false);
-    return finish(&w, step_down, m, least_share);
+    return finish(&w, step_down, lenses, least_share);
 }
 
-struct table outline_up(const struct tree *t, uint32_t root, const struct metric *m,
+struct table outline_up(const struct tree *t, uint32_t root, struct lenses lenses,
                         double least_share)
 {
     struct walk w = { .tree = t, .outline = outline_new(t, root) };
@@ -116,7 +126,7 @@ struct table outline_up(const struct tree *t, uint32_t root, const struct metric
     } else {
         start_at_activations(&w, root, true);
     }
-    struct table outline = finish(&w, step_up, m, least_share);
+    struct table outline = finish(&w, step_up, lenses, least_share);
     free(self_costs);
     return outline;
 }

@@ -1,12 +1,17 @@
 /* relay.c - the answers that come from the daemon: history, and the targets and their control.
  * The daemon knows this process's user, and lets it see and do no more than `livegrind` could. */
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "daemon/web/api.h"
+#include "schema/analysis/caveats.h"
 #include "schema/formats/formats.h"
+#include "schema/protocol/filter.h"
 
-enum { HISTORY_ROWS = 2000, MOST_HISTORY_ROWS = 100000, LIVE_ROWS = 500 };
+enum { HISTORY_ROWS = 2000, MOST_HISTORY_ROWS = 100000, LIVE_ROWS = 500, DUMPS_SEARCHED = 16 };
+
+#define NO_WAY_IN "a hub is no way into a host; run `livegrind web` there"
 
 /* As client_exchange(), over a connection of its own. */
 static int relay(const struct question *q, enum web_peer peer, const char *method, cJSON *params,
@@ -15,7 +20,7 @@ static int relay(const struct question *q, enum web_peer peer, const char *metho
     const struct web_settings *settings = &q->web->settings;
     struct client *client = NULL;
     int rc = peer == WEB_TARGETS && settings->mode != WEB_LOCAL
-                 ? error_set(err, EACCES, "a hub is no way into a host; run `livegrind web` there")
+                 ? error_set(err, EACCES, NO_WAY_IN)
                  : settings->connect(settings->context, peer, &client, err);
     if (rc == 0)
         rc = client_exchange(client, method, params, NULL, result, body, err);
@@ -32,16 +37,74 @@ static cJSON *parameter(const struct question *q, const char *name)
     return params;
 }
 
+/* The times are worked out here, once, so that the page knows by which the list was made. */
+static int list_profiles(const struct question *q, const struct filter *filter, uint32_t limit,
+                         cJSON **profiles, struct error *err)
+{
+    cJSON *params = cJSON_CreateObject();
+    char *text = filter_text(filter);
+    json_add_string(params, "filter", text);
+    json_add_int(params, "limit", limit);
+    free(text);
+    return relay(q, WEB_STORE, "profile.list", params, profiles, NULL, err);
+}
+
 int answer_history(const struct question *q, cJSON *answer, struct error *err)
 {
     uint32_t limit = HISTORY_ROWS;
-    int rc = question_number(q, "limit", MOST_HISTORY_ROWS, &limit, err);
-    if (rc < 0)
-        return rc;
-    cJSON *params = parameter(q, "filter"), *profiles;
-    json_add_int(params, "limit", limit);
-    if ((rc = relay(q, WEB_STORE, "profile.list", params, &profiles, NULL, err)) == 0)
+    struct filter filter = { 0 };
+    cJSON *profiles = NULL;
+    int rc = question_number(q, "limit", MOST_HISTORY_ROWS, &limit, err)
+                 ?: filter_parse(&filter, question_text(q, "filter"), err)
+                 ?: list_profiles(q, &filter, limit, &profiles, err);
+    for (cJSON *row = rc == 0 ? profiles->child : NULL; row; row = row->next) {
+        char digits[sizeof "-9223372036854775808"];
+        snprintf(digits, sizeof digits, "%" PRId64, json_get_int(row, "end_ns", 0));
+        json_add_string(row, "end_ns_text", digits);
+    }
+    if (rc == 0) {
         json_set(answer, "profiles", profiles);
+        json_set(answer, "terms", filter_terms(&filter));
+    }
+    filter_free(&filter);
+    return rc;
+}
+
+static bool is_dump_of(const struct question *q, const char *id, uint32_t pid)
+{
+    struct buffer body = { 0 };
+    struct profile *p = NULL;
+    cJSON *params = cJSON_CreateObject();
+    struct error err;
+    bool found = false;
+    json_add_string(params, "profile", id);
+    if (relay(q, WEB_STORE, "profile.get", params, NULL, &body, &err) == 0 &&
+        profile_decode(body.data, body.size, &p, &err) == 0)
+        for (size_t i = 0; i < p->parts.count; i++)
+            found |= p->parts.items[i]->pid == (int32_t)pid;
+    profile_free(p);
+    buffer_free(&body);
+    return found;
+}
+
+/* Only its body says of which process a profile is, so the service's newest few are opened. */
+int answer_last_dump(const struct question *q, cJSON *answer, struct error *err)
+{
+    const char *service = question_text(q, "service");
+    struct filter filter = { .service = *service ? xstrdup(service) : NULL };
+    uint32_t pid = 0;
+    cJSON *profiles = NULL;
+    int rc = q->web->settings.mode != WEB_LOCAL
+                 ? error_set(err, EACCES, NO_WAY_IN)
+                 : question_number(q, "target", INT32_MAX, &pid, err);
+    if (rc == 0)
+        rc = list_profiles(q, &filter, DUMPS_SEARCHED, &profiles, err);
+    const cJSON *row = rc == 0 ? profiles->child : NULL;
+    while (row && !is_dump_of(q, json_get_string(row, "id", ""), pid))
+        row = row->next;
+    json_add_string(answer, "id", json_get_string(row, "id", NULL));
+    cJSON_Delete(profiles);
+    filter_free(&filter);
     return rc;
 }
 
@@ -81,11 +144,9 @@ static void add_live_functions(cJSON *answer, const struct analysis *a, const st
     uint32_t *ranked = metric_rank_functions(metric, a, ORDER_SELF, &count);
     cJSON *functions = cJSON_AddArrayToObject(answer, "functions");
     for (size_t i = 0; i < count && i < LIVE_ROWS; i++) {
-        const struct profile_function *function = &a->profile->functions.items[ranked[i]];
         const struct function_cost *cost = &a->functions[ranked[i]];
         cJSON *item = json_append_object(functions);
-        json_add_string(item, "name", function->name);
-        json_add_string(item, "object", a->profile->objects.items[function->object].path);
+        json_add_identity(item, a->profile, ranked[i]);
         json_add_int(item, "calls", cost->calls);
         json_add_int(item, "self", metric_count(metric, cost->self));
         json_add_int(item, "inclusive", metric_count(metric, cost->inclusive));
@@ -106,6 +167,8 @@ static void add_live_costs(cJSON *answer, const struct profile *p, const char *e
     }
     struct analysis *a = analysis_new(p, 0, 0);
     json_add_string(answer, "event", metric->name);
+    cJSON_AddBoolToObject(answer, "time", metric_is_time(metric));
+    sentences_add_json(cJSON_AddArrayToObject(answer, "notes"), caveats_of_counts(p));
     json_add_int(answer, "start_ns", p->meta.start_ns);
     json_add_int(answer, "total", metric_count(metric, a->totals));
     add_live_functions(answer, a, metric);

@@ -1,9 +1,7 @@
 #include "daemon/web/shelf.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
-#include <zlib.h>
 
 enum { SHELF_SIZE = 6 };
 
@@ -14,22 +12,8 @@ static void study_free(struct study *study)
     profile_free(study->profile);
     pthread_mutex_destroy(&study->lock);
     free(study->name);
+    free(study->stamp);
     free(study);
-}
-
-static void stamp_study(struct study *study)
-{
-    const struct profile *p = study->profile;
-    int64_t totals[PROFILE_MAX_EVENTS];
-    profile_totals(p, totals);
-    unsigned long names = 0;
-    for (size_t i = 0; i < p->functions.count; i++) {
-        const char *name = p->functions.items[i].name;
-        names = crc32_z(names, (const Bytef *)name, strlen(name) + 1);
-    }
-    unsigned long costs = crc32_z(0, (const Bytef *)totals, p->event_count * sizeof *totals);
-    costs = crc32_z(costs, (const Bytef *)p->meta.id, strlen(p->meta.id));
-    snprintf(study->stamp, sizeof study->stamp, "%08x%08x", (unsigned)names, (unsigned)costs);
 }
 
 void shelf_init(struct shelf *shelf)
@@ -52,12 +36,13 @@ static struct study *take_out(struct shelf *shelf, size_t index)
     return study;
 }
 
-static void drop_oldest(struct shelf *shelf)
+static void drop_oldest(struct shelf *shelf, enum study_origin origin)
 {
     size_t kept = 0;
     for (size_t i = shelf->studies.count; i-- > 0;) {
         const struct study *study = shelf->studies.items[i];
-        if (!study->permanent && ++kept > SHELF_SIZE && !study->users)
+        bool offered = origin >= STUDY_FILE && !study->superseded;
+        if (study->origin == origin && !offered && ++kept > SHELF_SIZE && !study->users)
             study_free(take_out(shelf, i));
     }
 }
@@ -69,7 +54,7 @@ struct study *shelf_find(struct shelf *shelf, const char *name, const char *stam
     for (size_t i = 0; i < shelf->studies.count && !found; i++) {
         const struct study *study = shelf->studies.items[i];
         if (strcmp(study->name, name) == 0 &&
-            (stamp ? strcmp(study->stamp, stamp) == 0 : study->permanent)) {
+            (stamp ? strcmp(study->stamp, stamp) == 0 : !study->superseded)) {
             found = take_out(shelf, i);
             found->users++;
             vector_push(&shelf->studies, found);
@@ -79,25 +64,27 @@ struct study *shelf_find(struct shelf *shelf, const char *name, const char *stam
     return found;
 }
 
-struct study *shelf_add(struct shelf *shelf, const char *name, struct profile *p, bool permanent)
+struct study *shelf_add(struct shelf *shelf, const char *name, const char *stamp, struct profile *p,
+                        enum study_origin origin)
 {
     struct study *study = xcalloc(1, sizeof *study);
-    *study = (struct study){ .name = xstrdup(name), .profile = p, .permanent = permanent };
+    *study = (struct study){ xstrdup(name), xstrdup(stamp), origin, p, .users = 1 };
     pthread_mutex_init(&study->lock, NULL);
-    stamp_study(study);
-    struct study *twin = shelf_find(shelf, name, study->stamp);
-    if (twin) {
-        study_free(study);
-        return twin;
-    }
     metrics_init(&study->metrics, p);
-    study->users = 1;
 
     pthread_mutex_lock(&shelf->lock);
+    for (size_t i = 0; i < shelf->studies.count; i++)
+        shelf->studies.items[i]->superseded |= strcmp(shelf->studies.items[i]->name, name) == 0;
     vector_push(&shelf->studies, study);
-    drop_oldest(shelf);
+    drop_oldest(shelf, origin);
     pthread_mutex_unlock(&shelf->lock);
     return study;
+}
+
+void study_rename(struct study *study, const char *name)
+{
+    free(study->name);
+    study->name = xstrdup(name);
 }
 
 void shelf_return(struct shelf *shelf, struct study *study)

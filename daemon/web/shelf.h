@@ -1,8 +1,9 @@
 /* shelf.h - the profiles that pages have open, so that a click costs no loading.
  *
  * A reference such as `last` or `since=2h` means other profiles as time passes, and functions are
- * numbered within one. So each entry has a stamp, a hash of its contents, that a page repeats in
- * its later questions. Only the few entries used last are kept, besides the offered ones. */
+ * numbered within one. So each entry has a stamp, which stands for its contents, and which a page
+ * repeats in its later questions. Of each origin only the few entries used last are kept, besides
+ * the latest reading of what was offered. */
 #ifndef DAEMON_WEB_SHELF_H
 #define DAEMON_WEB_SHELF_H
 
@@ -11,10 +12,12 @@
 #include "schema/analysis/metric.h"
 #include "schema/analysis/tree.h"
 
+enum study_origin { STUDY_STORED, STUDY_UPLOADED, STUDY_FILE, STUDY_GIVEN };
+
 /* A profile, and what has been worked out for the part of it that was asked about last. */
 struct study {
-    char *name;
-    char stamp[17];
+    char *name, *stamp;
+    enum study_origin origin;
     struct profile *profile;
     struct metrics metrics;
     pthread_mutex_t lock;      /* held while the profile or what follows is in use */
@@ -23,7 +26,7 @@ struct study {
     struct tree *tree;
     int32_t pid, tid;
     unsigned users;
-    bool permanent;
+    bool superseded; /* by a later one of its name */
 };
 
 struct shelf {
@@ -35,9 +38,12 @@ void shelf_init(struct shelf *shelf);
 void shelf_free(struct shelf *shelf);
 
 /* Both give a study that stays until shelf_return(). shelf_add() takes p.
- * shelf_find() with a NULL stamp finds only a permanent one, and returns NULL for none. */
-struct study *shelf_add(struct shelf *shelf, const char *name, struct profile *p, bool permanent);
+ * shelf_find() with a NULL stamp finds the latest of that name, and returns NULL for none. */
+struct study *shelf_add(struct shelf *shelf, const char *name, const char *stamp, struct profile *p,
+                        enum study_origin origin);
 struct study *shelf_find(struct shelf *shelf, const char *name, const char *stamp);
+/* Only while no other thread uses the shelf. */
+void study_rename(struct study *study, const char *name);
 /* Accepts NULL. */
 void shelf_return(struct shelf *shelf, struct study *study);
 

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "daemon/web/api.h"
+#include "daemon/web/opening.h"
 #include "schema/analysis/caveats.h"
 #include "schema/analysis/group.h"
 #include "schema/analysis/listing.h"
@@ -25,28 +26,10 @@ static void add_meta(cJSON *answer, const struct profile_meta *meta)
     json_add_int(json, "user_ns", meta->user_ns);
     json_add_int(json, "system_ns", meta->system_ns);
     cJSON_AddBoolToObject(json, "sampled", (meta->flags & PROFILE_SAMPLED) != 0);
+    outcome_add_json(json, meta);
     cJSON *labels = cJSON_AddObjectToObject(json, "labels");
     for (size_t i = 0; i < meta->labels.count; i++)
         json_add_string(labels, meta->labels.items[i].key, meta->labels.items[i].value);
-}
-
-/* Takes list. */
-static void append_sentences(cJSON *array, sentences list)
-{
-    for (size_t i = 0; i < list.count; i++) {
-        append_string(array, list.items[i]);
-        free(list.items[i]);
-    }
-    vector_free(&list);
-}
-
-static void add_notes(cJSON *answer, const struct question *q)
-{
-    sentences warnings = caveats_of_counts(q->study->profile);
-    caveats_add_time(&warnings, q->study->profile);
-    append_sentences(cJSON_AddArrayToObject(answer, "notes"), warnings);
-    append_sentences(cJSON_AddArrayToObject(answer, "hints"),
-                     caveats_of_names(q->analysis, q->metric));
 }
 
 static void add_weights(cJSON *object, const char *key, const struct metric_sum *sum,
@@ -71,6 +54,7 @@ static void add_events(cJSON *answer, const struct study *study)
         cJSON *item = json_append_object(metrics);
         json_add_string(item, "name", metric->name);
         json_add_string(item, "description", metric->description);
+        cJSON_AddBoolToObject(item, "time", metric_is_time(metric));
         add_weights(item, "weights", &metric->sum, p->event_count);
         if (metric_is_rate(metric))
             add_weights(item, "over", &metric->divisor, p->event_count);
@@ -96,8 +80,11 @@ static void add_parts(cJSON *answer, const struct profile *p)
 static void add_places(cJSON *answer, const struct profile *p)
 {
     cJSON *objects = cJSON_AddArrayToObject(answer, "objects");
-    for (size_t i = 0; i < p->objects.count; i++)
+    cJSON *builds = cJSON_AddArrayToObject(answer, "builds");
+    for (uint32_t i = 0; i < p->objects.count; i++) {
         append_string(objects, p->objects.items[i].path);
+        append_string(builds, distinguishing_build(p, i));
+    }
     cJSON *files = cJSON_AddArrayToObject(answer, "files");
     for (size_t i = 0; i < p->files.count; i++)
         append_string(files, p->files.items[i].path);
@@ -128,11 +115,15 @@ int answer_profile(const struct question *q, cJSON *answer, struct error *err)
     const struct analysis *a = q->analysis;
     (void)err;
     json_add_string(answer, "profile", question_text(q, "profile"));
-    json_add_string(answer, "stamp", q->study->stamp);
+    if (question_is_answered(q, answer, q->study->stamp, opening_moves(q->study)))
+        return 0;
     add_meta(answer, &a->profile->meta);
-    add_notes(answer, q);
+    sentences_add_json(cJSON_AddArrayToObject(answer, "notes"), caveats_above(a, q->metric));
+    sentences_add_json(cJSON_AddArrayToObject(answer, "hints"), caveats_below(a, q->metric));
+    cJSON_AddBoolToObject(answer, "has_calls", a->arc_count > 0);
     add_events(answer, q->study);
     json_add_cost(answer, "totals", a->totals, a->event_count);
+    json_add_cost(answer, "magnitudes", a->magnitudes, a->event_count);
     add_parts(answer, a->profile);
     add_places(answer, a->profile);
     add_functions(answer, a);
@@ -155,6 +146,7 @@ int answer_groups(const struct question *q, cJSON *answer, struct error *err)
         json_add_string(item, "name", group->name);
         json_add_cost(item, "self", group->self, a->event_count);
         json_add_cost(item, "inclusive", group->inclusive, a->event_count);
+        cJSON_AddBoolToObject(item, "bound", grouping->of_function && grouping_is_bound(a));
         members[i] = cJSON_AddArrayToObject(item, "functions");
     }
     for (uint32_t id = 0; grouping->of_function && id < a->function_count; id++)

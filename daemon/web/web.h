@@ -44,6 +44,9 @@ void web_free(struct web *web);
 
 /* Takes a profile, which the page can then ask for by this name. It opens on the first one. */
 void web_offer(struct web *web, const char *name, struct profile *p);
+/* The same for a PROFILE argument. A file is read again when it has changed. Both are for the time
+ * before the first request. */
+int web_offer_argument(struct web *web, const char *argument, struct error *err);
 
 /* Serves "/" and "/viewer/...", for any method, once the server has checked the token. Only
  * "/viewer/v1/upload" takes a body. */

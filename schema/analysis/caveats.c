@@ -5,24 +5,26 @@
 
 #include "common/buffer.h"
 #include "common/numbers.h"
+#include "schema/analysis/names.h"
 
 enum { OBJECTS_NAMED = 4, GAPS_NAMED = 3, BRIEF_RUN_NS = 50000000 };
 #define NOTABLE_SHARE 0.005
+#define GRAVE_SHARE 0.1
+#define WIDE_MARGIN 0.05
+#define LEAST_BUSY_SHARE 0.1 /* of the elapsed time; below it, a process is idle */
 
-void caveats_add_time(sentences *warnings, const struct profile *p)
+void sentences_free(sentences list)
 {
-    const struct profile_meta *meta = &p->meta;
-    double wall = (double)meta->wall_ns, user = (double)meta->user_ns;
-    double kernel = (double)meta->system_ns, busy = user + kernel;
-    double whole = wall > busy ? wall : busy;
-    if (meta->wall_ns < BRIEF_RUN_NS || meta->flags & PROFILE_SAMPLED || user * 2 >= whole)
-        return;
-    vector_push(
-        warnings,
-        xasprintf("Most of the time was not in counted code: %s was spent waiting (for input, or "
-                  "for a processor) and %s in the kernel. To see where, record with %s.",
-                  format_percent(1 - busy / whole).text, format_percent(kernel / whole).text,
-                  whole - busy > kernel ? "--sample --wall" : "--collect-systime=usec"));
+    for (size_t i = 0; i < list.count; i++)
+        free(list.items[i]);
+    vector_free(&list);
+}
+
+void sentences_add_json(cJSON *array, sentences list)
+{
+    for (size_t i = 0; i < list.count; i++)
+        cJSON_AddItemToArray(array, cJSON_CreateString(list.items[i]));
+    sentences_free(list);
 }
 
 char *caveats_incomplete(const struct profile *p)
@@ -40,39 +42,83 @@ char *caveats_incomplete(const struct profile *p)
     return text.data;
 }
 
-sentences caveats_of_counts(const struct profile *p)
+char *caveats_changed_source(const char *path)
 {
-    static const struct {
-        enum profile_flag flag;
-        const char *text;
-    } caveats[] = {
-        { PROFILE_RECOVERED, "These counts were recovered after the process died, so each thread's "
-                             "last few instructions may be missing." },
-        { PROFILE_PATHS_CUT, "There were too many call paths to keep them all. Costs and calls are "
-                             "exact; flame graphs and --focus are not." },
-        { PROFILE_GRAPH_APPROXIMATE, "The program switched stacks, so inclusive costs are "
-                                     "approximate. Self costs are exact." },
-    };
-    const struct profile_meta *meta = &p->meta;
-    sentences warnings = { 0 };
+    return xasprintf("Warning: %s has changed since the profile was made, so costs may stand "
+                     "beside the wrong lines.",
+                     path);
+}
+
+static void add_sampling(sentences *list, const struct profile *p)
+{
+    if (!(p->meta.flags & PROFILE_SAMPLED))
+        return;
+    if (p->meta.samples <= 0) {
+        vector_push(list, xstrdup("Sampled: every figure is an estimate, and the profile "
+                                  "records no samples from which to tell its margin of error."));
+        return;
+    }
+    double margin = analysis_margin(p, 0.5);
+    vector_push(list, xasprintf("Sampled: estimates from %s samples, to %.1f percentage points%s.",
+                                format_count(p->meta.samples).text, 100 * margin,
+                                margin > WIDE_MARGIN ? "; sample longer" : ""));
+}
+
+static void add_grave_doubts(sentences *list, const struct profile *p)
+{
     char *incomplete = caveats_incomplete(p);
     if (incomplete)
-        vector_push(&warnings, incomplete);
-    if (meta->flags & PROFILE_SAMPLED && meta->samples > 0)
-        vector_push(&warnings,
-                    xasprintf("Sampled: every figure is an estimate from %s samples, with a margin "
-                              "of error of at most %.1f percentage points (95%% confidence).",
-                              format_count(meta->samples).text, 100 * analysis_margin(p, 0.5)));
-    else if (meta->flags & PROFILE_SAMPLED)
-        vector_push(&warnings,
-                    xstrdup("Sampled: every figure is an estimate, and the profile "
-                            "records no samples from which to tell its margin of error."));
-    for (size_t i = 0; i < COUNT_OF(caveats); i++)
-        if (meta->flags & caveats[i].flag)
-            vector_push(&warnings, xstrdup(caveats[i].text));
-    for (size_t i = 0; i < meta->remarks.count; i++)
-        vector_push(&warnings, xasprintf("Note: %s", meta->remarks.items[i]));
-    return warnings;
+        vector_push(list, incomplete);
+    add_sampling(list, p);
+    if (p->meta.flags & PROFILE_GRAPH_APPROXIMATE)
+        vector_push(list, xstrdup("The program switched stacks, so inclusive costs are "
+                                  "approximate. Self costs are exact."));
+}
+
+static void add_slight_doubts(sentences *list, const struct profile *p)
+{
+    if (p->meta.flags & PROFILE_RECOVERED)
+        vector_push(list, xstrdup("These counts were recovered after the process died, so each "
+                                  "thread's last few instructions may be missing."));
+    if (p->meta.flags & PROFILE_PATHS_CUT)
+        vector_push(list, xstrdup("There were too many call paths to keep them all. Costs and "
+                                  "calls are exact; flame graphs and --focus are not."));
+}
+
+static void add_remarks(sentences *list, const struct profile *p)
+{
+    for (size_t i = 0; i < p->meta.remarks.count; i++)
+        vector_push(list, xasprintf("Note: %s", p->meta.remarks.items[i]));
+}
+
+sentences caveats_of_counts(const struct profile *p)
+{
+    sentences list = { 0 };
+    add_grave_doubts(&list, p);
+    add_slight_doubts(&list, p);
+    add_remarks(&list, p);
+    return list;
+}
+
+/* Counts see only user code. That misleads where a process is busy, and mostly in the kernel. */
+static void add_kernel_time(sentences *list, const struct profile_meta *meta)
+{
+    double busy = (double)meta->user_ns + (double)meta->system_ns;
+    if (!(meta->flags & PROFILE_SAMPLED) && meta->system_ns > meta->user_ns &&
+        busy >= BRIEF_RUN_NS && busy >= LEAST_BUSY_SHARE * (double)meta->wall_ns)
+        vector_push(list,
+                    xasprintf("%s of the processor time was in the kernel, uncounted: --sample "
+                              "shows it.",
+                              format_percent((double)meta->system_ns / busy).text));
+}
+
+static void add_waiting(sentences *list, const struct profile_meta *meta)
+{
+    double busy = (double)meta->user_ns + (double)meta->system_ns;
+    if (!(meta->flags & PROFILE_SAMPLED) && meta->wall_ns >= BRIEF_RUN_NS &&
+        2 * busy < (double)meta->wall_ns)
+        vector_push(list, xasprintf("It waited for %s of the time: --sample --wall shows where.",
+                                    format_percent(1 - busy / (double)meta->wall_ns).text));
 }
 
 static bool is_nameless(const char *name)
@@ -87,68 +133,105 @@ static bool is_generated(const struct profile *p, const struct profile_function 
     return strcmp(p->objects.items[f->object].path, "[generated]") == 0;
 }
 
-static void add_generated(sentences *notes, const struct analysis *a, const struct metric *m)
+enum lack { LACKS_NOTHING, LACKS_SYMBOL, LACKS_LINES, LACKS_GENERATED_NAME };
+
+static enum lack lack_of(const struct profile *p, const struct profile_function *f)
 {
-    const struct profile *p = a->profile;
-    double share = 0;
-    for (uint32_t i = 0; i < a->function_count; i++) {
-        const struct profile_function *f = &p->functions.items[i];
-        if (is_generated(p, f) && !p->objects.items[f->object].has_symbols)
-            share += metric_share(m, a, a->functions[i].self);
-    }
-    if (share >= NOTABLE_SHARE)
-        vector_push(
-            notes,
-            xasprintf("No names for code generated at run time (%s). Have the program write "
-                      "/tmp/perf-PID.map: node --perf-basic-prof, jcmd PID Compiler.perfmap, "
-                      "or python -X perf.",
-                      format_percent(share).text));
+    if (is_generated(p, f))
+        return p->objects.items[f->object].has_symbols ? LACKS_NOTHING : LACKS_GENERATED_NAME;
+    if (is_nameless(f->name))
+        return LACKS_SYMBOL;
+    return !f->file && f->object ? LACKS_LINES : LACKS_NOTHING;
 }
 
-/* Names the objects in which much is spent without symbols, or with them but without lines. */
-static char *list_lacking(const struct analysis *a, const struct metric *m, bool symbols)
+/* The share of the cost that lacks something, in all and in the few objects that have most. */
+struct lacking {
+    double share;
+    size_t count;
+    struct {
+        const char *path;
+        double share;
+    } worst[OBJECTS_NAMED];
+};
+
+static struct lacking find_lacking(const struct analysis *a, const struct metric *m, enum lack lack)
 {
     const struct profile *p = a->profile;
+    struct lacking l = { 0 };
     double *shares = xcalloc(p->objects.count, sizeof *shares);
     for (uint32_t i = 0; i < a->function_count; i++) {
         const struct profile_function *f = &p->functions.items[i];
-        if (is_generated(p, f))
-            continue;
-        if (is_nameless(f->name) ? symbols : !symbols && !f->file && f->object)
-            shares[f->object] += metric_share(m, a, a->functions[i].self);
+        double share = lack_of(p, f) == lack ? metric_share(m, a, a->functions[i].self) : 0;
+        shares[f->object] += share;
+        l.share += share;
     }
-    struct buffer list = { 0 };
-    for (int named = 0; named < OBJECTS_NAMED; named++) {
+    for (; l.count < OBJECTS_NAMED; l.count++) {
         size_t worst = 0;
         for (size_t i = 1; i < p->objects.count; i++)
             worst = shares[i] > shares[worst] ? i : worst;
         if (shares[worst] < NOTABLE_SHARE)
             break;
-        buffer_printf(&list, "%s%s", named ? ", " : "",
-                      worst ? p->objects.items[worst].path : "an unknown object");
-        buffer_printf(&list, " (%s)", format_percent(shares[worst]).text);
+        l.worst[l.count].path = worst ? p->objects.items[worst].path : "an unknown object";
+        l.worst[l.count].share = shares[worst];
         shares[worst] = 0;
     }
     free(shares);
-    return list.data;
+    return l;
 }
 
-sentences caveats_of_names(const struct analysis *a, const struct metric *m)
+static void add_generated(sentences *list, double share)
 {
-    sentences notes = { 0 };
-    char *nameless = list_lacking(a, m, true), *lineless = list_lacking(a, m, false);
-    if (nameless)
-        vector_push(&notes, xasprintf("No symbols for code in %s: an address or ??? stands for a "
-                                      "function whose name is unknown.",
-                                      nameless));
-    if (lineless)
-        vector_push(&notes, xasprintf("No source lines for code in %s.", lineless));
-    if (notes.count)
-        vector_push(&notes,
+    vector_push(list,
+                xasprintf("No names for code generated at run time (%s). Have the program write "
+                          "/tmp/perf-PID.map: node --perf-basic-prof, jcmd PID Compiler.perfmap, "
+                          "or python -X perf.",
+                          format_percent(share).text));
+}
+
+static void add_objects(sentences *list, const char *before, struct lacking l, const char *after)
+{
+    struct buffer text = { 0 };
+    for (size_t i = 0; i < l.count; i++)
+        buffer_printf(&text, "%s%s (%s)%s", i ? ", " : before, l.worst[i].path,
+                      format_percent(l.worst[i].share).text, i + 1 == l.count ? after : "");
+    if (l.count)
+        vector_push(list, text.data);
+}
+
+sentences caveats_above(const struct analysis *a, const struct metric *m)
+{
+    sentences list = { 0 };
+    struct lacking symbols = find_lacking(a, m, LACKS_SYMBOL);
+    double generated = find_lacking(a, m, LACKS_GENERATED_NAME).share;
+    add_grave_doubts(&list, a->profile);
+    if (symbols.share >= GRAVE_SHARE && symbols.count)
+        vector_push(&list, xasprintf("No symbols for %s, %sin %s: use its debug package, or -g.",
+                                     format_percent(symbols.share).text,
+                                     symbols.worst[0].share < 0.9 * symbols.share ? "most " : "",
+                                     name_base(symbols.worst[0].path)));
+    if (generated >= GRAVE_SHARE)
+        add_generated(&list, generated);
+    add_remarks(&list, a->profile);
+    add_kernel_time(&list, &a->profile->meta);
+    return list;
+}
+
+sentences caveats_below(const struct analysis *a, const struct metric *m)
+{
+    sentences list = { 0 };
+    struct lacking symbols = find_lacking(a, m, LACKS_SYMBOL);
+    struct lacking lines = find_lacking(a, m, LACKS_LINES);
+    double generated = find_lacking(a, m, LACKS_GENERATED_NAME).share;
+    add_slight_doubts(&list, a->profile);
+    add_waiting(&list, &a->profile->meta);
+    add_objects(&list, "No symbols for code in ", symbols,
+                ": an address or ??? stands for a function whose name is unknown.");
+    add_objects(&list, "No source lines for code in ", lines, ".");
+    if (symbols.count || lines.count)
+        vector_push(&list,
                     xstrdup("Build with -g, or install the debug package (on Debian, "
                             "PACKAGE-dbgsym); --debug-dir DIR adds debug files afterwards."));
-    add_generated(&notes, a, m);
-    free(nameless);
-    free(lineless);
-    return notes;
+    if (generated >= NOTABLE_SHARE && generated < GRAVE_SHARE)
+        add_generated(&list, generated);
+    return list;
 }

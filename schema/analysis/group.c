@@ -76,11 +76,16 @@ static void assign_functions(struct grouping *g, const struct analysis *a, enum 
     free(names);
 }
 
+bool grouping_is_bound(const struct analysis *a)
+{
+    return a->arc_count && (!a->has_paths || a->profile->meta.flags & PROFILE_PATHS_CUT);
+}
+
 /* Without paths, both what enters a group and what leaves it count nested activations twice. */
 static void sum_inclusive(struct grouping *g, const struct analysis *a)
 {
     size_t n = a->event_count;
-    bool exact = a->has_paths && !(a->profile->meta.flags & PROFILE_PATHS_CUT);
+    bool exact = a->has_paths && !grouping_is_bound(a);
     int64_t *costs = xcalloc(g->groups.count * n, sizeof *costs);
     if (exact) {
         struct tree *t = tree_new(a);

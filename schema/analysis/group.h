@@ -23,6 +23,8 @@ struct grouping {
 /* "object", "file", "class", "cycle", "thread" or "process". */
 int group_kind_parse(const char *name, enum group_kind *out, struct error *err);
 struct grouping *grouping_new(const struct analysis *a, enum group_kind kind);
+/* Whether the inclusive costs of groups of functions are only upper bounds. */
+bool grouping_is_bound(const struct analysis *a);
 void grouping_free(struct grouping *g);
 
 #endif

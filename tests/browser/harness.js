@@ -1,20 +1,31 @@
-// harness.js - Chromium, `livegrind web`, and reading the page as a person does. The scripts here
+// harness.js - a browser, `livegrind web`, and reading the page as a person does. The scripts here
 // run inside the sandbox of a bats test or a benchmark, which ends whatever they leave behind.
 
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
-import { chromium } from "playwright-core";
+import { chromium, firefox } from "playwright-core";
 
 export const run = (program, ...words) =>
   execFileSync(program, words.map(String), { encoding: "utf8", maxBuffer: 1 << 30 });
 export const livegrind = (...words) => run("livegrind", ...words);
 export const report = (...words) => JSON.parse(livegrind("report", ...words, "--json"));
 export const grouped = (number) => number.toLocaleString("en-US");
-export const percent = (part, whole) => `${((100 * part) / whole).toFixed(2)}%`;
+export const percent = (part, whole) =>
+  `${((100 * part) / whole).toFixed(part / whole < 0.00995 ? 2 : 1)}%`;
 
+/** Seeded numbers from 0 up to 1. */
+export function generator(seed) {
+  return () => (seed = (Math.imul(seed, 1664525) + 1013904223) >>> 0) / 2 ** 32;
+}
+
+/** Chromium, unless TEST_BROWSER is "firefox". */
 export function launch() {
+  if (process.env.TEST_BROWSER === "firefox") {
+    const executablePath = run("sh", "-c", "command -v firefox-esr || command -v firefox").trim();
+    return firefox.launch({ channel: "moz-firefox", executablePath });
+  }
   const executablePath =
     process.env.CHROMIUM ??
     run("sh", "-c", "command -v chromium-headless-shell || command -v chromium").trim();
@@ -121,6 +132,25 @@ export class Tab {
       }),
     );
     return frames.sort();
+  }
+
+  async choose(label, value) {
+    await this.page.getByLabel(label, { exact: true }).selectOption(value);
+    await this.settle();
+  }
+
+  async enter(label, text) {
+    await this.page.getByLabel(label, { exact: true }).selectText();
+    await this.page.keyboard.type(text);
+    await this.press("Enter");
+  }
+
+  link(name) {
+    return this.page.getByRole("link", { name, exact: true });
+  }
+
+  text() {
+    return this.page.locator("body").innerText();
   }
 
   heading() {

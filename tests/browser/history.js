@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { after, test } from "node:test";
 import { Tab, launch, livegrind, serve } from "./harness.js";
+import { helpers, store } from "./samples.js";
 
 const { HUB, LIVEGRIND_TOKEN, WORK } = process.env;
 const RELEASES = [
@@ -73,4 +74,46 @@ test("a hub serves the viewer, keeps the token out of links, and reads no source
   );
   assert.ok(!pressed.ok());
   await remote.close();
+});
+
+const follow = async (route, name) => {
+  await tab.visit({ page: "history", units: "absolute", ...route });
+  await tab.click(tab.link(name));
+};
+const totalOf = async (route, name) => {
+  await follow(route, name);
+  return (await tab.page.locator(".about").textContent()).match(/([\d,]+) (Ir|D1mr|Samples)/)[1];
+};
+
+test("each link opens the profiles that the page counted, whatever they are called", async () => {
+  const service = "a,b=\\";
+  const odd = (value) => ({ build: value, host: value, since: value });
+  store(helpers({ a: 10 }), service, odd("x,1"));
+  store("main;sampled 7\n", service, odd("x,1"));
+  store(helpers({ b: 190, misses: 5 }), service, odd("x,1"));
+  store(helpers({ a: 2990 }), service, odd("y\\"));
+  const route = { service, filter: "since=2h" };
+  assert.equal(await totalOf(route, "Open their sum"), "3,220");
+  assert.equal(await totalOf({ ...route, event: "D1mr" }, "Open their sum"), "5");
+  assert.equal(await totalOf({ ...route, event: "Samples" }, "Open their sum"), "7");
+  for (const by of ["build", "label:host", "since"])
+    assert.equal(await totalOf({ ...route, by }, "x,1"), "220");
+  assert.equal(await totalOf({ service, filter: "label:build=x\\,1", by: "build" }, "x,1"), "220");
+  await follow({ ...route, by: "build" }, "Compare x,1 with y\\");
+  assert.match(await tab.heading(), /^220 → 3,000 Ir/);
+});
+
+test("the legend has every series in a colour of its own, and Compare keeps to the range", async () => {
+  for (let version = 1; version <= 14; version++)
+    store(helpers({ a: version }), "many", { version });
+  await tab.visit({ page: "history", service: "many" });
+  const colours = await tab.page
+    .locator(".keys .swatch")
+    .evaluateAll((all) => all.map((swatch) => getComputedStyle(swatch).backgroundColor));
+  assert.equal(new Set(colours).size, 14);
+  const ends = JSON.parse(livegrind("history", "--service", "many", "--json"))
+    .map((entry) => Math.floor(entry.end_ns / 1e6))
+    .reverse();
+  await follow({ service: "many", range: `${ends[0]}-${ends[3]}` }, "Compare 2 with 3");
+  assert.match(await tab.heading(), /^12 → 13 Ir/);
 });

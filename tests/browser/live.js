@@ -1,11 +1,12 @@
 // Live control. PUPPET is the pid of tests/helpers/puppet.c, which reads the pipe "commands".
+// OTHER is that of any other process.
 
 import assert from "node:assert/strict";
 import { appendFileSync, readFileSync } from "node:fs";
 import { after, test } from "node:test";
 import { Tab, launch, livegrind, report, serve } from "./harness.js";
 
-const { PUPPET } = process.env;
+const { PUPPET, OTHER } = process.env;
 const browser = await launch();
 const server = await serve([]);
 const tab = await Tab.open(browser, server.url);
@@ -41,4 +42,26 @@ test("the buttons control a target, whose costs move", async () => {
   assert.equal(report("last").functions.find(({ name }) => name === "unit_of_work").calls, 777);
   await tab.click(tab.page.getByRole("status").getByRole("link"));
   assert.equal((await tab.row("functions", "unit_of_work")).calls, "777");
+});
+
+test("a double click dumps once, and a target that ends leads to its last dump", async () => {
+  const stored = () => JSON.parse(livegrind("history", "--json")).length;
+  const before = stored();
+  await tab.visit({ page: "live" });
+  await tab.page.reload();
+  await tab.button("Dump").dblclick({ delay: 60 });
+  await tab.page.getByText("Dumped").waitFor();
+  appendFileSync("commands", "work 55\n");
+  await tab.table("live costs").getByText("55", { exact: true }).first().waitFor();
+  assert.equal(stored(), before + 1);
+
+  livegrind("attach", OTHER);
+  livegrind("detach", PUPPET);
+  await tab.page.getByText(`${PUPPET} has ended`).waitFor();
+  assert.ok(await tab.table("live costs").isHidden());
+  const last = report("last").id;
+  await tab.page.locator(`a[href*="${last}"]`).waitFor();
+  await tab.click(tab.link("Open its last dump"));
+  await tab.enter("Search functions", "unit_of_work");
+  assert.equal((await tab.row("functions", "unit_of_work")).calls, "55");
 });

@@ -79,9 +79,9 @@ test("a difference, in all and per call, as a table and a flame graph", async ()
   const work = await tab.row("differences", "work");
   assert.deepEqual(
     [work["self-old"], work["self-new"], work["self-growth"]],
-    ["100", "150", "+50.00%"],
+    ["100", "150", "+50.0%"],
   );
-  assert.equal((await tab.row("differences", "main")).self, "−7.5");
+  assert.equal((await tab.row("differences", "main")).self, "-7.5");
 
   await tab.click(tab.button("Flame graph"));
   assert.match(await tab.page.getByTitle("work", { exact: true }).getAttribute("style"), /worse/);

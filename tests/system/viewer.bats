@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
-# The viewer in Chromium. Each test runs one script of tests/browser/.
+# The viewer in Chromium, or with TEST_BROWSER=firefox in that. Each test runs one script of
+# tests/browser/.
 
 load ../lib/test
 load ../lib/fleet
@@ -27,9 +28,18 @@ browse() {
     HUB=$hub WORK=$WORK browse history
 }
 
-# shellcheck disable=SC2154 # set by start_puppet
+# shellcheck disable=SC2154 # set by start_puppet and spawn
 @test "a target is switched, zeroed and dumped from the page" {
     start_puppet
     livegrind attach "$puppet"
-    PUPPET=$puppet browse live
+    spawn other sleep 600
+    PUPPET=$puppet OTHER=$pid browse live
+}
+
+@test "second visits, namesakes, warnings and narrow screens" {
+    browse visits
+}
+
+@test "after each step of a random walk, the page is what a fresh load shows" {
+    STEPS=${STEPS:-$(rounds 24 600)} browse walk
 }

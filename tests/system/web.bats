@@ -109,3 +109,8 @@ profile_of() {
     run -1 livegrind web --port "${site##*:}"
     assert_output --partial "in use"
 }
+
+@test "the viewer spells numbers as the command line does" {
+    gcc -D_GNU_SOURCE -I "$ROOT" -o spell "$ROOT/tests/browser/spell.c" "$ROOT/common/numbers.c"
+    node --test-reporter=spec "$ROOT/tests/browser/numbers.js"
+}

@@ -60,7 +60,8 @@ static int64_t *cost_in(const struct table *outline, uint32_t row)
 /* Taking every stack's cost out of the rows on its way must leave nothing. */
 static void check_outline(const struct sample *s, uint32_t root, bool up)
 {
-    struct table outline = (up ? outline_up : outline_down)(&s->tree, root, &first_event, 0);
+    struct table outline =
+        (up ? outline_up : outline_down)(&s->tree, root, (struct lenses){ &first_event, 1 }, 0);
     for (uint32_t node = 1; node < NODES; node++) {
         uint32_t steps[NODES], row = 0;
         int count = s->self[node] ? stack_of(s, node, root, up, steps) : -1;
@@ -77,7 +78,8 @@ static void check_outline(const struct sample *s, uint32_t root, bool up)
 
 static void check_pruning(const struct sample *s, uint32_t limit)
 {
-    struct table outline = outline_down(&s->tree, ANALYSIS_ANY, &first_event, 0);
+    struct table outline =
+        outline_down(&s->tree, ANALYSIS_ANY, (struct lenses){ &first_event, 1 }, 0);
     double weights[NODES], lightest_kept = 1e9, heaviest_left = 0;
     for (uint32_t row = 0; row < outline.count; row++)
         weights[row] = (double)*cost_in(&outline, row);

@@ -15,8 +15,8 @@ async function replay(route, { part, function: id, inverted, by }) {
   const answer = recorded?.[[route, part, id, inverted || by].join("/")];
   if (!answer) {
     throw new Error(
-      "This file holds this view only for the costliest functions and the first 16 threads. " +
-        "Open the profile with “livegrind web” to see the rest.",
+      "This file holds this view only for the costliest functions of each event, and the first " +
+        "16 threads. Open the profile with “livegrind web” to see the rest.",
     );
   }
   const bytes = Uint8Array.from(atob(answer), (character) => character.charCodeAt(0));
@@ -41,6 +41,8 @@ async function request(route, parameters, options) {
   });
   const value = await response.json().catch(() => null);
   if (response.ok && value) return value;
+  if (response.status === 401)
+    throw new Error("The server no longer accepts this page's token. Reload the page to see why.");
   throw new Error(
     value?.error?.message ?? `The server answered ${response.status} ${response.statusText}.`,
   );
@@ -54,4 +56,48 @@ export function get(route, parameters = {}) {
 /** @param {string} route @param {Parameters} parameters @param {Blob} [body] @returns {Promise<any>} */
 export function post(route, parameters, body) {
   return request(route, parameters, { method: "POST", body });
+}
+
+/**
+ * Keeps the answer to the last question about whole profiles. `last` and selectors come to mean
+ * other profiles, so an answer that `moves` is checked against its stamp each time it is wanted.
+ * @template T
+ */
+export class Questions {
+  /** @typedef {{stamp: string, moves: boolean, value: T}} Answer */
+  /** @type {{key: string, answer?: Answer, latest?: Promise<Answer>, queued?: boolean}} */
+  #last = { key: "" };
+
+  /** @param {string} route @param {(answer: any, parameters: Parameters) => T} make */
+  constructor(route, make) {
+    this.route = route;
+    this.make = make;
+  }
+
+  /** The value that was last given for these parameters, unchecked. @param {Parameters} parameters */
+  held(parameters) {
+    return this.#last.key === JSON.stringify(parameters) ? this.#last.answer?.value : undefined;
+  }
+
+  /** The same value as before, if nothing has changed. One request is under way at a time.
+   * @param {Parameters} parameters @param {boolean} [check]  even what seldom changes: a file */
+  async ask(parameters, check) {
+    const key = JSON.stringify(parameters);
+    if (this.#last.key !== key) this.#last = { key };
+    const last = this.#last;
+    const refresh = async () => {
+      const { answer: held } = last;
+      last.queued = false;
+      if (held && (recorded || !(held.moves || check))) return held;
+      const answer = await get(this.route, { ...parameters, unless: held?.stamp });
+      if (held && answer.unchanged) return held;
+      const { stamp, moves } = answer;
+      return (last.answer = { stamp, moves, value: this.make(answer, parameters) });
+    };
+    if (!last.latest || !last.queued) {
+      last.queued = true;
+      last.latest = last.latest?.then(refresh, refresh) ?? refresh();
+    }
+    return (await last.latest).value;
+  }
 }

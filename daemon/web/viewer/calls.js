@@ -10,7 +10,7 @@ import {
   textColumn,
   widthFor,
 } from "viewer/columns.js";
-import { count, percent } from "viewer/format.js";
+import { percent, quantity } from "viewer/numbers.js";
 import { measure } from "viewer/profile.js";
 import { go } from "viewer/route.js";
 import { Table } from "viewer/table.js";
@@ -22,6 +22,7 @@ import { note } from "viewer/widgets.js";
 /** @typedef {{function: number, calls: number, distance: number, cost: Cost, recursive?: boolean}} Relative */
 /** @typedef {"callers" | "callees"} Side */
 
+const NESTED = "These calls nest, so their cost is an upper bound.";
 const WORDS = {
   callers: {
     cost: {
@@ -45,6 +46,7 @@ const WORDS = {
 
 /** @param {View} view @param {Relative[]} rows @returns {Column<Relative>[]} */
 function directColumns(view, rows) {
+  if (!view.profile.summary.functions.some(({ calls }) => calls)) return [];
   /** @param {Relative} row */
   const perCall = ({ cost, calls }) => (calls && !view.metric.over ? view.size(cost) / calls : 0);
   const widest = rows.reduce((most, row) => Math.max(most, perCall(row)), 0);
@@ -54,18 +56,15 @@ function directColumns(view, rows) {
       (row) => row.calls,
       widthFor(d3.max(rows, (row) => row.calls) ?? 0),
     ),
-    countColumn(
-      { key: "each", label: "Per call", hint: "cost ÷ calls" },
-      perCall,
-      widthFor(widest),
-    ),
+    {
+      ...countColumn(
+        { key: "each", label: "Per call", hint: "cost ÷ calls", optional: true },
+        perCall,
+        widthFor(widest),
+      ),
+      cell: (row) => !!perCall(row) && quantity(view.metric, perCall(row)),
+    },
   ];
-}
-
-/** @param {View} view @param {Cost} cost */
-function bounded(view, cost) {
-  const why = "These calls nest, so their cost is an upper bound.";
-  return bar(`≤${view.text(cost)}`, view.share(cost), `${view.describe(cost)}\n${why}`);
 }
 
 /** @param {View} view @param {Side} side @param {Relative[]} rows @param {boolean} direct */
@@ -83,14 +82,12 @@ function relatives(view, side, rows, direct) {
     view,
     { key: "cost", label: view.metric.name, ...words.cost },
     (/** @type {Relative} */ row) => row.cost,
+    { bound: (row) => row.recursive && NESTED },
   );
   return table.show({
     rows,
     columns: [
-      {
-        ...cost,
-        cell: (row, index) => (row.recursive ? bounded(view, row.cost) : cost.cell(row, index)),
-      },
+      cost,
       ...(direct
         ? directColumns(view, rows)
         : [countColumn(distance, (/** @type {Relative} */ row) => row.distance, "78px")]),
@@ -101,7 +98,7 @@ function relatives(view, side, rows, direct) {
       ),
     ],
     sort: "cost",
-    empty: words.empty,
+    empty: view.profile.summary.has_calls ? words.empty : "This profile records no calls.",
     onOpen: (row) => go(view.profile.routeTo(view.profile.fn(row.function))),
   }).element;
 }
@@ -126,14 +123,16 @@ export function allPane(side) {
 export function eventsPane(view, fn) {
   /** @param {typeof SELF} heading @param {Cost} cost @returns {Column<Metric>[]} */
   const pair = (heading, cost) => [
-    countColumn(
-      heading,
-      (metric) => (metric.over ? 0 : measure(metric, cost)),
-      widthFor(
+    {
+      ...heading,
+      numeric: true,
+      width: widthFor(
         d3.max(view.profile.summary.metrics, (metric) => measure(metric, cost)) ?? 0,
         heading.label,
       ),
-    ),
+      value: (metric) => (metric.over ? 0 : measure(metric, cost)),
+      cell: (metric) => !metric.over && quantity(metric, measure(metric, cost)),
+    },
     {
       key: `${heading.key}-share`,
       label: "%",
@@ -144,7 +143,7 @@ export function eventsPane(view, fn) {
         bar(
           percent(view.share(cost, metric)),
           view.share(cost, metric),
-          count(measure(metric, cost)),
+          view.describe(cost, metric),
         ),
     },
   ];
@@ -158,7 +157,7 @@ export function eventsPane(view, fn) {
         (metric) => metric.name,
         "100px",
       ),
-      ...pair(INCLUSIVE, fn.inclusive),
+      ...(view.profile.summary.has_calls ? pair(INCLUSIVE, fn.inclusive) : []),
       ...pair(SELF, fn.self),
       textColumn(
         { key: "meaning", label: "Meaning", hint: "what is counted" },

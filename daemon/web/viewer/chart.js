@@ -1,17 +1,25 @@
 // chart.js - values over time, a line for each series, with a range that can be dragged out.
 
 import { fill, html, svg, whenSized } from "viewer/dom.js";
-import { brief, nthHue } from "viewer/format.js";
+import { nthHue } from "viewer/format.js";
 
-/** @typedef {{time: number, value: number, series: string, title: string}} Point  time is in ms */
+/** @typedef {{time: number, value: number, title: string}} Point  time is in ms */
 
-const MARGIN = { top: 12, right: 24, bottom: 26, left: 64 };
+const MARGIN = { top: 12, right: 24, bottom: 26, left: 78 };
 
-/** @param {Point[]} points @param {number} hue @param {(point: Point) => [number, number]} place */
-function drawSeries(points, hue, place) {
+/** A colour that no other series has. After each ten the hues come again, darker or lighter.
+ * @param {number} rank */
+export function seriesStyle(rank) {
+  const round = Math.floor(rank / 10);
+  const hue = nthHue(rank) + 13.7 * Math.floor(round / 3);
+  return `--hue: ${hue}; --lightness: ${[56, 34, 76][round % 3]}%`;
+}
+
+/** @param {Point[]} points @param {number} rank @param {(point: Point) => [number, number]} place */
+function drawSeries(points, rank, place) {
   return svg(
     "g",
-    { class: "series", style: `--hue: ${hue}` },
+    { class: "series", style: seriesStyle(rank) },
     svg("path", { d: `M${points.map(place).join("L")}` }),
     ...points.map((point) => {
       const [cx, cy] = place(point);
@@ -25,12 +33,13 @@ function drawSeries(points, hue, place) {
 }
 
 /**
- * @param {Point[]} points  oldest first
- * @param {string[]} series  their names, in the order of their colours
+ * @param {Point[][]} series  in the order of their colours, each oldest first
+ * @param {(value: number) => string} format
  * @param {number[] | undefined} range  the selected times
  * @param {(range: number[] | undefined) => void} select
  */
-export function chart(points, series, range, select) {
+export function chart(series, format, range, select) {
+  const points = series.flat();
   const element = html("div", { class: "chart" });
   whenSized(element, () => {
     const { clientWidth: width, clientHeight: height } = element;
@@ -48,12 +57,8 @@ export function chart(points, series, range, select) {
     const times = svg("g", { class: "axis", transform: `translate(0 ${height - MARGIN.bottom})` });
     const values = svg("g", { class: "axis", transform: `translate(${MARGIN.left} 0)` });
     const handle = svg("g", { class: "brush" });
-    const lines = series.map((name, index) =>
-      drawSeries(
-        points.filter((point) => point.series === name),
-        nthHue(index),
-        ({ time, value }) => [x(new Date(time)), y(value)],
-      ),
+    const lines = series.map((some, rank) =>
+      drawSeries(some, rank, ({ time, value }) => [x(new Date(time)), y(value)]),
     );
     fill(
       element,
@@ -87,7 +92,7 @@ export function chart(points, series, range, select) {
         .scale(y)
         .orient("left")
         .ticks(4)
-        .tickFormat(brief)
+        .tickFormat(format)
         .tickPadding(8)
         .tickSize(MARGIN.left + MARGIN.right - width, 0),
     );

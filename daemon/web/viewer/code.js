@@ -1,21 +1,23 @@
 // code.js - annotated source and disassembly. Both are listings: code with its self cost, and under
-// it a row for each call made from there.
+// it a row for each call made from there. They share the route's line, so each follows the other.
 
 import { costColumn, functionName } from "viewer/columns.js";
-import { html } from "viewer/dom.js";
-import { baseName, count, plural } from "viewer/format.js";
+import { Inputs, html } from "viewer/dom.js";
+import { baseName } from "viewer/format.js";
 import { jumpColumn } from "viewer/jumps.js";
-import { go, lastingLink } from "viewer/route.js";
+import { count, plural } from "viewer/numbers.js";
+import { adjust, currentRoute, followRoute, go, lastingLink } from "viewer/route.js";
 import { Table } from "viewer/table.js";
-import { note } from "viewer/widgets.js";
+import { note, warnings } from "viewer/widgets.js";
 
 /** @import { Child } from "viewer/dom.js" */
 /** @import { Cost, Fn, View } from "viewer/profile.js" */
+/** @import { Route } from "viewer/route.js" */
 /** @import { Column } from "viewer/table.js" */
 /** @typedef {{function: number, calls: number, cost: Cost}} Call */
 /** @typedef {{to: string, taken: number, executed: number}} Jump */
 /** @typedef {{line: number, text?: string, cost?: Cost, calls?: Call[]}} Line */
-/** @typedef {{file: number, lines: Line[]}} SourceFile */
+/** @typedef {{file: number, lines: Line[], note?: string}} SourceFile */
 /** @typedef {Line & {address: string, file: number, target?: string, jumps?: Jump[]}} Instruction */
 
 /**
@@ -23,7 +25,7 @@ import { note } from "viewer/widgets.js";
  * @property {"code" | "call" | "jump" | "gap" | "file"} kind
  * @property {() => Child} text
  * @property {string} [label]  a line number or an address
- * @property {string} [place]
+ * @property {Route} [at]  what selects it
  * @property {Cost} [cost]
  * @property {Fn} [callee]
  * @property {Jump} [jump]
@@ -47,7 +49,11 @@ function callRows(view, calls = []) {
         { ...lastingLink(view.profile.routeTo(callee)), tabindex: -1 },
         functionName(view, callee),
       );
-    const words = times ? `→ ${plural(times, "call")} to ` : "→ already in ";
+    const words = times
+      ? `→ ${plural(times, "call")} to `
+      : view.profile.summary.meta.sampled
+        ? "→ in "
+        : "→ already in ";
     return {
       kind: "call",
       cost,
@@ -65,11 +71,21 @@ function jumpRow(jump) {
   return { kind: "jump", jump, text: () => `↷ taken ${times}, to ${jump.to}` };
 }
 
-/** Opens at the costliest row. @param {View} view @param {string} label @param {Row[]} rows @param {Column<Row>[]} columns */
+/** The changes that select a line of a function, which may have been inlined from another file.
+ * @param {View} view @param {Fn} fn @param {number} file @param {number} line @returns {Route} */
+export function routeToLine({ profile }, fn, file, line) {
+  const source = line && file !== fn.file ? profile.summary.files[file] : "";
+  return { ...profile.routeTo(fn), source, line: line ? String(line) : "" };
+}
+
+/** Opens at the route's instruction, or the costliest row of its line, or the costliest of all.
+ * @param {View} view @param {string} label @param {Row[]} rows @param {Column<Row>[]} columns */
 function listing(view, label, rows, columns) {
-  /** @param {Row | undefined} row */
-  const size = (row) => view.size(row?.cost ?? []);
-  const hottest = rows.reduce((best, row) => (size(row) > size(best) ? row : best), rows[0]);
+  /** @param {Row} row */
+  const size = (row) => view.size(row.cost ?? []);
+  /** @param {Row[]} some @returns {Row | undefined} */
+  const hottest = (some) => some.reduce((a, b) => (size(b) > size(a) ? b : a), some[0]);
+  const inputs = new Inputs();
   /** @type {Table<Row>} */
   const table = new Table(label);
   table.element.classList.add("listing");
@@ -78,30 +94,59 @@ function listing(view, label, rows, columns) {
     { ...COST, label: view.metric.name },
     (/** @type {Row} */ row) => row.cost,
   );
-  return table.show({
-    rows,
-    columns: [{ ...cost, value: undefined }, ...columns],
-    rowClass: (row) => `${row.kind} ${row.cost ? "" : "idle"}`,
-    current: (row) => row === hottest,
-    empty: "No cost was recorded in this function.",
-    onOpen({ callee, jump }) {
-      const target = jump ? rows.findIndex((row) => row.label === jump.to) : -1;
-      if (callee) go(view.profile.routeTo(callee));
-      else if (target >= 0) table.moveTo(target);
-    },
-  }).element;
+  /** @param {Route} route */
+  const show = ({ source = "", line, address }) => {
+    if (!inputs.changed(source, line, address)) return;
+    /** @param {Row} row */
+    const tied = ({ at }) => !!line && at?.line === line && at.source === source;
+    const current =
+      rows.find(({ at }) => address && at?.address === address) ??
+      hottest(rows.filter(tied)) ??
+      hottest(rows);
+    table.show({
+      rows,
+      columns: [{ ...cost, value: undefined }, ...columns],
+      rowClass: (row) => `${row.kind} ${row.cost ? "" : "idle"} ${tied(row) ? "tied" : ""}`,
+      current: (row) => row === current,
+      empty: "No cost was recorded in this function.",
+      onMove: ({ at }) => at && adjust(at),
+      onOpen({ callee, jump, at }) {
+        const target = jump ? rows.findIndex((row) => row.label === jump.to) : -1;
+        if (callee) go(view.profile.routeTo(callee));
+        else if (target >= 0) table.moveTo(target);
+        else if (at) adjust(at);
+      },
+    });
+  };
+  followRoute(table.element, show);
+  show(currentRoute());
+  return table.element;
 }
 
-/** @param {View} view @param {SourceFile} source @param {boolean} own @returns {Row[]} */
-function sourceRows(view, { file, lines }, own) {
+/** A line's number, after its file unless that goes without saying; as a link that opens a pane.
+ * @param {Route | undefined} at @param {string} path @param {Route} pane @param {string} title */
+function lineLink(at, path, pane, title) {
+  if (!at?.line) return null;
+  return html(
+    "a",
+    { class: "place", ...lastingLink({ ...at, ...pane }), tabindex: -1, title },
+    path && html("span", {}, baseName(path)),
+    `${path && ":"}${at.line}`,
+  );
+}
+
+/** @param {View} view @param {Fn} fn @param {SourceFile} source @param {boolean} alone @returns {Row[]} */
+function sourceRows(view, fn, { file, lines }, alone) {
   const path = view.profile.summary.files[file];
+  const title = !file ? "no file is known" : file === fn.file ? path : `inlined from ${path}`;
   /** @type {Row[]} */
-  const rows = own ? [] : [{ kind: "file", text: () => `inlined from ${path}` }];
+  const rows = alone && file === fn.file ? [] : [{ kind: "file", text: () => title }];
   lines.forEach(({ line, text, cost, calls }, index) => {
     const skipped = index > 0 && text !== undefined ? line - lines[index - 1].line - 1 : 0;
     const missing = line ? `${baseName(path)}:${line}` : "(no line is known)";
     if (skipped > 0) rows.push({ kind: "gap", text: () => `⋯ ${plural(skipped, "line")}` });
-    rows.push({ kind: "code", label: line ? String(line) : "", cost, text: () => text ?? missing });
+    const at = routeToLine(view, fn, file, line);
+    rows.push({ kind: "code", at, cost, text: () => text ?? missing });
     rows.push(...callRows(view, calls));
   });
   return rows;
@@ -109,26 +154,31 @@ function sourceRows(view, { file, lines }, own) {
 
 /** @param {View} view @param {Fn} fn */
 export async function sourcePane(view, fn) {
-  /** @type {{files: SourceFile[], note?: string}} */
+  /** @type {{files: SourceFile[]}} */
   const answer = await view.profile.ask("source", { function: fn.id });
-  const rows = answer.files.flatMap((source) => sourceRows(view, source, source.file === fn.file));
+  const alone = answer.files.length < 2;
+  const inlines = answer.files.some(({ file }) => file && file !== fn.file);
+  const rows = answer.files.flatMap((source) => sourceRows(view, fn, source, alone));
   const lines = answer.files.flatMap((source) => source.lines);
   const longest = d3.max(lines, ({ text = "" }) => text.replaceAll("\t", "    ").length + 3) ?? 0;
   return [
-    note(answer.note),
+    warnings([...new Set(answer.files.flatMap((source) => source.note ?? []))]),
     listing(view, "source", rows, [
       {
         key: "line",
         label: "Line",
         hint: "number",
-        width: "60px",
+        width: inlines ? "130px" : "60px",
         numeric: true,
-        cell: (row) => row.label,
+        cell: ({ at }) =>
+          lineLink(at, at?.source ?? "", { lower: "assembly" }, "Show its instructions"),
       },
       {
         key: "code",
         label: "Source",
-        hint: view.profile.fileOf(fn),
+        hint: alone
+          ? view.profile.summary.files[answer.files[0]?.file ?? fn.file]
+          : `of ${answer.files.length} files, each under its name`,
         width: `minmax(${Math.max(420, longest * MONO_WIDTH)}px, 1fr)`,
         cell: (row) => row.text(),
       },
@@ -136,13 +186,13 @@ export async function sourcePane(view, fn) {
   ];
 }
 
-/** @param {View} view @param {Instruction} instruction @returns {Row[]} */
-function instructionRows(view, { address, text, file, line, cost, calls, target, jumps = [] }) {
-  const place = line ? `${baseName(view.profile.summary.files[file])}:${line}` : "";
+/** @param {View} view @param {Fn} fn @param {Instruction} instruction @returns {Row[]} */
+function instructionRows(view, fn, { address, text, file, line, cost, calls, target, jumps = [] }) {
+  const at = { ...routeToLine(view, fn, file, line), address };
   const [mnemonic, operands] = (text ?? "").split(/\s+(.*)/);
   const words = () => html("span", {}, html("b", {}, mnemonic.padEnd(7)), ` ${operands ?? ""}`);
   return [
-    { kind: "code", label: address, place, cost, target, text: words },
+    { kind: "code", label: address, at, cost, target, text: words },
     ...callRows(view, calls),
     ...jumps.map(jumpRow),
   ];
@@ -152,7 +202,7 @@ function instructionRows(view, { address, text, file, line, cost, calls, target,
 export async function assemblyPane(view, fn) {
   /** @type {{instructions: Instruction[], note?: string}} */
   const answer = await view.profile.ask("assembly", { function: fn.id });
-  const rows = answer.instructions.flatMap((instruction) => instructionRows(view, instruction));
+  const rows = answer.instructions.flatMap((instruction) => instructionRows(view, fn, instruction));
   return [
     note(answer.note),
     listing(view, "disassembly", rows, [
@@ -169,7 +219,7 @@ export async function assemblyPane(view, fn) {
         key: "code",
         label: "Instruction",
         hint: view.profile.objectOf(fn),
-        width: "minmax(380px, 2fr)",
+        width: "minmax(250px, 2fr)",
         cell: (row) => row.text(),
       },
       {
@@ -177,7 +227,8 @@ export async function assemblyPane(view, fn) {
         label: "Source",
         hint: "file and line",
         width: "minmax(110px, 0.6fr)",
-        cell: (row) => row.place,
+        cell: ({ at }) =>
+          lineLink(at, at?.source || view.profile.fileOf(fn), { upper: "source" }, "Show its line"),
       },
     ]),
   ];

@@ -1,17 +1,28 @@
 // compare.js - the difference of two profiles, as a table and as a coloured flame graph.
 
-import { get } from "viewer/api.js";
-import { nameCell, textColumn, widthFor } from "viewer/columns.js";
-import { fill, html } from "viewer/dom.js";
+import { Questions } from "viewer/api.js";
+import { identityColumns, widthFor } from "viewer/columns.js";
+import { Turns, fill, html } from "viewer/dom.js";
 import { Flame } from "viewer/flame.js";
-import { baseName, count, matcher, percent, signed } from "viewer/format.js";
-import { go, opening } from "viewer/route.js";
+import { count, growth, percent, quantity, signed } from "viewer/numbers.js";
+import { go, opening, selecting } from "viewer/route.js";
+import { matcher } from "viewer/search.js";
 import { Table } from "viewer/table.js";
-import { Field, Menu, Search, Slot, Switch, message, note } from "viewer/widgets.js";
+import {
+  Field,
+  Menu,
+  Search,
+  Slot,
+  Switch,
+  failure,
+  message,
+  note,
+  warnings,
+} from "viewer/widgets.js";
 
-/** @import { Route } from "viewer/route.js" */
+/** @import { Identity, Route } from "viewer/route.js" */
 /** @import { Column } from "viewer/table.js" */
-/** @typedef {{name: string, object: string, calls: number, self: number, inclusive: number}} Side */
+/** @typedef {Identity & {calls: number, self: number, inclusive: number}} Side */
 /** @typedef {{name: string, old?: Side, new?: Side}} Pair */
 /** @typedef {"self" | "inclusive" | "calls"} Figure */
 
@@ -20,6 +31,10 @@ import { Field, Menu, Search, Slot, Switch, message, note } from "viewer/widgets
  * @property {string[]} events
  * @property {string} event
  * @property {boolean} rate
+ * @property {boolean} time
+ * @property {boolean} has_calls
+ * @property {string} [per]
+ * @property {boolean} trimmed
  * @property {{total: number}} old
  * @property {{total: number}} new
  * @property {string[]} warnings
@@ -28,6 +43,9 @@ import { Field, Menu, Search, Slot, Switch, message, note } from "viewer/widgets
  * @property {{parent: number, function: number, old: number, new: number}[]} nodes
  */
 
+const INVITATION =
+  "Name two profiles, or two releases with selectors such as service=cache,version=7.2. Dropping two files here works too.";
+const TRIMMED = "The outermost frames are left out, because the two name them differently.";
 const SHAPES = [
   { value: "", label: "Table" },
   { value: "new", label: "Flame graph", help: "With the widths of the new profile" },
@@ -39,10 +57,18 @@ const SHAPES = [
 ];
 
 /** @param {number} before @param {number} after */
-function growth(before, after) {
-  if (before === after) return "";
-  return before ? signed((after - before) / before, percent) : "new";
+function grown(before, after) {
+  return before === after ? "" : growth((after - before) / Math.abs(before));
 }
+
+/** @param {Diff} diff @returns {(value: number) => string} */
+const formatOf = (diff) => (diff.rate ? percent : (value) => quantity(diff, value));
+
+/** Each has at least one side. @param {Pair} pair */
+const sideOf = (pair) => /** @type {Side} */ (pair.new ?? pair.old);
+
+/** @param {Pair} pair @returns {Identity} */
+const identityOf = (pair) => ({ ...sideOf(pair), name: pair.name });
 
 /** @param {number} change @param {string} text */
 function tinted(change, text) {
@@ -51,12 +77,13 @@ function tinted(change, text) {
 
 /** @param {Diff} diff @param {Figure} figure @param {string} label @returns {Column<Pair>[]} */
 function figureColumns(diff, figure, label) {
-  const format = diff.rate && figure !== "calls" ? percent : count;
+  const format = figure === "calls" ? count : formatOf(diff);
   /** @param {Pair} pair @param {"old" | "new"} side */
   const of = (pair, side) => pair[side]?.[figure] ?? 0;
   /** @param {Pair} pair */
   const change = (pair) => of(pair, "new") - of(pair, "old");
-  const widest = Math.max(diff.old.total, diff.new.total) / (figure === "calls" ? 10 : 1);
+  const total = diff.time ? 1e7 : Math.max(diff.old.total, diff.new.total);
+  const widest = total / (figure === "calls" ? 10 : 1);
   const number = { numeric: true, width: widthFor(widest * 10, `Δ ${label}`) };
   /** @param {"old" | "new"} side @returns {Column<Pair>} */
   const plain = (side) => ({
@@ -64,6 +91,7 @@ function figureColumns(diff, figure, label) {
     key: `${figure}-${side}`,
     label,
     hint: side,
+    optional: true,
     value: (pair) => of(pair, side),
     cell: (pair) => html("span", { class: "muted" }, pair[side] ? format(of(pair, side)) : "–"),
   });
@@ -73,6 +101,7 @@ function figureColumns(diff, figure, label) {
       key: figure,
       label: `Δ ${label}`,
       hint: "new − old",
+      optional: figure !== "self",
       help: "Red is more, blue is less. Sorts by the size of the change, either way.",
       value: (pair) => Math.abs(change(pair)),
       cell: (pair) => tinted(change(pair), signed(change(pair), format)),
@@ -82,10 +111,11 @@ function figureColumns(diff, figure, label) {
       label: "%",
       hint: "of the old",
       numeric: true,
-      width: "96px",
+      width: "84px",
+      optional: figure !== "self",
       value: (pair) => change(pair) / of(pair, "old") || 0,
       cell: (pair) =>
-        tinted(change(pair), pair.new ? growth(of(pair, "old"), of(pair, "new")) : "gone"),
+        tinted(change(pair), pair.new ? grown(of(pair, "old"), of(pair, "new")) : "gone"),
     },
     ...(figure === "self" ? [plain("old"), plain("new")] : []),
   ];
@@ -94,7 +124,7 @@ function figureColumns(diff, figure, label) {
 /** @param {Route} route @param {Pair} pair @returns {Route} */
 function routeTo(route, pair) {
   const profile = (pair.new ? route.new : route.old) ?? "";
-  return { ...opening(profile), fn: (pair.new ?? pair.old)?.name };
+  return { ...opening(profile), ...selecting(sideOf(pair)) };
 }
 
 /** @param {Table<Pair>} list @param {Diff} diff @param {Route} route */
@@ -104,21 +134,9 @@ function table(list, diff, route) {
     rows: diff.functions.filter(({ name }) => matches(name)),
     columns: [
       ...figureColumns(diff, "self", "Self"),
-      ...figureColumns(diff, "inclusive", "Inclusive"),
-      ...figureColumns(diff, "calls", "Calls"),
-      {
-        key: "name",
-        label: "Function",
-        hint: "matched across builds",
-        width: "minmax(220px, 3fr)",
-        value: ({ name }) => name,
-        cell: ({ name }) => nameCell(name),
-      },
-      textColumn(
-        { key: "object", label: "Object", hint: "ELF file" },
-        (pair) => baseName((pair.new ?? pair.old)?.object ?? ""),
-        "minmax(100px, 1fr)",
-      ),
+      ...(diff.has_calls ? figureColumns(diff, "inclusive", "Inclusive") : []),
+      ...(diff.has_calls ? figureColumns(diff, "calls", "Calls") : []),
+      ...identityColumns(identityOf, "matched across builds"),
     ],
     sort: "self",
     empty: "No function matches the search.",
@@ -128,6 +146,7 @@ function table(list, diff, route) {
 
 /** @param {Diff} diff @param {Route} route @param {"old" | "new"} side */
 function flame(diff, route, side) {
+  const format = (/** @type {number} */ value) => quantity(diff, value);
   const frames = diff.nodes.map((node) => {
     const pair = diff.functions[node.function];
     const change = (node.new - node.old) / Math.max(node.new, node.old) || 0;
@@ -135,11 +154,12 @@ function flame(diff, route, side) {
     return {
       parent: node.parent,
       name: pair?.name ?? "all",
+      identity: pair && identityOf(pair),
       size: node[side],
       style: `background-color: color-mix(in srgb, ${tint}, var(--unchanged))`,
       describe: () =>
-        `${count(node.old)} → ${count(node.new)} ${diff.event}  ${growth(node.old, node.new)}`,
-      route: pair && routeTo(route, pair),
+        `${format(node.old)} → ${format(node.new)} ${diff.event}  ${grown(node.old, node.new)}`,
+      route: pair && (() => routeTo(route, pair)),
     };
   });
   return frames[0].size > 0
@@ -147,16 +167,18 @@ function flame(diff, route, side) {
     : message(`There is no ${diff.event} to draw.`);
 }
 
-/** @param {Diff} diff @param {string | undefined} per */
-function headline({ old: { total: before }, new: { total: after }, event, rate }, per) {
-  const format = rate ? percent : count;
+/** @param {Diff} diff */
+function headline(diff) {
+  const { event, rate, per } = diff;
+  const [before, after] = [diff.old.total, diff.new.total];
+  const format = formatOf(diff);
   const what = `${event}${per && !rate ? ` per call of ${per}` : ""}`;
   return [
     html(
       "h1",
       {},
       `${format(before)} → ${format(after)} ${what}  `,
-      tinted(after - before, growth(before, after)),
+      tinted(after - before, grown(before, after)),
     ),
     html(
       "p",
@@ -170,25 +192,23 @@ function headline({ old: { total: before }, new: { total: after }, event, rate }
 
 export class ComparePage {
   #fields = {
-    old: new Field("Old", "id, last~1 or version=7.0", (old) => go({ old, zoom: "" }), "profiles"),
-    new: new Field(
-      "New",
-      "id, last or version=7.2",
-      (value) => go({ new: value, zoom: "" }),
-      "profiles",
-    ),
-    per: new Field("Per call of", "function", (per) => go({ per, zoom: "" })),
+    old: new Field("Old", "id, last~1 or version=7.0", (old) => go({ old }), "profiles"),
+    new: new Field("New", "id, last or version=7.2", (value) => go({ new: value }), "profiles"),
+    per: new Field("Per call of", "function", (per) => go({ per })),
   };
-  #event = new Menu("Event", (event) => go({ event, zoom: "" }));
-  #shape = new Switch("Shown as", "switch", SHAPES, (shape) => go({ shape, zoom: "" }));
+  #event = new Menu("Event", (event) => go({ event }));
+  #shape = new Switch("Shown as", "switch", SHAPES, (shape) => go({ shape }));
   #search = new Search("Search functions");
   #title = html("header", { class: "subject" });
   #slot = new Slot();
-  /** @type {Table<Pair>} */ #table = new Table("differences");
-  /** @type {{key: string, answer: Promise<Diff>} | undefined} */ #latest;
+  /** @type {Table<Pair>} */ #table = new Table("differences", "sort");
+  #turns = new Turns();
+  #warnings = html("div");
+  /** @type {Questions<Diff>} */ #diffs = new Questions("diff", (diff) => diff);
   element = html(
     "section",
     { class: "column" },
+    this.#warnings,
     html(
       "div",
       { class: "tools" },
@@ -201,42 +221,46 @@ export class ComparePage {
     this.#slot.element,
   );
 
-  /** @param {Route} route */
-  show(route) {
+  /** @param {Route} route @param {boolean} arriving */
+  async show(route, arriving) {
+    const latest = this.#turns.take();
     const { old, new: newer, per, event, shape = "", q } = route;
-    const key = JSON.stringify([old, newer, per, event]);
     for (const [name, field] of Object.entries(this.#fields)) field.set(route[name]);
     this.#shape.set(shape);
     this.#search.set(q);
-    return this.#slot.show([key, shape, !shape && q], async () => {
-      if (this.#latest?.key !== key) {
-        this.#title.hidden = this.#event.element.hidden = true;
-        if (!old || !newer)
-          return [
-            message(
-              "Name two profiles, or two releases with selectors such as service=cache,version=7.2. Dropping two files here works too.",
-            ),
-          ];
-        this.#latest = { key, answer: get("diff", { old, new: newer, per, event }) };
-      }
-      const diff = await this.#latest.answer.catch((error) => {
-        this.#latest = undefined;
-        throw error;
-      });
-      if (this.#latest?.key === key) this.#describe(diff, per);
-      const warnings = diff.warnings.map(note);
-      if (shape !== "old" && shape !== "new") return [...warnings, table(this.#table, diff, route)];
-      return [...warnings, note(diff.note), flame(diff, route, shape)];
-    });
+    // The event and the function may have been chosen for other profiles.
+    const wanted = { old, new: newer, per, event, lenient: 1 };
+    if (arriving) this.#clear();
+    const diff =
+      old && newer ? await this.#diffs.ask(wanted, arriving).catch(failure) : message(INVITATION);
+    if (!latest()) return;
+    if (diff instanceof Element) {
+      this.#clear();
+      await this.#slot.show([], () => [diff]);
+      return;
+    }
+    this.#describe(diff);
+    await this.#slot.show([diff, shape, !shape && q], () =>
+      shape === "old" || shape === "new"
+        ? [note(diff.note), diff.trimmed && note(TRIMMED), flame(diff, route, shape)]
+        : [table(this.#table, diff, route)],
+    );
   }
 
-  /** @param {Diff} diff @param {string | undefined} per */
-  #describe(diff, per) {
+  #clear() {
+    this.#title.hidden = this.#event.element.hidden = true;
+    fill(this.#warnings);
+    this.#slot.show([], () => []);
+  }
+
+  /** @param {Diff} diff */
+  #describe(diff) {
     this.#title.hidden = this.#event.element.hidden = false;
     this.#event.set(
       diff.events.map((value) => ({ value, label: value })),
       diff.event,
     );
-    fill(this.#title, ...headline(diff, per));
+    fill(this.#warnings, warnings(diff.warnings));
+    fill(this.#title, ...headline(diff));
   }
 }

@@ -57,13 +57,6 @@ export function whenSized(element, draw) {
   new ResizeObserver(() => element.clientWidth && draw()).observe(element);
 }
 
-/** Listens to the window until the element has left the page.
- * @param {Element} element @param {string} type @param {() => void} listener */
-export function whileShown(element, type, listener) {
-  const relay = () => (element.isConnected ? listener() : removeEventListener(type, relay));
-  addEventListener(type, relay);
-}
-
 /** Tells whether what something depends on has changed since it was last asked. */
 export class Inputs {
   /** @type {unknown[]} */ #last = [];

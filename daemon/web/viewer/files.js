@@ -1,11 +1,14 @@
 // files.js - self costs as a tree of file, function and line, with a column for every event.
 
+import { routeToLine } from "viewer/code.js";
 import { costColumn, functionName } from "viewer/columns.js";
 import { Turns, fill, html } from "viewer/dom.js";
-import { baseName, matcher } from "viewer/format.js";
-import { adjust, go, link } from "viewer/route.js";
-import { Table, sortRows } from "viewer/table.js";
-import { Search, failure } from "viewer/widgets.js";
+import { baseName } from "viewer/format.js";
+import { plural } from "viewer/numbers.js";
+import { adjust, digest, go, identityText, link, turningTo } from "viewer/route.js";
+import { matcher } from "viewer/search.js";
+import { Table } from "viewer/table.js";
+import { Search, failure, warnings } from "viewer/widgets.js";
 
 /** @import { Line, SourceFile } from "viewer/code.js" */
 /** @import { Cost, Fn, Profile, View } from "viewer/profile.js" */
@@ -14,7 +17,9 @@ import { Search, failure } from "viewer/widgets.js";
 
 /**
  * @typedef {object} Row
- * @property {string} key  "FILE", "FILE.FUNCTION" or "FILE.FUNCTION.LINE"
+ * @property {string} key  "FILE", "FILE.FUNCTION" or "FILE.FUNCTION.LINE", as digests and a number
+ * @property {number} file
+ * @property {Row[]} below  those that the search leaves, if it is open
  * @property {string} name
  * @property {Cost} cost
  * @property {Fn} [fn]
@@ -23,6 +28,11 @@ import { Search, failure } from "viewer/widgets.js";
 
 /** @param {Row} row */
 const depthOf = (row) => row.key.split(".").length - 1;
+
+/** @param {View} view @param {Fn} fn @param {Row} row */
+function routeToSource(view, fn, { file, line }) {
+  return { ...turningTo(""), upper: "source", ...routeToLine(view, fn, file, line?.line ?? 0) };
+}
 
 /** @param {View} view @param {Row} row @param {boolean} open */
 function label(view, row, open) {
@@ -48,7 +58,7 @@ function label(view, row, open) {
       html("b", {}, baseName(name)),
       html("span", { class: "muted" }, `  ${name.slice(0, -baseName(name).length)}`),
     );
-  const href = link({ page: "", q: "", sort: "", upper: "source", ...view.profile.routeTo(fn) });
+  const href = link(routeToSource(view, fn, row));
   return html(
     "span",
     indent,
@@ -59,9 +69,10 @@ function label(view, row, open) {
 }
 
 export class FilesPage {
-  /** @type {Table<Row>} */ #table = new Table("files");
+  /** @type {Table<Row>} */ #table = new Table("files", "sort");
   #search = new Search("Search files and functions", () => this.#table.element.focus());
   #trouble = html("div");
+  #hidden = html("span", { role: "status" });
   #turns = new Turns();
   /** @type {Profile | undefined} */ #profile;
   /** @type {FileCosts[]} */ #files = [];
@@ -69,7 +80,7 @@ export class FilesPage {
   element = html(
     "section",
     { class: "column" },
-    html("div", { class: "tools" }, this.#search.element),
+    html("div", { class: "tools" }, this.#search.element, this.#hidden),
     this.#trouble,
     this.#table.element,
     html(
@@ -89,26 +100,60 @@ export class FilesPage {
       if (!latest()) return;
       [this.#profile, this.#files, this.#sources] = [view.profile, files, new Map()];
     }
-    fill(this.#trouble);
-    await this.#fetchLines(view.profile, open).catch((error) =>
-      fill(this.#trouble, failure(error)),
+    const { rows, hidden } = this.#plant(view, open);
+    const opened = rows.flatMap(({ below }) => below).filter(({ key }) => open.has(key));
+    const trouble = await this.#addLines(view.profile, opened).then(warnings, failure);
+    if (!latest()) return;
+    fill(this.#trouble, trouble);
+    fill(
+      this.#hidden,
+      hidden > 0 &&
+        `The search hides ${plural(this.#files.length - rows.length, "file")} and ${plural(hidden, "function")}. A file's costs include those hidden.`,
     );
-    if (latest()) this.#draw(view, open);
+    this.#draw(view, rows, open);
   }
 
-  /** @param {Profile} profile @param {Set<string>} open */
-  async #fetchLines(profile, open) {
+  /** The files and functions that the search leaves, and how many functions it does not.
+   * @param {View} view @param {Set<string>} open */
+  #plant({ profile, route }, open) {
+    const matches = matcher(route.q);
+    let hidden = 0;
+    /** @type {Row[]} */
+    const rows = this.#files.flatMap(({ file, cost, functions }) => {
+      const name = profile.summary.files[file];
+      const key = digest(name);
+      const kept = functions.filter(({ function: id }) =>
+        matches(name, baseName(name), profile.fn(id).name),
+      );
+      hidden += functions.length - kept.length;
+      const below = (open.has(key) ? kept : []).map(({ function: id, cost: own }) => {
+        const fn = profile.fn(id);
+        const word = digest(identityText(profile.identity(fn)));
+        return { key: `${key}.${word}`, name: fn.name, file, fn, cost: own, below: [] };
+      });
+      return kept.length ? [{ key, name, file, cost, below }] : [];
+    });
+    return { rows, hidden };
+  }
+
+  /** @param {Profile} profile @param {Row[]} rows  of functions @returns {Promise<string[]>} warnings */
+  async #addLines(profile, rows) {
     const sources = this.#sources;
-    const ids = [...open]
-      .filter((key) => key.includes("."))
-      .map((key) => Number(key.split(".")[1]));
-    for (const id of ids) {
+    const notes = new Set();
+    for (const row of rows) {
+      const id = row.fn?.id ?? 0;
       if (!sources.has(id)) sources.set(id, (await profile.ask("source", { function: id })).files);
+      const source = sources.get(id)?.find(({ file }) => file === row.file);
+      if (source?.note) notes.add(source.note);
+      row.below = (source?.lines ?? []).flatMap((line) =>
+        line.cost ? [{ ...row, key: `${row.key}.${line.line}`, line, cost: line.cost }] : [],
+      );
     }
+    return [...notes];
   }
 
-  /** @param {View} view @param {Set<string>} open */
-  #draw(view, open) {
+  /** @param {View} view @param {Row[]} rows @param {Set<string>} open */
+  #draw(view, rows, open) {
     const { metrics, events } = view.profile.summary;
     const shown = metrics.filter(
       (metric) => metric === view.metric || events.includes(metric.name),
@@ -119,7 +164,7 @@ export class FilesPage {
         key: "name",
         label: "File, function, line",
         hint: "click to open",
-        width: "minmax(380px, 1fr)",
+        width: `minmax(${Math.min(380, innerWidth * 0.6)}px, 1fr)`,
         value: (row) => row.line?.line ?? row.name,
         cell: (row) => label(view, row, open.has(row.key)),
       },
@@ -128,11 +173,10 @@ export class FilesPage {
           view,
           { key: metric.name, label: metric.name, hint: metric.description },
           (/** @type {Row} */ row) => row.cost,
-          metric,
+          { metric },
         ),
       ),
     ];
-    const sort = view.route.sort ?? view.metric.name;
     /** @param {Row} row @param {boolean} wanted */
     const setOpen = (row, wanted) => {
       const others = [...open].filter((key) => key !== row.key);
@@ -140,53 +184,21 @@ export class FilesPage {
     };
     this.#table.element.classList.add("wide");
     this.#table.show({
-      rows: this.#flatten(view, open, (rows) => sortRows(rows, columns, sort)),
+      rows,
       columns,
-      sort,
-      presorted: true,
+      sort: view.metric.name,
+      arrange(order) {
+        /** @param {Row[]} some @returns {Row[]} */
+        const walk = (some) =>
+          some.length ? order(some).flatMap((row) => [row, ...walk(row.below)]) : [];
+        return walk(rows);
+      },
       empty: "Nothing matches.",
-      onSort: (key) => adjust({ sort: key }),
       onOpen: (row) =>
         row.line && row.fn
-          ? go({ page: "", q: "", sort: "", upper: "source", ...view.profile.routeTo(row.fn) })
+          ? go(routeToSource(view, row.fn, row))
           : setOpen(row, !open.has(row.key)),
       onKey: (row, key) => /^Arrow(Left|Right)$/.test(key) && setOpen(row, key === "ArrowRight"),
     });
-  }
-
-  /** @param {View} view @param {Set<string>} open @param {(rows: Row[]) => Row[]} order */
-  #flatten({ profile, route }, open, order) {
-    const matches = matcher(route.q);
-    /** @type {Map<string, Row[]>} */
-    const below = new Map();
-    /** @type {Row[]} */
-    const files = [];
-    for (const { file, cost, functions } of this.#files) {
-      const name = profile.summary.files[file];
-      const kept = functions.filter(({ function: id }) =>
-        matches(`${name} ${profile.fn(id).name}`),
-      );
-      if (kept.length) files.push({ key: `${file}`, name, cost });
-      if (!open.has(`${file}`)) continue;
-      const rows = kept.map(({ function: id, cost: own }) => ({
-        key: `${file}.${id}`,
-        name: profile.fn(id).name,
-        fn: profile.fn(id),
-        cost: own,
-      }));
-      below.set(`${file}`, rows);
-      for (const { key, fn } of rows.filter((row) => open.has(row.key))) {
-        const lines = this.#sources.get(fn.id)?.find((source) => source.file === file)?.lines ?? [];
-        below.set(
-          key,
-          lines.flatMap((line) =>
-            line.cost ? [{ key: `${key}.${line.line}`, name: "", fn, line, cost: line.cost }] : [],
-          ),
-        );
-      }
-    }
-    /** @param {Row[]} rows @returns {Row[]} */
-    const walk = (rows) => order(rows).flatMap((row) => [row, ...walk(below.get(row.key) ?? [])]);
-    return walk(files);
   }
 }

@@ -3,8 +3,9 @@
 
 import { html } from "viewer/dom.js";
 import { Flame } from "viewer/flame.js";
-import { elide, plural, shortName, tint } from "viewer/format.js";
-import { go } from "viewer/route.js";
+import { fitName, tint } from "viewer/format.js";
+import { plural } from "viewer/numbers.js";
+import { go, selecting, turningTo } from "viewer/route.js";
 import { Menu, Search, Slot, Switch, message, note } from "viewer/widgets.js";
 
 /** @import { Frame } from "viewer/flame.js" */
@@ -27,11 +28,13 @@ function toFrame(view, { parent, function: id, calls, cost }) {
   const frame = { parent, size: view.size(cost), describe };
   if (id < 0) return { ...frame, name: "all", style: "background: var(--unchanged)" };
   const fn = view.profile.fn(id);
+  const identity = view.profile.identity(fn);
   return {
     ...frame,
     name: fn.name,
+    identity,
     style: tint(view.profile.hueOf(fn) + ((id * 37) % 21) - 10, ((id * 13) % 7) / 3),
-    route: { page: "", q: "", zoom: "", ...view.profile.routeTo(fn) },
+    route: () => ({ ...turningTo(""), ...selecting(identity) }),
   };
 }
 
@@ -57,14 +60,16 @@ export class FlamePage {
 
   /** @param {View} view */
   async show(view) {
-    const { profile, metric, units, selected, route } = view;
+    const { profile, metric, units, whole, selected, route } = view;
     const inverted = route.inverted ? "1" : "";
     const root = route.focus ? selected : undefined;
-    const roots = selected ? [{ value: "1", label: elide(shortName(selected.name), 60) }] : [];
+    const roots = selected ? [{ value: "1", label: fitName(selected.name, 250) }] : [];
     this.#search.set(route.q);
     this.#direction.set(inverted);
     this.#root.set([{ value: "", label: "Whole program" }, ...roots], root ? "1" : "");
-    await this.#slot.show([profile, metric, units, root, inverted], async () => {
+    const absence = root && view.absence;
+    await this.#slot.show([profile, metric, units, whole, root, inverted, absence], async () => {
+      if (absence) return [message(absence)];
       /** @type {CallTree} */
       const tree = await profile.ask("tree", { function: root?.id, inverted, event: metric.name });
       if (view.size(tree.nodes[0].cost) <= 0)

@@ -1,20 +1,23 @@
 // flame.js - a zoomable flame graph of any tree. The root is at the top, width is cost, and
 // siblings are in order of name, so that two graphs of one program look alike.
 
-import { fill, html, whenSized, whileShown } from "viewer/dom.js";
-import { fitName, matcher, percent } from "viewer/format.js";
-import { adjust, currentRoute, go } from "viewer/route.js";
+import { fill, html, whenSized } from "viewer/dom.js";
+import { fitName } from "viewer/format.js";
+import { percent } from "viewer/numbers.js";
+import { adjust, currentRoute, digest, followRoute, go, identityText } from "viewer/route.js";
+import { matcher } from "viewer/search.js";
 
-/** @import { Route } from "viewer/route.js" */
+/** @import { Identity, Route } from "viewer/route.js" */
 
 /**
  * @typedef {object} Frame
  * @property {number} parent  an earlier frame; -1 for the root, which is the first
  * @property {string} name
+ * @property {Identity} [identity]  of its function; a root that stands for the whole has none
  * @property {number} size
  * @property {string} style  sets its colour
  * @property {() => string} describe
- * @property {Route} [route]  where a shift-click leads
+ * @property {() => Route} [route]  where a shift-click leads
  */
 
 const FRAME_HEIGHT = 19;
@@ -24,6 +27,7 @@ export class Flame {
   /** @type {Frame[]} */ #frames = [];
   /** @type {number[][]} */ #children = [];
   /** @type {Map<number, HTMLElement>} */ #drawn = new Map();
+  /** What the route calls each frame: a digest of its path. @type {string[]} */ #words = [];
   #zoom = 0;
   #cursor = 0;
   #query = "";
@@ -50,22 +54,36 @@ export class Flame {
       );
     this.#window.addEventListener("keydown", (event) => this.#key(event));
     this.#window.addEventListener("pointerleave", () => this.#summarise());
-    whenSized(this.#window, () => this.#follow());
-    whileShown(this.element, "hashchange", () => this.#follow());
+    whenSized(this.#window, () => this.#follow(currentRoute()));
+    followRoute(this.element, (route) => this.#follow(route));
   }
 
-  #follow() {
-    const { zoom, q = "" } = currentRoute();
-    this.#zoom = this.#frames[Number(zoom)]?.size > 0 ? Number(zoom) : 0;
+  #pathWords() {
+    if (this.#words.length) return this.#words;
+    for (const { parent, identity } of this.#frames)
+      this.#words.push(identity ? digest(`${this.#words[parent]}${identityText(identity)}`) : "");
+    return this.#words;
+  }
+
+  /** @param {Route} route */
+  #follow({ zoom, q = "" }) {
+    const at = zoom ? this.#pathWords().indexOf(zoom) : 0;
+    this.#zoom = this.#frames[at]?.size > 0 ? at : 0;
     this.#cursor = this.#zoom;
     this.#query = q;
     this.#draw();
   }
 
+  /** @returns {(at: number) => boolean} whether the search finds a frame */
+  #finder() {
+    const matches = matcher(this.#query);
+    return (at) => !!this.#frames[at].identity && matches(this.#frames[at].name);
+  }
+
   #draw() {
     const full = this.#canvas.clientWidth;
     if (!full) return;
-    const matches = matcher(this.#query);
+    const found = this.#finder();
     const above = [];
     for (let at = this.#frames[this.#zoom].parent; at >= 0; at = this.#frames[at].parent)
       above.unshift(at);
@@ -74,8 +92,8 @@ export class Flame {
     const scale = full / this.#frames[this.#zoom].size;
     const queue = [{ at: this.#zoom, left: 0, depth: above.length }];
     for (const { at, left, depth } of queue) {
-      const { size, name } = this.#frames[at];
-      const look = this.#query && (matches(name) ? "match" : "other");
+      const { size } = this.#frames[at];
+      const look = this.#query && (found(at) ? "match" : "other");
       this.#drawn.set(at, this.#box(at, left, size * scale, depth, look));
       let next = left;
       for (const child of this.#children[at]) {
@@ -102,7 +120,7 @@ export class Flame {
         title: name,
         onpointerenter: () => this.#tell(at),
         /** @param {MouseEvent} event */
-        onclick: ({ shiftKey }) => (shiftKey && route ? go(route) : this.#zoomTo(at)),
+        onclick: ({ shiftKey }) => (shiftKey && route ? go(route()) : this.#zoomTo(at)),
       },
       width > 24 && fitName(name, width),
     );
@@ -110,7 +128,7 @@ export class Flame {
 
   /** @param {number} at */
   #zoomTo(at) {
-    go({ zoom: at ? String(at) : "" });
+    go({ zoom: at ? this.#pathWords()[at] : "" });
   }
 
   /** @param {number} at */
@@ -127,16 +145,16 @@ export class Flame {
       );
       return;
     }
-    const matches = matcher(this.#query);
+    const found = this.#finder();
     const queue = [this.#zoom];
-    let found = 0;
+    let covered = 0;
     for (const at of queue) {
-      if (at && matches(this.#frames[at].name)) found += this.#frames[at].size;
+      if (found(at)) covered += this.#frames[at].size;
       else for (const child of this.#children[at]) queue.push(child);
     }
     fill(
       this.#status,
-      `The matching frames cover ${percent(found / this.#frames[this.#zoom].size)} of the width.`,
+      `The matching frames cover ${percent(covered / this.#frames[this.#zoom].size)} of the width.`,
     );
   }
 
@@ -160,7 +178,7 @@ export class Flame {
     const { route } = this.#frames[this.#cursor];
     if (event.key === "Enter") this.#zoomTo(this.#cursor);
     if (event.key === "Escape") adjust({ zoom: "" });
-    if (event.key.toLowerCase() === "o" && route) go(route);
+    if (event.key.toLowerCase() === "o" && route) go(route());
     if (!event.key.startsWith("Arrow")) return;
     event.preventDefault();
     const next = this.#neighbour(event.key) ?? -1;

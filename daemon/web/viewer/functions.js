@@ -13,12 +13,14 @@ import {
   widthFor,
 } from "viewer/columns.js";
 import { Inputs, Turns, fill, html } from "viewer/dom.js";
-import { baseName, count, matcher, plural, shortName } from "viewer/format.js";
+import { baseName, shortName } from "viewer/format.js";
 import { graphPane } from "viewer/graph.js";
-import { adjust, go, link } from "viewer/route.js";
+import { count, plural } from "viewer/numbers.js";
+import { adjust, go, link, turningTo } from "viewer/route.js";
+import { matcher } from "viewer/search.js";
 import { Table } from "viewer/table.js";
 import { treemapPane } from "viewer/treemap.js";
-import { Menu, Search, Slot, Switch, message, split } from "viewer/widgets.js";
+import { Menu, Search, Slot, Switch, message, note, split } from "viewer/widgets.js";
 
 /** @import { Child } from "viewer/dom.js" */
 /** @import { Fn, Group, View } from "viewer/profile.js" */
@@ -52,6 +54,8 @@ const LOWER_TABS = [
   { value: "assembly", label: "Disassembly", help: "Its cost by instruction", pane: assemblyPane },
 ];
 
+const NO_PATHS = "Without every call path, a group's inclusive cost is an upper bound.";
+
 const GROUPINGS = [
   { value: "", label: "None" },
   { value: "object", label: "ELF object" },
@@ -83,7 +87,7 @@ class TabbedPane {
 
 /** @param {View} view @param {Fn} fn */
 function describe(view, fn) {
-  const { profile, route } = view;
+  const { profile } = view;
   const file = profile.fileOf(fn);
   const place = [file !== "???" && `${file}${fn.line ? `:${fn.line}` : ""}`, profile.objectOf(fn)];
   /** @param {string} label @param {string} value */
@@ -96,24 +100,22 @@ function describe(view, fn) {
     html(
       "p",
       { class: "figures" },
-      figure("Inclusive", amount(fn.inclusive)),
+      profile.summary.has_calls && figure("Inclusive", amount(fn.inclusive)),
       figure("Self", amount(fn.self)),
       fn.calls > 0 && figure("Calls", count(fn.calls)),
       html(
         "a",
-        { href: link({ page: "flame", ...profile.routeTo(fn), focus: "1", zoom: "", q: "" }) },
+        { href: link({ ...turningTo("flame"), ...profile.routeTo(fn), focus: "1" }) },
         "Flame graph",
       ),
     ),
     html("p", { class: "muted" }, place.filter((text) => text && text !== "???").join("  ·  ")),
-    !!route.fn &&
-      !profile.find(route) &&
-      html("p", { class: "note" }, `${route.fn} is not in this profile.`),
+    note(view.absence),
   ];
 }
 
 export class FunctionsPage {
-  /** @type {Table<Fn>} */ #list = new Table("functions");
+  /** @type {Table<Fn>} */ #list = new Table("functions", "sort");
   /** @type {Table<Group>} */ #groups = new Table("groups");
   #search = new Search("Search functions", () => {
     this.#list.element.focus();
@@ -132,7 +134,7 @@ export class FunctionsPage {
     this.#groups.element.classList.add("groups");
     this.element = split(
       "across",
-      0.44,
+      0.48,
       html(
         "section",
         { class: "column" },
@@ -154,18 +156,7 @@ export class FunctionsPage {
     if (!latest()) return;
     this.#search.set(view.route.q);
     const { profile, metric, units, whole, route } = view;
-    if (
-      this.#listInputs.changed(
-        profile,
-        metric,
-        units,
-        whole,
-        grouping,
-        route.in,
-        route.q,
-        route.sort,
-      )
-    ) {
+    if (this.#listInputs.changed(profile, metric, units, whole, grouping, route.in, route.q)) {
       this.#showList(view, this.#showGroups(view, grouping, groups));
     } else {
       this.#list.highlight((fn) => fn === view.selected);
@@ -182,23 +173,25 @@ export class FunctionsPage {
     /** @param {Group} group */
     const mark = ({ functions }) =>
       grouping.value === "object" && swatch(view.profile.hueOf(view.profile.fn(functions[0])));
+    const inclusive = costColumn(
+      view,
+      { ...INCLUSIVE, help: "What is spent while any of its functions is on the stack." },
+      (/** @type {Group} */ group) => group.inclusive,
+      { bound: (group) => group.bound && NO_PATHS },
+    );
     this.#grouping.set(GROUPINGS, grouping.value);
     this.#groups.element.hidden = !grouping.value;
     this.#groups.show({
       rows: groups,
       columns: [
-        costColumn(
-          view,
-          { ...INCLUSIVE, help: "What is spent while any of its functions is on the stack." },
-          (group) => group.inclusive,
-        ),
+        ...(view.profile.summary.has_calls ? [inclusive] : []),
         costColumn(
           view,
           { ...SELF, help: "The sum of the self costs of its functions." },
           (group) => group.self,
         ),
         countColumn(
-          { key: "size", label: "Functions", hint: "in the group" },
+          { key: "size", label: "Functions", hint: "in the group", optional: true },
           (group) => group.functions.length,
         ),
         {
@@ -226,20 +219,22 @@ export class FunctionsPage {
     const rows = (group?.functions.map((id) => profile.fn(id)) ?? all).filter((fn) =>
       matches(fn.name),
     );
+    const inclusive = costColumn(view, INCLUSIVE, (/** @type {Fn} */ fn) => fn.inclusive);
+    const mostCalls = d3.max(all, (fn) => fn.calls) ?? 0;
+    const calls = countColumn(CALLS, (/** @type {Fn} */ fn) => fn.calls, widthFor(mostCalls));
     this.#list.show({
       rows,
       columns: [
-        costColumn(view, INCLUSIVE, (fn) => fn.inclusive),
+        ...(profile.summary.has_calls ? [inclusive] : []),
         costColumn(view, SELF, (fn) => fn.self),
-        countColumn(CALLS, (fn) => fn.calls, widthFor(d3.max(all, (fn) => fn.calls) ?? 0)),
+        ...(mostCalls ? [calls] : []),
         ...functionColumns(view, (/** @type {Fn} */ fn) => fn, "coloured by ELF object"),
       ],
-      sort: route.sort ?? "inclusive",
+      sort: view.sort,
       current: (fn) => fn === view.selected,
       empty: route.q ? "No function matches the search." : "Nothing was counted.",
       onOpen: (fn) => go(profile.routeTo(fn)),
       onMove: (fn) => adjust(profile.routeTo(fn)),
-      onSort: (sort) => adjust({ sort }),
     });
     fill(
       this.#count,

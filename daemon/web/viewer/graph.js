@@ -2,7 +2,8 @@
 // them; drawing is done here, so that it follows the theme and every node is a link.
 
 import { html, svg, whenSized } from "viewer/dom.js";
-import { LETTER_WIDTH, brief, count, elide, fitName, plural } from "viewer/format.js";
+import { fitName } from "viewer/format.js";
+import { brief, plural } from "viewer/numbers.js";
 import { lastingLink } from "viewer/route.js";
 import { note } from "viewer/widgets.js";
 
@@ -39,11 +40,7 @@ function drawNode(view, { function: id, x, y, width, height }) {
       height: 2,
       rx: 1,
     }),
-    svg(
-      "text",
-      { x: width / 2, y: 15 },
-      elide(fitName(fn.name, width - 28), Math.floor((width - 8) / LETTER_WIDTH)),
-    ),
+    svg("text", { x: width / 2, y: 15 }, fitName(fn.name, width - 12)),
     svg("text", { class: "figure", x: width / 2, y: 29 }, view.text(fn.inclusive)),
   );
 }
@@ -68,8 +65,7 @@ function drawEdge(view, { caller, callee, calls, cost, points }, edges) {
     },
     svg("title", {}, `${names}\n${plural(calls, "call")}\n${view.describe(cost)}`),
   );
-  const times = calls < 10000 ? count(calls) : brief(calls).replace(" ", "");
-  return { arrow, label: calls > 0 && svg("text", place, `${times}×`) };
+  return { arrow, label: calls > 0 && svg("text", place, `${brief(calls)}×`) };
 }
 
 function arrowhead() {

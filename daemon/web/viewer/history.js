@@ -1,16 +1,19 @@
 // history.js - the stored profiles, as a chart over time and as a list. A range of the chart, or a
-// whole series such as one release, is a selector, and opens as the sum of its profiles.
+// series such as one release, opens as the sum of exactly the profiles that the page has counted.
 
-import { get } from "viewer/api.js";
-import { chart } from "viewer/chart.js";
-import { countColumn, swatch, textColumn } from "viewer/columns.js";
-import { html } from "viewer/dom.js";
-import { brief, count, duration, moment, nthHue, plural } from "viewer/format.js";
-import { go, link, opening } from "viewer/route.js";
+import { Questions, get } from "viewer/api.js";
+import { chart, seriesStyle } from "viewer/chart.js";
+import { textColumn } from "viewer/columns.js";
+import { Turns, html } from "viewer/dom.js";
+import { brief, count, duration, moment, plural, quantity } from "viewer/numbers.js";
+import { comparing, go, lastingLink, opening } from "viewer/route.js";
+import { between, selector } from "viewer/selector.js";
 import { Table } from "viewer/table.js";
 import { Field, Menu, Slot, Switch, message, note } from "viewer/widgets.js";
 
+/** @import { Summary } from "viewer/profile.js" */
 /** @import { Route } from "viewer/route.js" */
+/** @import { Terms } from "viewer/selector.js" */
 
 /**
  * @typedef {object} Entry
@@ -20,15 +23,19 @@ import { Field, Menu, Slot, Switch, message, note } from "viewer/widgets.js";
  * @property {string} command
  * @property {string} note
  * @property {Record<string, string>} labels
- * @property {number} start_ns
  * @property {number} end_ns
+ * @property {string} end_ns_text  with the digits that a number loses
  * @property {number} wall_ns
  * @property {boolean} sampled
+ * @property {boolean} [incomplete]
  * @property {Record<string, number>} totals
  */
 
+/** @typedef {{name: string, time?: boolean}} Event */
+/** @typedef {{name: string, selector?: string, size: number}} Series  of the selected range */
+
 const MOST_ENTRIES = 2000;
-const MOST_LEGEND_ENTRIES = 12;
+const LABEL = "label:";
 const SCALES = [
   { value: "", label: "Total", help: "The whole cost of each profile" },
   {
@@ -39,28 +46,40 @@ const SCALES = [
 ];
 
 /** @param {Entry} entry */
+const endOf = (entry) => BigInt(entry.end_ns_text);
+
+/** In milliseconds. @param {Entry} entry */
 const timeOf = (entry) => entry.end_ns / 1e6;
 
-/** @param {string[]} values */
+/** @template T @param {T[]} values */
 const distinct = (values) => [...new Set(values)];
 
 /** @param {string[]} values */
 const choices = (values) => values.map((value) => ({ value, label: value }));
 
-/** @param {(string | false | undefined)[]} terms */
-const selector = (...terms) => terms.filter(Boolean).join(",");
+/** @template T @param {Record<string, T>} record @param {string} key */
+const own = (record, key) => (Object.hasOwn(record, key) ? record[key] : undefined);
 
-/** @param {Entry[]} rows @param {string} event */
+/** @param {Entry} entry @param {string} key  of a selector */
+const valueOf = (entry, key) =>
+  key === "service" || key === "host" ? entry[key] : own(entry.labels, key.slice(LABEL.length));
+
+/** @param {Entry[]} rows @param {Event} event */
 function list(rows, event) {
   /** @param {Entry} entry */
-  const remarks = ({ labels, note: text, sampled }) =>
-    [sampled ? "sampled" : "", ...Object.entries(labels).map((pair) => pair.join("=")), text]
+  const remarks = ({ labels, note: text, sampled, incomplete }) =>
+    [
+      incomplete && "incomplete",
+      sampled && "sampled",
+      ...Object.entries(labels).map((pair) => pair.join("=")),
+      text,
+    ]
       .filter(Boolean)
       .join("  ");
   /** @type {Table<Entry>} */
-  const table = new Table("profiles");
+  const table = new Table("profiles", "sort");
   return table.show({
-    rows,
+    rows: rows.toReversed(),
     columns: [
       {
         key: "time",
@@ -75,6 +94,7 @@ function list(rows, event) {
         label: "Id",
         hint: "its first digits",
         width: "112px",
+        optional: true,
         cell: (entry) => html("code", {}, entry.id.slice(0, 12)),
       },
       textColumn(
@@ -83,21 +103,26 @@ function list(rows, event) {
         "minmax(100px, 1fr)",
       ),
       textColumn(
-        { key: "host", label: "Host", hint: "where it ran" },
+        { key: "host", label: "Host", hint: "where it ran", optional: true },
         (entry) => entry.host,
         "minmax(100px, 1fr)",
       ),
-      countColumn(
-        { key: "total", label: event, hint: "total" },
-        (entry) => entry.totals[event] ?? 0,
-        "140px",
-      ),
+      {
+        key: "total",
+        label: event.name,
+        hint: "total",
+        numeric: true,
+        width: "130px",
+        value: ({ totals }) => own(totals, event.name) ?? 0,
+        cell: ({ totals }) =>
+          own(totals, event.name) !== undefined && quantity(event, totals[event.name]),
+      },
       {
         key: "wall",
         label: "Counted",
         hint: "wall time",
         numeric: true,
-        width: "90px",
+        width: "100px",
         value: (entry) => entry.wall_ns,
         cell: (entry) => entry.wall_ns > 0 && duration(entry.wall_ns),
       },
@@ -118,41 +143,137 @@ function list(rows, event) {
   }).element;
 }
 
-/** @param {Entry[]} entries @param {string} event @param {string} profile  their selector */
-function sum(entries, event, profile) {
-  const total = d3.sum(entries, ({ totals }) => totals[event] ?? 0);
+/** The profiles that can be added up: they have the event, and are all exact or all sampled.
+ * @param {Entry[]} entries @param {string} event */
+function summable(entries, event) {
+  const having = entries.filter(({ totals }) => own(totals, event) !== undefined);
+  const sampled = having.every((entry) => entry.sampled);
+  const kind = entries.filter((entry) => entry.sampled === sampled);
+  const members = having.filter((entry) => entry.sampled === sampled);
+  /** @type {Terms} */
+  const terms = {};
+  if (kind.length < entries.length) terms.sampled = sampled ? "yes" : "no";
+  if (members.length < kind.length) terms[`event:${event}`] = "yes";
+  return { members, terms };
+}
+
+/** @param {Entry[]} entries  oldest first @param {Terms} terms  that only they fit in their time */
+function selectorOf(entries, terms) {
+  const [first, last] = [entries[0], entries.at(-1)];
+  return last && selector({ ...terms, ...between(endOf(first), endOf(last)) });
+}
+
+/** @param {Entry[]} entries @param {Event} event @param {string | undefined} profile  their selector
+ * @param {number} others  listed, but not among them */
+function sum(entries, event, profile, others) {
+  const total = d3.sum(entries, ({ totals }) => totals[event.name]);
   return html(
     "p",
     { class: "tools sum" },
-    html("b", {}, `${plural(entries.length, "profile")}, ${count(total)} ${event}`),
-    entries.length > 0 &&
-      html("a", { class: "button primary", href: link(opening(profile)) }, "Open their sum"),
+    html("b", {}, `${plural(entries.length, "profile")}, ${quantity(event, total)} ${event.name}`),
+    profile &&
+      html(
+        "a",
+        { class: "button primary", ...lastingLink({ ...opening(profile), event: event.name }) },
+        "Open their sum",
+      ),
+    others > 0 &&
+      `${count(others)} more cannot be added: without ${event.name}, or sampled beside exact ones.`,
     html("span", { class: "muted" }, "Drag across the chart to select a range."),
   );
 }
 
-/** @param {string} by @param {string[]} series @param {(name: string) => string} selectorOf */
-function legend(by, series, selectorOf) {
-  const [older, newer] = series.filter(Boolean).slice(-2);
-  const difference =
-    newer && link({ page: "compare", old: selectorOf(older), new: selectorOf(newer) });
+/** @param {string} by @param {Series[]} series  oldest first @param {string} event */
+function legend(by, series, event) {
+  const [older, newer] = series.filter((one) => one.selector && one.name).slice(-2);
+  const keys = series.map(({ name, selector: profile, size }, rank) =>
+    html(
+      "a",
+      profile
+        ? {
+            ...lastingLink({ ...opening(profile), event }),
+            title: `Open the sum of its ${plural(size, "profile")}`,
+          }
+        : { class: "muted" },
+      html("i", { class: "swatch", style: seriesStyle(rank) }),
+      name || "(none)",
+    ),
+  );
   return html(
     "p",
     { class: "tools keys" },
-    html("span", { class: "muted" }, by),
-    ...series
-      .slice(0, MOST_LEGEND_ENTRIES)
-      .map((name, index) =>
-        html(
-          "a",
-          { href: !!name && link(opening(selectorOf(name))), title: "Open the sum of this series" },
-          swatch(nthHue(index)),
-          name || "(none)",
-        ),
+    older?.selector &&
+      newer?.selector &&
+      html(
+        "a",
+        {
+          class: "button",
+          ...lastingLink({ ...comparing(older.selector, newer.selector), event }),
+        },
+        `Compare ${older.name} with ${newer.name}`,
       ),
-    difference &&
-      html("a", { class: "button", href: difference }, `Compare ${older} with ${newer}`),
+    html("span", { class: "muted" }, `${by}, newest first:`),
+    ...keys.reverse(),
   );
+}
+
+/** @param {Entry[]} entries  oldest first @param {Terms} filter @param {Route} route
+ * @param {Event} event @param {string} by */
+function draw(entries, filter, route, event, by) {
+  const key = by === "service" || by === "host" || by.startsWith(LABEL) ? by : LABEL + by;
+  const { members, terms } = summable(entries, event.name);
+  const bounds = route.range?.match(/^(\d+)-(\d+)$/)?.slice(1);
+  const [since, until] = bounds?.map((ms) => BigInt(ms) * 1000000n) ?? [];
+  /** @param {Entry} entry */
+  const inRange = (entry) => !bounds || (endOf(entry) >= since && endOf(entry) < until);
+  const [counted, listed] = [members.filter(inRange), entries.filter(inRange)];
+  const groups = Map.groupBy(members, (entry) => valueOf(entry, key));
+  const series = [...groups].map(([value, all]) => {
+    const some = all.filter(inRange);
+    const chosen = value !== undefined && selectorOf(some, { ...filter, ...terms, [key]: value });
+    return { name: value ?? "", size: some.length, selector: chosen || undefined };
+  });
+  const lines = [...groups].map(([name = "", all]) =>
+    all.map((entry) => {
+      const value = entry.totals[event.name] / (route.scale ? entry.wall_ns / 1e9 || Infinity : 1);
+      const amount = `${quantity(event, value, brief)} ${event.name}`;
+      return { time: timeOf(entry), value, title: `${moment(entry.end_ns)}  ${name}\n${amount}` };
+    }),
+  );
+  const incomplete = counted.filter((entry) => entry.incomplete).length;
+  return [
+    incomplete > 0 &&
+      note(`Incomplete: work is missing from ${count(incomplete)} of these profiles.`),
+    legend(by, series, event.name),
+    chart(
+      lines,
+      (value) => quantity(event, value, brief),
+      bounds?.map(Number),
+      (range) => go({ range: range?.map(Math.round).join("-") }),
+    ),
+    sum(
+      counted,
+      event,
+      selectorOf(counted, { ...filter, ...terms }),
+      listed.length - counted.length,
+    ),
+    list(listed, event),
+  ];
+}
+
+/** The profiles that the route asks for, oldest first; and every service that it could ask for.
+ * @param {Route} route */
+async function fetchEntries({ filter, service }) {
+  /** @param {string | undefined} text @returns {Promise<{profiles: Entry[], terms: Terms}>} */
+  const ask = (text) => get("history", { filter: text, limit: MOST_ENTRIES + 1 });
+  let { profiles, terms } = await ask(filter);
+  const services = distinct([service ?? "", ...profiles.map((entry) => entry.service)]);
+  if (service && (terms.service ?? service) !== service) profiles = [];
+  else if (service) ({ profiles, terms } = await ask(selector({ ...terms, service })));
+  // No selector can part profiles that ended at the same time, so the limit does not either.
+  const cut = profiles.at(MOST_ENTRIES);
+  const entries = profiles.filter((entry) => !cut || endOf(entry) > endOf(cut)).reverse();
+  return { entries, terms, cut, services: services.filter(Boolean).sort() };
 }
 
 export class HistoryPage {
@@ -162,7 +283,8 @@ export class HistoryPage {
   #by = new Menu("Colour by", (by) => go({ by }));
   #scale = new Switch("Scale", "switch", SCALES, (scale) => go({ scale }));
   #slot = new Slot();
-  /** @type {Set<string>} */ #services = new Set();
+  #turns = new Turns();
+  /** @type {Questions<Summary>} */ #examples = new Questions("profile", (summary) => summary);
   element = html(
     "section",
     { class: "column" },
@@ -178,83 +300,58 @@ export class HistoryPage {
 
   /** @param {Route} route */
   show(route) {
+    const latest = this.#turns.take();
     this.#filter.set(route.filter);
     this.#scale.set(route.scale ?? "");
     return this.#slot.show([], async () => {
-      const filter = selector(route.service && `service=${route.service}`, route.filter);
-      /** @type {{profiles: Entry[]}} */
-      const { profiles } = await get("history", { filter, limit: MOST_ENTRIES });
-      for (const { service } of profiles) if (service) this.#services.add(service);
-      if (route.service) this.#services.add(route.service);
-      this.#service.set(
-        [{ value: "", label: "All" }, ...choices([...this.#services].sort())],
-        route.service ?? "",
-      );
-      this.#event.element.hidden = this.#by.element.hidden = !profiles.length;
-      if (profiles.length)
-        return this.#draw(
-          profiles.toSorted((a, b) => timeOf(a) - timeOf(b)),
-          route,
-          filter,
-        );
+      const { entries, terms, cut, services } = await fetchEntries(route).catch((error) => {
+        if (latest()) this.#offer(route.service ? [route.service] : [], [], route);
+        throw error;
+      });
+      if (!latest()) return [];
+      const { event, by } = this.#offer(services, entries, route);
+      const limit = `Only the newest ${count(MOST_ENTRIES)} profiles can be shown. A filter with until= shows earlier ones.`;
+      if (entries.length) {
+        const drawn = draw(entries, terms, route, await this.#describe(event, entries), by);
+        return [drawn[0], cut && note(limit), ...drawn.slice(1)];
+      }
       return [
         message(
-          filter
-            ? "No stored profile matches."
-            : "Nothing is stored yet. Make a profile with “livegrind attach PID --for 10s”, or drop a Callgrind, Cachegrind, pprof or livegrind file on this page.",
+          cut
+            ? limit
+            : route.filter || route.service
+              ? "No stored profile matches."
+              : "Nothing is stored yet. Make a profile with “livegrind attach PID --for 10s”, or drop a Callgrind, Cachegrind, pprof or livegrind file on this page.",
         ),
       ];
     });
   }
 
-  /** @param {Entry[]} entries  oldest first @param {Route} route */
-  #choose(entries, route) {
+  /** Fills the menus, and returns what is chosen in them.
+   * @param {string[]} services @param {Entry[]} entries  oldest first @param {Route} route */
+  #offer(services, entries, route) {
     const events = distinct(entries.toReversed().flatMap(({ totals }) => Object.keys(totals)));
-    const labels = distinct(entries.flatMap((entry) => Object.keys(entry.labels)));
-    const keys = distinct(["service", "host", ...labels]);
+    const labels = distinct(entries.flatMap((entry) => Object.keys(entry.labels))).map((name) =>
+      /^(service$|host$|label:)/.test(name) ? LABEL + name : name,
+    );
+    const keys = ["service", "host", ...labels];
     const several = distinct(entries.map(({ service }) => service)).length > 1;
     const event = events.find((name) => name === route.event) ?? events[0];
     const by =
       keys.find((key) => key === route.by) ??
       (several ? "service" : labels.includes("version") ? "version" : "host");
+    this.#service.set([{ value: "", label: "All" }, ...choices(services)], route.service ?? "");
     this.#event.set(choices(events), event);
     this.#by.set(choices(keys), by);
+    this.#event.element.hidden = this.#by.element.hidden = !entries.length;
     return { event, by };
   }
 
-  /** @param {Entry[]} entries  oldest first @param {Route} route @param {string} filter */
-  #draw(entries, route, filter) {
-    const { event, by } = this.#choose(entries, route);
-    // Exact and sampled profiles count different events, and are never summed together.
-    const charted = entries.filter(({ totals }) => event in totals);
-    const points = charted.map((entry) => {
-      const value = entry.totals[event] / (route.scale ? entry.wall_ns / 1e9 || Infinity : 1);
-      const series = (by === "service" || by === "host" ? entry[by] : entry.labels[by]) ?? "";
-      return {
-        time: timeOf(entry),
-        value,
-        series,
-        title: `${moment(entry.end_ns)}  ${series}\n${brief(value)} ${event}`,
-      };
-    });
-    const series = distinct(points.map((point) => point.series));
-    const range = route.range?.split("-").map(Number);
-    const [since, until] = range ?? [
-      Math.floor(points[0].time),
-      Math.ceil(points[points.length - 1].time) + 1,
-    ];
-    /** @param {Entry} entry */
-    const inRange = (entry) => !range || (timeOf(entry) >= since && timeOf(entry) < until);
-    const during = selector(filter, `since=@${since / 1000}`, `until=@${until / 1000}`);
-    return [
-      entries.length === MOST_ENTRIES &&
-        note(
-          `These are the newest ${count(MOST_ENTRIES)} profiles. A filter with until= shows earlier ones.`,
-        ),
-      legend(by, series, (name) => selector(range ? during : filter, `${by}=${name}`)),
-      chart(points, series, range, (chosen) => go({ range: chosen?.map(Math.round).join("-") })),
-      sum(charted.filter(inRange), event, during),
-      list(entries.filter(inRange), event),
-    ];
+  /** Only a profile knows the units of its events, and only sampled ones count time.
+   * @param {string} name @param {Entry[]} entries @returns {Promise<Event>} */
+  async #describe(name, entries) {
+    const example = summable(entries, name).members.find(({ sampled }) => sampled);
+    const summary = example && (await this.#examples.ask({ profile: example.id }));
+    return summary?.metrics.find((metric) => metric.name === name) ?? { name };
   }
 }

@@ -2,20 +2,24 @@
 // once a second, and only while it is in sight, since each look briefly stops the target's threads.
 
 import { get, post } from "viewer/api.js";
-import { CALLS, INCLUSIVE, SELF, bar, countColumn, nameCell, textColumn } from "viewer/columns.js";
+import { CALLS, INCLUSIVE, SELF, bar, countColumn, identityColumns } from "viewer/columns.js";
 import { Turns, fill, html } from "viewer/dom.js";
-import { baseName, brief, percent } from "viewer/format.js";
-import { go, lastingLink, opening } from "viewer/route.js";
+import { brief, percent, quantity, words } from "viewer/numbers.js";
+import { adjust, go, identityText, lastingLink, opening } from "viewer/route.js";
 import { Table } from "viewer/table.js";
-import { Menu, failure, message, note } from "viewer/widgets.js";
+import { Menu, failure, message, note, warnings } from "viewer/widgets.js";
 
 /** @import { Heading } from "viewer/columns.js" */
-/** @import { Route } from "viewer/route.js" */
+/** @import { Identity, Route } from "viewer/route.js" */
 /** @typedef {{pid: number, agent_pid: number, service: string, state: string, command?: string, reason?: string}} Target */
-/** @typedef {{name: string, object: string, calls: number, self: number, inclusive: number}} LiveFn */
-/** @typedef {{events: string[], event: string, start_ns: number, total: number, functions: LiveFn[]}} Costs */
+/** @typedef {Identity & {calls: number, self: number, inclusive: number}} LiveFn */
+/** @typedef {{events: string[], event: string, time: boolean, start_ns: number, total: number,
+ *   notes: string[], functions: LiveFn[]}} Costs */
 
 const POLL_MS = 1000;
+const DOUBLE_CLICK_MS = 500;
+/** A target's last dump may reach the store a little after it has gone. */
+const LOOKS_FOR_LAST_DUMP = 5;
 const ACTIONS = {
   on: "Start counting",
   off: "Run natively again, and keep the counts",
@@ -23,19 +27,33 @@ const ACTIONS = {
   dump: "Store the counts as a profile, and start from zero",
 };
 
-/** @param {LiveFn} fn */
-const keyOf = ({ name, object }) => `${object}\n${name}`;
+/** The name outlasts the process, and leads to its dumps. @param {Target} target */
+const routeTo = ({ pid, service }) => ({ target: String(pid), name: service });
+
+/** The second half of a double click, or a press before the answer, is not another wish.
+ * @param {() => Promise<void>} act */
+function once(act) {
+  let quietUntil = 0;
+  /** @param {MouseEvent} event */
+  return async ({ detail, timeStamp }) => {
+    if (detail > 1 || timeStamp < quietUntil) return;
+    quietUntil = Infinity;
+    await act();
+    quietUntil = performance.now() + DOUBLE_CLICK_MS;
+  };
+}
 
 /** One target's row. It is kept between polls, so that its buttons keep the focus. */
 class Card {
-  /** @param {Target} target @param {(action: string) => void} act */
-  constructor({ pid, service, command }, act) {
+  /** @param {Target} target @param {(action: string) => Promise<void>} act */
+  constructor(target, act) {
+    const { pid, service, command } = target;
     this.state = html("span", { class: "state" });
     this.reason = html("span", { class: "muted" });
     this.buttons = Object.entries(ACTIONS).map(([action, title]) =>
       html(
         "button",
-        { class: "button", value: action, title, onclick: () => act(action) },
+        { class: "button", value: action, title, onclick: once(() => act(action)) },
         action[0].toUpperCase() + action.slice(1),
       ),
     );
@@ -45,7 +63,7 @@ class Card {
       this.state,
       html(
         "button",
-        { class: "pick", title: "Show its costs", onclick: () => go({ target: String(pid) }) },
+        { class: "pick", title: "Show its costs", onclick: () => go(routeTo(target)) },
         html("b", {}, service),
         ` ${pid}  `,
         html("span", { class: "muted" }, command),
@@ -69,7 +87,9 @@ export class LivePage {
   /** @type {Route} */ #route = {};
   /** @type {Map<number, Card>} */ #cards = new Map();
   /** @type {{pid: number, time: number, costs: Costs} | undefined} */ #before;
-  /** @type {Table<LiveFn>} */ #table = new Table("live costs");
+  /** @type {Table<LiveFn>} */ #table = new Table("live costs", "sort");
+  /** @type {{looks: number, id?: string}} */ #lastDump = { looks: 0 };
+  #warnings = html("div");
   #timer = 0;
   #turns = new Turns();
   #targets = html("ul", { class: "targets" });
@@ -86,6 +106,7 @@ export class LivePage {
   element = html(
     "section",
     { class: "column" },
+    this.#warnings,
     this.#targets,
     this.#outcome,
     this.#trouble,
@@ -95,6 +116,8 @@ export class LivePage {
   /** @param {Route} route */
   show(route) {
     this.#route = route;
+    this.#lastDump = { looks: 0 };
+    fill(this.#outcome);
     return this.#poll();
   }
 
@@ -105,6 +128,7 @@ export class LivePage {
     try {
       if (!document.hidden) await this.#refresh(latest);
     } catch (error) {
+      if (!latest()) return;
       fill(this.#trouble, failure(error));
       this.#costs.hidden = true;
     }
@@ -116,22 +140,40 @@ export class LivePage {
     /** @type {{targets: Target[]}} */
     const { targets } = await get("targets");
     if (!latest()) return;
-    const selected = targets.find(({ pid }) => String(pid) === this.#route.target) ?? targets[0];
+    const { target, name, event } = this.#route;
+    const selected = target ? targets.find(({ pid }) => String(pid) === target) : targets[0];
     this.#showTargets(targets, selected);
-    const costs =
-      selected?.agent_pid &&
-      (await get("live", { target: selected.pid, event: this.#route.event }));
+    // The address names what is shown, so that no other target can take its place.
+    if (selected && !name) return adjust(routeTo(selected));
+    /** @type {Costs | undefined} */
+    const costs = selected?.agent_pid ? await get("live", { target, event }) : undefined;
+    const absence = !selected && (await this.#explainAbsence());
     if (!latest()) return;
-    fill(
-      this.#trouble,
-      !selected &&
-        message("No target is attached. “livegrind attach PID” adds one, and it appears here."),
-    );
+    if ((absence ? absence.textContent : "") !== this.#trouble.textContent)
+      fill(this.#trouble, absence);
+    fill(this.#warnings, warnings(costs?.notes ?? []));
     this.#costs.hidden = !costs;
-    if (costs) this.#showCosts(selected.pid, costs);
+    if (costs) this.#showCosts(Number(target), costs);
   }
 
-  /** @param {Target[]} targets @param {Target} selected */
+  async #explainAbsence() {
+    const { target, name } = this.#route;
+    const last = this.#lastDump;
+    if (!target)
+      return message(
+        "No target is attached. “livegrind attach PID” adds one, and it appears here.",
+      );
+    if (last.looks++ < LOOKS_FOR_LAST_DUMP)
+      last.id = (await get("last-dump", { target, service: name })).id;
+    return message(
+      `${name ?? "Process"} ${target} has ended, or was detached. `,
+      last.id
+        ? html("a", lastingLink(opening(last.id)), "Open its last dump")
+        : "No dump of it is stored.",
+    );
+  }
+
+  /** @param {Target[]} targets @param {Target | undefined} selected */
   #showTargets(targets, selected) {
     for (const [pid, card] of this.#cards) {
       if (targets.some((target) => target.pid === pid)) continue;
@@ -160,7 +202,7 @@ export class LivePage {
     } catch (error) {
       fill(this.#outcome, failure(error));
     }
-    await this.#poll();
+    this.#poll();
   }
 
   /** Growth per second since the last look; none if the counts have begun again meanwhile.
@@ -175,11 +217,11 @@ export class LivePage {
     )
       return undefined;
     const seconds = (this.#before.time - before.time) / 1000;
-    const earlier = new Map(before.costs.functions.map((fn) => [keyOf(fn), fn.self]));
+    const earlier = new Map(before.costs.functions.map((fn) => [identityText(fn), fn.self]));
     return {
       total: (costs.total - before.costs.total) / seconds,
       /** @param {LiveFn} fn */
-      of: (fn) => (fn.self - (earlier.get(keyOf(fn)) ?? fn.self)) / seconds,
+      of: (fn) => (fn.self - (earlier.get(identityText(fn)) ?? fn.self)) / seconds,
     };
   }
 
@@ -193,15 +235,15 @@ export class LivePage {
       );
     fill(
       this.#total,
-      `${brief(costs.total)} ${costs.event} since the last dump or zero`,
-      !!rates?.total && `, now ${brief(rates.total)} a second`,
+      `${quantity(costs, costs.total, words)} ${costs.event} since the last dump or zero`,
+      !!rates?.total && `, now ${quantity(costs, rates.total, words)} a second`,
     );
     /** @param {Heading} heading @param {(fn: LiveFn) => number} value @param {number} whole @param {(value: number) => string} format */
     const column = (heading, value, whole, format = (part) => percent(part / whole)) => ({
       ...heading,
       value,
       numeric: true,
-      width: "110px",
+      width: "92px",
       /** @param {LiveFn} fn */
       cell: (fn) => value(fn) > 0 && bar(format(value(fn)), value(fn) / whole),
     });
@@ -212,24 +254,12 @@ export class LivePage {
           { key: "rate", label: "Self / s", hint: "in the last second" },
           (fn) => rates?.of(fn) ?? 0,
           rates?.total ?? 0,
-          brief,
+          (value) => quantity(costs, value, brief),
         ),
         column(SELF, (fn) => fn.self, costs.total),
-        column(INCLUSIVE, (fn) => fn.inclusive, costs.total),
+        column({ ...INCLUSIVE, optional: true }, (fn) => fn.inclusive, costs.total),
         countColumn(CALLS, (fn) => fn.calls, "120px"),
-        {
-          key: "name",
-          label: "Function",
-          hint: "the 500 with most self cost",
-          width: "minmax(200px, 3fr)",
-          value: (fn) => fn.name,
-          cell: (fn) => nameCell(fn.name),
-        },
-        textColumn(
-          { key: "object", label: "Object", hint: "ELF file" },
-          (fn) => baseName(fn.object),
-          "minmax(100px, 1fr)",
-        ),
+        ...identityColumns((/** @type {LiveFn} */ fn) => fn, "the 500 with most self cost"),
       ],
       sort: "self",
       empty: "Nothing has been counted since the last dump or zero.",

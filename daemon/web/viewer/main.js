@@ -1,6 +1,6 @@
 // main.js - the top bar, and the loop that shows whatever the route says.
 
-import { get, post } from "viewer/api.js";
+import { Questions, get, post } from "viewer/api.js";
 import { chrome } from "viewer/chrome.js";
 import { ComparePage } from "viewer/compare.js";
 import { Turns, fill, html } from "viewer/dom.js";
@@ -11,7 +11,15 @@ import { FunctionsPage } from "viewer/functions.js";
 import { HistoryPage } from "viewer/history.js";
 import { LivePage } from "viewer/live.js";
 import { Profile, View } from "viewer/profile.js";
-import { currentRoute, go, link, opening } from "viewer/route.js";
+import {
+  comparing,
+  currentRoute,
+  go,
+  link,
+  opening,
+  tellFollowers,
+  turningTo,
+} from "viewer/route.js";
 import { Toolbar } from "viewer/toolbar.js";
 import { Field, failure } from "viewer/widgets.js";
 
@@ -41,7 +49,8 @@ class Viewer {
     "profiles",
   );
   #known = html("datalist", { id: "profiles" });
-  /** @type {{key: string, profile: Promise<Profile>} | undefined} */ #open;
+  #profiles = new Questions("profile", (summary, { part }) => new Profile(summary, part));
+  /** What the last step showed. @type {{address?: string, page?: string}} */ #before = {};
 
   /** @param {Site} site */
   constructor(site) {
@@ -49,14 +58,21 @@ class Viewer {
     this.others = OTHER_PAGES.filter(({ modes }) => modes.includes(site.mode));
     this.tabs = [...PROFILE_PAGES, ...this.others].map(({ name, label }) => ({
       name,
-      anchor: html("a", {}, label),
+      anchor: html(
+        "a",
+        { onclick: () => name === (currentRoute().page ?? "") && this.show() },
+        label,
+      ),
     }));
     const anchors = this.tabs.map(({ anchor }) => anchor);
     const picker = html("input", {
       type: "file",
       multiple: true,
       hidden: true,
-      onchange: () => this.#upload([...(picker.files ?? [])]),
+      onchange: () => {
+        this.#upload([...(picker.files ?? [])]);
+        picker.value = ""; // or choosing the same file again would be no change
+      },
     });
     const openers = [
       this.#chooser.element,
@@ -109,24 +125,10 @@ class Viewer {
       }
       names.forEach((name) => this.#know(name));
       go(routeFor(names));
-      fill(this.#trouble);
     } catch (error) {
       fill(this.#trouble, failure(error));
+      this.#main.ariaBusy = "false";
     }
-    this.#main.ariaBusy = "false";
-  }
-
-  /** @param {Route} route */
-  #load({ profile = this.site.profiles[0] ?? "last", part }) {
-    const key = JSON.stringify([profile, part]);
-    if (this.#open?.key !== key) {
-      this.#open = {
-        key,
-        profile: get("profile", { profile, part }).then((summary) => new Profile(summary, part)),
-      };
-      this.#open.profile.catch(() => (this.#open = undefined));
-    }
-    return this.#open.profile;
   }
 
   /** @param {Element} element */
@@ -134,41 +136,60 @@ class Viewer {
     if (this.#main.firstChild !== element) fill(this.#main, element);
   }
 
-  /** @param {Route} route @param {() => boolean} latest */
-  async #showPage(route, latest) {
+  /** @param {Profile} profile @param {Route} route */
+  async #showProfile(profile, route) {
+    const { page } = PROFILE_PAGES.find(({ name }) => name === route.page) ?? PROFILE_PAGES[0];
+    const view = new View(profile, route);
+    this.#toolbar.element.hidden = false;
+    this.#toolbar.show(view);
+    document.title = `${elide(profile.name, 60)} – livegrind`;
+    this.#mount(page.element);
+    await page.show(view);
+    tellFollowers();
+  }
+
+  /** @param {Route} route @param {boolean} arriving  not a step within the page
+   * @param {() => boolean} latest */
+  async #showPage(route, arriving, latest) {
     const other = this.others.find(({ name }) => name === route.page);
     if (other) {
       document.title = `${other.label} – livegrind`;
       this.#toolbar.element.hidden = true;
       this.#mount(other.page.element);
-      return other.page.show(route);
+      await other.page.show(route, arriving);
+      return tellFollowers();
     }
-    const { page } = PROFILE_PAGES.find(({ name }) => name === route.page) ?? PROFILE_PAGES[0];
-    const view = new View(await this.#load(route), route);
-    if (!latest()) return undefined;
-    this.#toolbar.element.hidden = false;
-    this.#toolbar.show(view);
-    document.title = `${elide(view.profile.name, 60)} – livegrind`;
-    this.#mount(page.element);
-    return page.show(view);
+    const wanted = { profile: route.profile ?? this.site.profiles[0] ?? "last", part: route.part };
+    // What is on screen answers a click at once, while the server says whether it is out of date.
+    const held = arriving ? undefined : this.#profiles.held(wanted);
+    const [answer, drawn] = await Promise.allSettled([
+      this.#profiles.ask(wanted, arriving),
+      held && this.#showProfile(held, route),
+    ]);
+    if (answer.status === "rejected") throw answer.reason;
+    if (latest() && (answer.value !== held || drawn.status === "rejected"))
+      await this.#showProfile(answer.value, route);
   }
 
   async show() {
     const latest = this.#turns.take();
     const route = currentRoute();
     const shown = location.hash;
+    const arriving = shown === this.#before.address || route.page !== this.#before.page;
+    this.#before = { address: shown, page: route.page };
     for (const { name, anchor } of this.tabs) {
-      anchor.href = link({ page: name, q: "", sort: "", zoom: "" });
+      anchor.href = link(turningTo(name));
       anchor.ariaCurrent = name === (route.page ?? "") ? "page" : null;
     }
     this.#chooser.set(route.profile);
     fill(this.#trouble);
     this.#main.ariaBusy = "true";
     try {
-      await this.#showPage(route, latest);
+      await this.#showPage(route, arriving, latest);
     } catch (error) {
       if (!latest()) return;
       this.#toolbar.element.hidden = true;
+      document.title = "livegrind";
       const way =
         route.part && html("a", { class: "message", href: link({ part: "" }) }, "Show all threads");
       fill(this.#main, failure(error), way);
@@ -181,7 +202,7 @@ class Viewer {
 
 /** @param {string[]} profiles @returns {Route} */
 function routeFor([first, second]) {
-  if (second) return { ...opening(second), page: "compare", old: first, new: second };
+  if (second) return { ...opening(second), ...comparing(first, second) };
   return first ? opening(first) : { page: "history" };
 }
 

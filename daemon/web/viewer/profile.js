@@ -2,17 +2,20 @@
 // of every derived event, comes from the server; the page only picks, scales and sorts.
 
 import { get } from "viewer/api.js";
-import { count, nthHue, percent } from "viewer/format.js";
+import { baseName, nthHue } from "viewer/format.js";
+import { percent, quantity } from "viewer/numbers.js";
+import { selecting } from "viewer/route.js";
 
 /** @import { Parameters } from "viewer/api.js" */
-/** @import { Route } from "viewer/route.js" */
+/** @import { Identity, Route } from "viewer/route.js" */
 
 /** One count for each recorded event; zeroes at the end are left out. @typedef {number[]} Cost */
 
 /**
  * A recorded or derived event: a weighted sum of the recorded ones or, for a rate, one such sum
  * `over` another.
- * @typedef {{name: string, description: string, weights: number[], over?: number[]}} Metric
+ * @typedef {{name: string, description: string, weights: number[], over?: number[],
+ *   time?: boolean}} Metric
  */
 
 /**
@@ -27,7 +30,7 @@ import { count, nthHue, percent } from "viewer/format.js";
  * @property {Cost} inclusive
  */
 
-/** @typedef {{name: string, self: Cost, inclusive: Cost, functions: number[]}} Group */
+/** @typedef {{name: string, self: Cost, inclusive: Cost, bound?: boolean, functions: number[]}} Group */
 /** @typedef {{pid: number, tid: number, command: string, cost: Cost}} Part */
 
 /**
@@ -36,14 +39,17 @@ import { count, nthHue, percent } from "viewer/format.js";
  * @property {string} stamp
  * @property {{id: string, host: string, service: string, command: string, note: string,
  *   engine: string, labels: Record<string, string>, start_ns: number, wall_ns: number,
- *   user_ns: number, system_ns: number, sampled: boolean}} meta
+ *   user_ns: number, system_ns: number, sampled: boolean, incomplete: boolean}} meta
  * @property {string[]} notes
  * @property {string[]} hints
  * @property {string[]} events
  * @property {Metric[]} metrics
  * @property {Cost} totals
+ * @property {Cost} magnitudes  what shares are of: the totals, unless some costs are negative
  * @property {Part[]} parts
  * @property {string[]} objects
+ * @property {string[]} builds  for each object; empty unless another has its path
+ * @property {boolean} has_calls
  * @property {string[]} files
  * @property {Fn[]} functions
  */
@@ -66,7 +72,7 @@ export class Profile {
   /** @type {Map<number, number>} */ #hues;
   /** @type {Map<string, Group[]>} */ #groups = new Map();
 
-  /** @param {Summary} summary @param {string | undefined} part */
+  /** @param {Summary} summary @param {Parameters[string]} part */
   constructor(summary, part) {
     this.summary = summary;
     this.part = part;
@@ -100,16 +106,25 @@ export class Profile {
     return this.#byId.get(id) ?? { ...unknown, self: [], inclusive: [] };
   }
 
-  /** Links name a function, so that they carry over to another profile of the same program.
-   * @param {Fn} fn @returns {Route} */
-  routeTo(fn) {
-    const nth = this.#byName.get(fn.name)?.indexOf(fn) ?? 0;
-    return { fn: fn.name, nth: nth > 0 ? String(nth) : "" };
+  /** @param {Fn} fn @returns {Identity} */
+  identity(fn) {
+    const build = this.summary.builds[fn.object] || undefined;
+    return { name: fn.name, file: this.fileOf(fn), object: this.objectOf(fn), build };
   }
 
-  /** @param {Route} route @returns {Fn | undefined} */
-  find({ fn = "", nth = "0" }) {
-    return this.#byName.get(fn)?.[Number(nth)];
+  /** @param {Fn} fn */
+  routeTo(fn) {
+    return selecting(this.identity(fn));
+  }
+
+  /** A link that was written by hand may give only the name, and then means the costliest.
+   * @param {Route} route @returns {Fn | undefined} */
+  find(route) {
+    const keys = /** @type {const} */ (["file", "object", "build"]).filter((key) => route[key]);
+    return this.#byName
+      .get(route.fn ?? "")
+      ?.filter((fn) => keys.every((key) => (this.identity(fn)[key] ?? route[key]) === route[key]))
+      .sort((a, b) => (b.inclusive[0] ?? 0) - (a.inclusive[0] ?? 0))[0];
   }
 
   /** @param {Fn} fn */
@@ -132,19 +147,29 @@ export class Profile {
 export class View {
   /** @param {Profile} profile @param {Route} route */
   constructor(profile, route) {
-    const { metrics, totals } = profile.summary;
+    const { metrics, magnitudes } = profile.summary;
     this.profile = profile;
     this.route = route;
     this.metric = metrics.find(({ name }) => name === route.event) ?? metrics[0];
     this.units = route.units ?? "percent";
-    this.selected = profile.find(route) ?? this.#firstChoice();
-    this.whole = this.units === "relative" && this.selected ? this.selected.inclusive : totals;
+    this.sort = profile.summary.has_calls ? "inclusive" : "self";
+    this.named = profile.find(route);
+    this.selected = this.named ?? this.#firstChoice();
+    this.whole = this.units === "relative" && this.selected ? this.selected.inclusive : magnitudes;
+  }
+
+  /** Why the selected function is not the one that the route names; or nothing. */
+  get absence() {
+    const { fn, file = "???", part } = this.route;
+    if (!fn || this.named) return "";
+    const name = file === "???" ? fn : `${fn} of ${baseName(file)}`;
+    return `${name} ${part ? "did not run in this process or thread" : "is not in this profile"}.`;
   }
 
   /** `main`, or whatever leads the list. */
   #firstChoice() {
     const { functions } = this.profile.summary;
-    const by = this.route.sort === "self" ? "self" : "inclusive";
+    const by = (this.route.sort ?? this.sort) === "self" ? "self" : "inclusive";
     const main = by === "inclusive" && this.profile.find({ fn: "main" });
     if (main || functions.length === 0) return main || undefined;
     return functions.reduce((a, b) => (this.size(b[by]) > this.size(a[by]) ? b : a));
@@ -164,15 +189,15 @@ export class View {
   /** @param {Cost} cost @param {Metric} metric */
   text(cost, metric = this.metric) {
     const absolute = this.units === "absolute" && !metric.over;
-    return absolute ? count(measure(metric, cost)) : percent(this.share(cost, metric));
+    return absolute ? quantity(metric, measure(metric, cost)) : percent(this.share(cost, metric));
   }
 
   /** The cost both ways, in words. @param {Cost} cost @param {Metric} metric */
   describe(cost, metric = this.metric) {
     const share = percent(this.share(cost, metric));
-    const amount = count(weigh(metric.weights, cost));
+    const amount = quantity(metric, weigh(metric.weights, cost));
     if (metric.over)
-      return `${metric.name} ${share}: ${amount} of ${count(weigh(metric.over, cost))}`;
+      return `${metric.name} ${share}: ${amount} of ${quantity(metric, weigh(metric.over, cost))}`;
     const whole = this.units === "relative" ? "the selected function" : "the total";
     return `${amount} ${metric.name}, ${share} of ${whole}`;
   }

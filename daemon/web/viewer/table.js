@@ -2,6 +2,7 @@
 // speed does not depend on its length. For that, all rows have one height.
 
 import { fill, html, whenSized } from "viewer/dom.js";
+import { adjust, currentRoute, followRoute } from "viewer/route.js";
 
 /** @import { Child } from "viewer/dom.js" */
 
@@ -18,6 +19,7 @@ let tableCount = 0;
  * @property {string} [help]  the whole explanation, shown on hover
  * @property {string} width  a CSS grid track that begins with its least width in pixels
  * @property {boolean} [numeric]
+ * @property {boolean} [optional]  left out where the table is too narrow, the last one first
  * @property {(row: Row, index: number) => Child} cell
  * @property {(row: Row) => number | string} [value]  makes the column sortable
  */
@@ -27,21 +29,31 @@ let tableCount = 0;
  * @typedef {object} Contents
  * @property {Column<Row>[]} columns
  * @property {Row[]} rows
- * @property {string} [sort]  a column's key; a leading "-" reverses its natural order
+ * @property {string} [sort]  unless the route says otherwise: a column's key, where a leading "-"
+ *   reverses its natural order
  * @property {(row: Row) => boolean} [current]  finds the row to highlight and bring into sight
  * @property {(row: Row) => string} [rowClass]
  * @property {string} [empty]  what to say when there are no rows
  * @property {(row: Row) => void} [onOpen]  a click, or Enter
  * @property {(row: Row) => void} [onMove]  the cursor keys
  * @property {(row: Row, key: string) => void} [onKey]  any other key
- * @property {(sort: string) => void} [onSort]  for an owner that keeps the order itself
- * @property {boolean} [presorted]
+ * @property {(order: (rows: Row[]) => Row[]) => Row[]} [arrange]  for rows that are sorted in groups
  */
+
+/** @template Row @param {Column<Row>[]} columns @param {string} sort */
+function sortValue(columns, sort) {
+  return columns.find(({ key }) => key === sort.replace(/^-/, ""))?.value;
+}
+
+/** @template Row @param {Column<Row>[]} columns */
+function leastWidth(columns) {
+  return d3.sum(columns, ({ width }) => Number(width.match(/[\d.]+/)));
+}
 
 /** Numbers go largest first, and text from A to Z.
  * @template Row @param {Row[]} rows @param {Column<Row>[]} columns @param {string} sort */
-export function sortRows(rows, columns, sort) {
-  const value = columns.find(({ key }) => key === sort.replace(/^-/, ""))?.value;
+function sortRows(rows, columns, sort) {
+  const value = sortValue(columns, sort);
   if (!value) return rows;
   const sign = sort.startsWith("-") ? -1 : 1;
   const { compare } = new Intl.Collator("en", { numeric: true });
@@ -63,13 +75,16 @@ export class Table {
   #height = 0;
   /** @type {Map<number, Element>} */ #drawn = new Map();
   #sort = "";
-  /** @type {string | undefined} */ #ownSort;
+  #sortKey;
+  #width = Infinity;
+  /** Those that there is room for. @type {Column<Row>[]} */ #columns = [];
   #id = `table-${++tableCount}`;
   #head = html("div", { class: "row head", role: "row" });
   #body = html("div", { class: "body", role: "rowgroup" });
 
-  /** @param {string} label */
-  constructor(label) {
+  /** @param {string} label @param {string} sortKey  under which the route keeps its order */
+  constructor(label, sortKey = `sort-${label.replaceAll(" ", "-")}`) {
+    this.#sortKey = sortKey;
     this.element = html(
       "div",
       { class: "table", role: "grid", tabindex: 0, "aria-label": label },
@@ -81,7 +96,10 @@ export class Table {
       this.#drawRows();
     });
     this.element.addEventListener("keydown", (event) => this.#key(event));
+    followRoute(this.element, () => this.#wantedSort() !== this.#sort && this.show(this.#contents));
     whenSized(this.element, () => {
+      this.#width = this.element.clientWidth;
+      if (this.#roomFor().length !== this.#columns.length) this.#drawColumns();
       const scrolled = this.element.scrollTop > 0;
       this.#top = this.element.scrollTop;
       this.#height = this.element.clientHeight - this.#head.offsetHeight;
@@ -92,24 +110,20 @@ export class Table {
 
   /** @param {Contents<Row>} contents */
   show(contents) {
-    const { columns, rows, current, presorted } = contents;
+    const { columns, rows, current, arrange } = contents;
     const [earlierRow, earlierSort] = [this.#rows[this.#cursor], this.#sort];
     this.#contents = contents;
-    this.#sort = this.#ownSort ?? contents.sort ?? "";
-    this.#rows = presorted ? rows : sortRows(rows, columns, this.#sort);
-    this.#cursor = current
-      ? this.#rows.findIndex(current)
-      : Math.min(this.#cursor, rows.length - 1);
-    this.element.style.setProperty("--columns", columns.map(({ width }) => width).join(" "));
-    const least = d3.sum(columns, ({ width }) => Number(width.match(/[\d.]+/)));
-    this.element.style.setProperty("--least-width", `${least}px`);
-    this.element.setAttribute("aria-rowcount", String(rows.length + 1));
-    this.#body.style.height = `${rows.length * ROW_HEIGHT}px`;
-    this.#drawHead();
-    this.#drawn.clear();
-    fill(this.#body, !rows.length && html("p", { class: "empty" }, contents.empty));
+    this.#sort = this.#wantedSort();
+    /** @param {Row[]} some */
+    const order = (some) => sortRows(some, columns, this.#sort);
+    this.#rows = arrange ? arrange(order) : order(rows);
+    const { length } = this.#rows;
+    this.#cursor = current ? this.#rows.findIndex(current) : Math.min(this.#cursor, length - 1);
+    this.element.setAttribute("aria-rowcount", String(length + 1));
+    this.#body.style.height = `${length * ROW_HEIGHT}px`;
+    this.#drawColumns();
     const reordered = this.#height > 0 && this.#sort !== earlierSort;
-    if (reordered || this.#top > rows.length * ROW_HEIGHT) this.element.scrollTop = this.#top = 0;
+    if (reordered || this.#top > length * ROW_HEIGHT) this.element.scrollTop = this.#top = 0;
     if (current && !reordered && this.#rows[this.#cursor] !== earlierRow) this.#reveal(true);
     else this.#drawRows();
     return this;
@@ -118,6 +132,7 @@ export class Table {
   /** Highlights another row, and leaves the rest as it is. @param {(row: Row) => boolean} current */
   highlight(current) {
     const index = this.#rows.findIndex(current);
+    this.#contents.current = current;
     if (index === this.#cursor) return;
     this.#cursor = index;
     this.#reveal(true);
@@ -130,19 +145,32 @@ export class Table {
     if (this.#rows.length) this.#contents.onMove?.(this.#rows[this.#cursor]);
   }
 
-  /** @param {string} sort */
-  #sortBy(sort) {
-    if (this.#contents.onSort) {
-      this.#contents.onSort(sort);
-    } else {
-      this.#ownSort = sort;
-      this.show(this.#contents);
-    }
+  #wantedSort() {
+    const { columns, sort = "" } = this.#contents;
+    const wanted = currentRoute()[this.#sortKey] ?? "";
+    return sortValue(columns, wanted) ? wanted : sort;
+  }
+
+  #roomFor() {
+    let { columns } = this.#contents;
+    for (const spare of columns.filter(({ optional }) => optional).reverse())
+      if (leastWidth(columns) > this.#width) columns = columns.filter((other) => other !== spare);
+    return columns;
+  }
+
+  /** Leaves the rows to be drawn again. */
+  #drawColumns() {
+    this.#columns = this.#roomFor();
+    this.element.style.setProperty("--columns", this.#columns.map(({ width }) => width).join(" "));
+    this.element.style.setProperty("--least-width", `${leastWidth(this.#columns)}px`);
+    this.#drawHead();
+    this.#drawn.clear();
+    fill(this.#body, !this.#rows.length && html("p", { class: "empty" }, this.#contents.empty));
   }
 
   #drawHead() {
     const focused = [...this.#head.children].findIndex((cell) => cell.matches(":focus-within"));
-    fill(this.#head, ...this.#contents.columns.map((column) => this.#header(column)));
+    fill(this.#head, ...this.#columns.map((column) => this.#header(column)));
     this.#head.children[focused]?.querySelector("button")?.focus();
   }
 
@@ -153,7 +181,7 @@ export class Table {
     const byNumber = this.#rows.length > 0 && typeof value?.(this.#rows[0]) === "number";
     const order = (sort === key) === byNumber ? "descending" : "ascending";
     const next = sort === key ? `-${key}` : key;
-    const onclick = () => this.#sortBy(next);
+    const onclick = () => adjust({ [this.#sortKey]: next });
     const words = [html("b", {}, label), html("small", {}, hint)];
     return html(
       "div",
@@ -200,7 +228,7 @@ export class Table {
 
   /** @param {Row} row @param {number} index */
   #row(row, index) {
-    const { columns, rowClass, onOpen } = this.#contents;
+    const { rowClass, onOpen } = this.#contents;
     /** @param {MouseEvent & {target: Element}} event */
     const onclick = ({ target }) => {
       if (target.closest("a, button") || getSelection()?.type === "Range") return;
@@ -217,7 +245,7 @@ export class Table {
         "aria-rowindex": index + 2,
         onclick,
       },
-      ...columns.map(({ key, numeric, cell }) =>
+      ...this.#columns.map(({ key, numeric, cell }) =>
         html(
           "div",
           { role: "gridcell", class: numeric && "numeric", "data-column": key },

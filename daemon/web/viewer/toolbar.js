@@ -1,10 +1,11 @@
 // toolbar.js - the strip above the pages of one profile: what it is, and how its costs are shown.
 
 import { Inputs, fill, html } from "viewer/dom.js";
-import { brief, duration, elide, moment, percent } from "viewer/format.js";
+import { elide } from "viewer/format.js";
+import { duration, moment, percent, quantity, words } from "viewer/numbers.js";
 import { measure } from "viewer/profile.js";
 import { go } from "viewer/route.js";
-import { Menu, Switch, note } from "viewer/widgets.js";
+import { Menu, Switch, warnings } from "viewer/widgets.js";
 
 /** @import { Part, View } from "viewer/profile.js" */
 
@@ -51,7 +52,7 @@ function facts({ profile: { summary }, metric }) {
   const total = measure(metric, totals);
   const processor = meta.user_ns + meta.system_ns > 0;
   return [
-    `${meta.sampled ? "about " : ""}${metric.over ? percent(total) : brief(total)} ${metric.name}`,
+    `${meta.sampled ? "about " : ""}${metric.over ? percent(total) : quantity(metric, total, words)} ${metric.name}`,
     meta.wall_ns > 0 && `${duration(meta.wall_ns)} wall`,
     processor && `${duration(meta.user_ns)} user, ${duration(meta.system_ns)} system`,
     meta.host,
@@ -66,19 +67,18 @@ function facts({ profile: { summary }, metric }) {
 export class Toolbar {
   #inputs = new Inputs();
   #about = html("p", { class: "about" });
-  #event = new Menu("Event", (event) => go({ event, zoom: "" }));
-  #part = new Menu("Threads", (part) => go({ part, zoom: "" }));
+  #event = new Menu("Event", (event) => go({ event }));
+  /** Names the chosen function in full, so that no namesake in another thread takes its place. */
+  #chosen = {};
+  #part = new Menu("Threads", (part) => go({ ...this.#chosen, part }));
   #units = new Switch("Units", "switch", UNITS, (units) => go({ units }));
   #hints = html("div", { id: "hints", popover: "auto" });
-  #hintsButton = html(
-    "button",
-    { class: "button muted", popovertarget: "hints" },
-    "Missing symbols",
-  );
-  #notes = html("details", { class: "notes" });
+  #hintsButton = html("button", { class: "button muted", popovertarget: "hints" }, "Notes");
+  #notes = html("div");
   element = html(
     "div",
     {},
+    this.#notes,
     html(
       "div",
       { class: "tools toolbar" },
@@ -89,11 +89,11 @@ export class Toolbar {
       this.#event.element,
       this.#units.element,
     ),
-    this.#notes,
   );
 
   /** @param {View} view */
   show(view) {
+    this.#chosen = view.named && !view.route.file ? view.profile.routeTo(view.named) : {};
     if (!this.#inputs.changed(view.profile, view.metric, view.units)) return;
     const { metrics, notes, hints, parts } = view.profile.summary;
     const { name } = view.profile;
@@ -115,13 +115,6 @@ export class Toolbar {
     this.#part.set([{ value: "", label: "All" }, ...partChoices(view)], view.route.part ?? "");
     this.#hintsButton.hidden = hints.length === 0;
     fill(this.#hints, ...hints.map((text) => html("p", {}, text)));
-    this.#notes.hidden = notes.length === 0;
-    const more =
-      notes.length > 1 && html("span", { class: "muted" }, `  and ${notes.length - 1} more`);
-    fill(
-      this.#notes,
-      html("summary", { class: "note" }, notes[0], more),
-      ...notes.slice(1).map(note),
-    );
+    fill(this.#notes, warnings(notes));
   }
 }

@@ -1,10 +1,12 @@
 // widgets.js - small controls, and the slot that shows whatever takes time to arrive.
 
 import { Inputs, Turns, fill, html } from "viewer/dom.js";
-import { adjust } from "viewer/route.js";
+import { adjust, go } from "viewer/route.js";
 
 /** @import { Child } from "viewer/dom.js" */
 /** @typedef {{value: string, label: string, help?: string}} Choice */
+
+const NOTES_SHOWN = 3;
 
 /** @param {unknown} error */
 export function failure(error) {
@@ -20,6 +22,23 @@ export function message(...children) {
 /** What the reader should know before believing the figures below. @param {Child} text */
 export function note(text) {
   return text ? html("p", { class: "note" }, text) : null;
+}
+
+/** The first few notes, and the rest on request. @param {string[]} texts */
+export function warnings(texts) {
+  const rest = texts.slice(texts.length > NOTES_SHOWN + 1 ? NOTES_SHOWN : texts.length);
+  return html(
+    "div",
+    { class: "notes" },
+    ...texts.slice(0, texts.length - rest.length).map(note),
+    rest.length > 0 &&
+      html(
+        "details",
+        {},
+        html("summary", { class: "note" }, `${rest.length} more`),
+        ...rest.map(note),
+      ),
+  );
 }
 
 /** A place for one answer at a time. It is never left blank: a failure shows its message. */
@@ -103,18 +122,24 @@ export class Field {
   /** @param {string} label @param {string} placeholder @param {(value: string) => void} choose
    * @param {string} [list]  the id of a datalist of suggestions */
   constructor(label, placeholder, choose, list) {
+    /** @type {HTMLInputElement} */
     this.input = html("input", {
       placeholder,
       list,
       spellcheck: "false",
       onchange: () => choose(this.input.value.trim()),
+      /** The same text again is no change to the browser, but `last` may have moved on.
+       * @param {KeyboardEvent} event */
+      onkeydown: ({ key }) =>
+        key === "Enter" && this.input.value === this.input.defaultValue && go({}),
     });
     this.element = html("label", { class: "field" }, html("span", {}, label), this.input);
   }
 
   /** @param {string | undefined} value */
   set(value = "") {
-    if (this.input.defaultValue !== value) this.input.value = this.input.defaultValue = value;
+    const typing = this.input.matches(":focus") && this.input.defaultValue === value;
+    if (!typing) this.input.value = this.input.defaultValue = value;
   }
 }
 
