@@ -1,5 +1,5 @@
 # Tests of the cost model, /proc, the step engine and the gdb stub.
-$(UNIT)/insn $(UNIT)/simulators: $(call objects,agent/model)
+$(UNIT)/insn $(UNIT)/simulators $(UNIT)/hierarchy: $(call objects,agent/model)
 UNIT_LIBS += -lZydis
 $(UNIT)/gdb_packet: $(BUILD)/obj/agent/tracer/gdb/packet.o
 
@@ -7,5 +7,5 @@ $(UNIT)/gdb_packet: $(BUILD)/obj/agent/tracer/gdb/packet.o
 GENERATOR := $(BUILD)/tests/generate-program
 $(GENERATOR): $(call objects,tests/differential) $(BUILD)/obj/common.a
 	$(LINK)
-test-programs check-differential: $(GENERATOR)
-check-step check-simulation: targets
+test-programs check-differential check-cache_refinements: $(GENERATOR)
+check-step check-simulation check-cache_refinements: targets

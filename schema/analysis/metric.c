@@ -73,6 +73,10 @@ static const char *remedy_for(const char *name)
 {
     if (strcasestr("|Dr|Dw|I1mr|D1mr|D1mw|ILmr|DLmr|DLmw|L1m|LLm|CEst|I1rate|D1rate|LLrate|", name))
         return "; record it with --cache-sim=yes";
+    if (strcasestr("|ILdmr|DLdmr|DLdmw|", name))
+        return "; record it with --simulate-wb=yes";
+    if (strcasestr("|AcCost1|SpLoss1|AcCost2|SpLoss2|", name))
+        return "; record it with --cacheuse=yes";
     return strcasestr("|Bc|Bcm|Bi|Bim|Bm|Brate|", name) ? "; record it with --branch-sim=yes" : "";
 }
 

@@ -13,6 +13,12 @@ enum name_space { NAMES_OBJECT, NAMES_FILE, NAMES_FUNCTION, NAME_SPACES };
 
 static const char *const cache_level_names[CACHE_LEVELS] = { "I1", "D1", "LL" };
 
+/* Fills `order` with the numbers of these events in the order of Callgrind's columns. Any that it
+ * does not know stay where they are. */
+void valgrind_order_columns(const struct profile_event *events, uint32_t count, uint8_t *order);
+/* The event of that name, or EVENT_COUNT. */
+enum event valgrind_event(const char *name);
+
 /* A new profile of one part, the sum of those that `dump` asks for, under Valgrind's names. */
 struct profile *valgrind_select(const struct profile *p, const struct file_options *o,
                                 const struct valgrind_dump *dump);

@@ -19,6 +19,7 @@ struct writer {
     uint32_t object, function, function_file, file;
     struct profile_position base;
     bool has_base;
+    uint8_t columns[PROFILE_MAX_EVENTS]; /* the event of each */
 };
 
 /* Walks one table in order. */
@@ -73,22 +74,22 @@ static void put_position(struct writer *w, uint64_t address, uint32_t line)
         text_put_number(w->out, line);
 }
 
-static void put_costs(struct buffer *out, const int64_t *cost, uint32_t count)
+static void put_costs(struct writer *w, const int64_t *cost, uint32_t count)
 {
-    while (count > 1 && !cost[count - 1])
+    while (count > 1 && !cost[w->columns[count - 1]])
         count--;
     for (uint32_t e = 0; e < count; e++) {
-        text_put(out, " ");
-        text_put_number(out, cost[e]);
+        text_put(w->out, " ");
+        text_put_number(w->out, cost[w->columns[e]]);
     }
-    text_put(out, "\n");
+    text_put(w->out, "\n");
 }
 
 static void put_cost_line(struct writer *w, const struct profile_position *at, const int64_t *cost,
                           uint32_t count)
 {
     put_position(w, at->address, at->line);
-    put_costs(w->out, cost, count);
+    put_costs(w, cost, count);
     w->base = *at;
     w->has_base = true;
 }
@@ -270,7 +271,7 @@ static void put_events(struct writer *w)
     text_put(w->out, "events:");
     for (uint32_t e = 0; e < p->event_count; e++) {
         text_put(w->out, " ");
-        text_put_name(w->out, p->events[e].name, " :=");
+        text_put_name(w->out, p->events[w->columns[e]].name, " :=");
     }
 }
 
@@ -289,6 +290,19 @@ static void put_header(struct writer *w)
     put_events(w);
 }
 
+/* Callgrind's own leaves out the use of the caches. */
+static void put_summary(struct writer *w, const int64_t *totals)
+{
+    int64_t stated[PROFILE_MAX_EVENTS] = { 0 };
+    for (uint32_t e = 0; e < w->p->event_count; e++) {
+        enum event event = valgrind_event(w->p->events[e].name);
+        bool is_use = event < EVENT_COUNT && EVENT_BIT(event) & EVENTS_CACHE_USE;
+        stated[e] = is_use && !w->is_export ? 0 : totals[e];
+    }
+    text_put(w->out, "\nsummary:");
+    put_costs(w, stated, w->p->event_count);
+}
+
 /* Takes p, which has one part. */
 static void put_profile(struct profile *p, const struct file_options *o, struct valgrind_dump *dump,
                         bool is_export, struct buffer *out)
@@ -303,13 +317,13 @@ static void put_profile(struct profile *p, const struct file_options *o, struct 
 
     int64_t totals[PROFILE_MAX_EVENTS];
     profile_totals(p, totals);
+    valgrind_order_columns(p->events, p->event_count, w.columns);
     put_header(&w);
-    text_put(out, "\nsummary:");
-    put_costs(out, totals, p->event_count);
+    put_summary(&w, totals);
     text_put(out, "\n");
     put_body(&w, p->parts.items[0]);
     text_put(out, "\ntotals:");
-    put_costs(out, totals, p->event_count);
+    put_costs(&w, totals, p->event_count);
 
     if (!dump->names_used)
         dump->names_used = 1;

@@ -2,6 +2,7 @@
  * match them with patterns, so every space is as Valgrind has it. */
 #include <string.h>
 
+#include "schema/formats/callgrind.h"
 #include "schema/formats/text.h"
 #include "schema/formats/valgrind.h"
 
@@ -98,20 +99,22 @@ static void put_branches(const struct log *log, const int64_t *n)
 
 static void put_collected(const struct log *log, uint32_t events, const int64_t *n)
 {
-#define EVENT_NAME(id, name, help) name,
-    static const char *const names[] = { EVENTS(EVENT_NAME) };
-#undef EVENT_NAME
+#define EVENT_INFO(id, name, help) { name, help },
+    static const struct profile_event all[] = { EVENTS(EVENT_INFO) };
+#undef EVENT_INFO
+    uint8_t order[EVENT_COUNT];
+    valgrind_order_columns(all, EVENT_COUNT, order);
     int last = EVENT_COUNT - 1;
-    while (last > 0 && !(events & EVENT_BIT(last) && n[last]))
+    while (last > 0 && !n[order[last]])
         last--;
     buffer_printf(log->out, "%sEvents    :", log->prefix);
-    for (int e = 0; e < EVENT_COUNT; e++)
-        if (events & EVENT_BIT(e))
-            buffer_printf(log->out, " %s", names[e]);
+    for (int i = 0; i < EVENT_COUNT; i++)
+        if (events & EVENT_BIT(order[i]))
+            buffer_printf(log->out, " %s", all[order[i]].name);
     buffer_printf(log->out, "\n%sCollected :", log->prefix);
-    for (int e = 0; e <= last; e++)
-        if (events & EVENT_BIT(e))
-            buffer_printf(log->out, " %jd", (intmax_t)n[e]);
+    for (int i = 0; i <= last; i++)
+        if (events & EVENT_BIT(order[i]))
+            buffer_printf(log->out, " %jd", (intmax_t)n[order[i]]);
     text_put(log->out, "\n");
     put_blank(log);
 }

@@ -150,6 +150,32 @@ static int set_cache(struct options *o, enum cache_level level, const char *valu
     return rc;
 }
 
+/* To Callgrind, even a "no" here asks for the caches. */
+static int refine_caches(struct options *o, bool *refinement, const char *value, struct error *err)
+{
+    int rc = set_switch(refinement, value, err);
+    o->cache_sim |= rc == 0 && (*refinement || o->files.tool == TOOL_CALLGRIND);
+    return rc;
+}
+
+static int set_write_back(void *options, const char *value, struct error *err)
+{
+    return refine_caches(options, &((struct options *)options)->simulate_wb, value, err);
+}
+
+static int set_prefetch(void *options, const char *value, struct error *err)
+{
+    return refine_caches(options, &((struct options *)options)->simulate_hwpref, value, err);
+}
+
+static int set_cache_use(void *options, const char *value, struct error *err)
+{
+    struct options *o = options;
+    int rc = refine_caches(o, &o->cache_use, value, err);
+    o->files.dump_instr |= o->cache_use;
+    return rc;
+}
+
 static int add_rule(struct options *o, enum function_action action, const char *value,
                     struct error *err)
 {
@@ -278,6 +304,9 @@ static const struct flag event_flags[] = {
     WHOLE("D1", "SIZE,WAYS,LINE", set_d1, "the data cache [the host's]"),
     WHOLE("LL", "SIZE,WAYS,LINE", set_ll, "the last-level cache, also called --L2 [the host's]"),
     WHOLE("L2", "SIZE,WAYS,LINE", set_ll, NULL),
+    FIELD("simulate-wb", "yes|no", set_write_back, engine, "also count the misses that write a line back [no]", .implied = "yes"),
+    FIELD("simulate-hwpref", "yes|no", set_prefetch, engine, "simulate a prefetcher for the last level [no]", .implied = "yes"),
+    FIELD("cacheuse", "yes|no", set_cache_use, engine, "also measure how well each cache line is used [no]", .implied = "yes"),
     YES_NO("collect-jumps", collect_jumps, "count each jump [no]"),
     YES_NO("collect-bus", collect_bus, "count atomic operations [no]"),
     FIELD("collect-systime", "no|yes|msec|usec|nsec", set_systime, collect_systime, "count and time system calls [no]", .implied = "yes"),
@@ -324,10 +353,7 @@ static const struct flag file_flags[] = {
     FIELD("valgrind-tool", "TOOL", set_tool, files.tool, NULL),
     FIELD("valgrind-log", "FILE", set_name, files.log, NULL),
     FIXED("skip-direct-rec", only_no),
-    FIXED("simulate-wb", only_no),
-    FIXED("simulate-hwpref", only_no),
     FIXED("simulate-sectors", only_no),
-    FIXED("cacheuse", only_no),
     FIXED("collect-alloc", only_no),
     FIXED("dump-bb", only_no),
     FIXED("dump-bbs", only_no),

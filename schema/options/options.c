@@ -147,6 +147,11 @@ static const char *contradiction_in(const struct options *o)
                "exactly with --sample=no";
     if (sampling && (o->rules.count || o->dump_every_blocks || !o->collect_atstart))
         return "sampling cannot act at a function's entry or count blocks; leave out --sample";
+    if (sampling && o->cache_use)
+        return "--cacheuse must see a line's whole stay in the cache; leave out --sample";
+    if ((o->simulate_wb || o->simulate_hwpref || o->cache_use) && o->engine != ENGINE_STEP)
+        return "only the step engine has --cacheuse, --simulate-wb and --simulate-hwpref; use "
+               "'livegrind run --engine=step'";
     if (!o->skip_plt && (sampling || o->engine == ENGINE_STEP))
         return "--skip-plt=no needs the translating engine; leave out --engine=step and --sample";
     if (!o->call_paths && options_need_paths(o))
@@ -172,6 +177,9 @@ static double choose_budget(const struct options *o)
 
 int options_finish(struct options *o, struct error *err)
 {
+    o->cache_use &= o->cache_sim;
+    o->simulate_wb &= o->cache_sim && !o->cache_use;
+    o->simulate_hwpref &= o->cache_sim && !o->cache_use;
     const char *contradiction = contradiction_in(o);
     if (contradiction)
         return error_set(err, ERROR_USAGE, "%s", contradiction);

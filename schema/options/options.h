@@ -55,6 +55,7 @@ struct options {
     bool call_paths;
     bool skip_plt; /* the cost of a PLT stub goes to its caller */
     bool cache_sim, branch_sim, collect_jumps, collect_bus;
+    bool simulate_wb, simulate_hwpref, cache_use; /* only with cache_sim, and the last alone */
     enum systime_unit collect_systime;
     struct cache_geometry caches[CACHE_LEVELS]; /* always valid with cache_sim */
     bool separate_threads;
@@ -121,6 +122,10 @@ static inline uint32_t options_events(const struct options *o)
     uint32_t events = EVENT_BIT(EVENT_IR);
     if (o->cache_sim)
         events |= EVENTS_CACHE;
+    if (o->simulate_wb)
+        events |= EVENTS_WRITE_BACK;
+    if (o->cache_use)
+        events |= EVENTS_CACHE_USE;
     if (o->branch_sim)
         events |= EVENTS_BRANCH;
     if (o->collect_bus)

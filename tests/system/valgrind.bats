@@ -162,7 +162,7 @@ shape_of() {
         run -1 valgrind --tool=callgrind -q "$option" touch started
         assert_output --regexp '^valgrind: '
     done
-    for option in --cacheuse=yes --simulate-wb=yes --vgdb-error=0 --log-socket=127.0.0.1 --separate-recs3=f; do
+    for option in --simulate-sectors=yes --vgdb-error=0 --log-socket=127.0.0.1 --separate-recs3=f; do
         run -1 valgrind --tool=callgrind "$option" touch started
         assert_output --partial "$option: livegrind does not implement this"
     done

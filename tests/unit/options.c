@@ -68,7 +68,8 @@ static void test_mistakes_name_their_cause(UNUSED void **state)
     assert_refused("--service 'web", "quote");
     assert_refused("--service 80", "pid");
     assert_refused("--label tier", "version=7.2");
-    assert_refused("--cacheuse=yes", "does not implement");
+    assert_refused("--simulate-sectors=yes", "does not implement");
+    assert_refused("--cacheuse=yes --engine=step --sample", "leave out --sample");
     assert_refused("--I1=32768,8,48", "line size");
 }
 

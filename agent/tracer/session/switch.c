@@ -214,7 +214,8 @@ static bool counts_add_up(const struct options *a, const struct options *b)
 {
     return same_engine(a, b) && a->engine == b->engine && options_events(a) == options_events(b) &&
            a->collect_systime == b->collect_systime && a->wall == b->wall &&
-           a->call_paths == b->call_paths && a->separate_threads == b->separate_threads &&
+           a->simulate_hwpref == b->simulate_hwpref && a->call_paths == b->call_paths &&
+           a->separate_threads == b->separate_threads &&
            (!a->cache_sim || memcmp(a->caches, b->caches, sizeof a->caches) == 0) && !b->for_ns;
 }
 

@@ -96,6 +96,7 @@ void count_instruction(struct stepper *s, struct stepped_thread *t)
     if (!t->graph.frames.count)
         return;
     int64_t cost[EVENT_COUNT] = { 0 };
+    simulator_load_for(t->simulator, graph_payer(&t->graph, &t->at));
     simulator_step(t->simulator, &t->insn, &t->regs, cost);
     graph_charge(&t->graph, &t->at, cost);
     count_flow(s, t);

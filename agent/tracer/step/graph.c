@@ -199,14 +199,24 @@ void graph_describe(struct graph *g, struct place now, struct engine_stack *stac
     }
 }
 
+const struct place *graph_payer(struct graph *g, const struct location *at)
+{
+    if (!g->collecting)
+        return NULL;
+    return top(g)->kind == FRAME_SKIPPED ? &top(g)->site : &at->place;
+}
+
+void graph_charge_self(struct graph *g, const struct place *place, const int64_t cost[EVENT_COUNT])
+{
+    add_columns(g, table_at(&g->part->self, place), cost);
+}
+
 void graph_charge(struct graph *g, const struct location *at, const int64_t cost[EVENT_COUNT])
 {
     if (!g->collecting)
         return;
-    struct frame *frame = top(g);
-    const struct place *place = frame->kind == FRAME_SKIPPED ? &frame->site : &at->place;
-    add_columns(g, table_at(&g->part->self, place), cost);
-    add_events(frame->cost, cost);
+    graph_charge_self(g, graph_payer(g, at), cost);
+    add_events(top(g)->cost, cost);
 }
 
 static bool lies_in(const struct location *at, enum extent_kind kind)

@@ -60,6 +60,10 @@ void graph_inherit(struct graph *g, const struct graph *parent);
 
 /* Books the cost of an instruction, before its effect on the flow of control. */
 void graph_charge(struct graph *g, const struct location *at, const int64_t cost[EVENT_COUNT]);
+/* Where that would put its self cost, or NULL if nothing is being collected. */
+const struct place *graph_payer(struct graph *g, const struct location *at);
+/* Books a cost that is no part of any call. */
+void graph_charge_self(struct graph *g, const struct place *place, const int64_t cost[EVENT_COUNT]);
 /* In each of these, sp is the stack pointer on arrival. */
 void graph_call(struct graph *g, const struct location *from, const struct location *to,
                 uint64_t sp, uint64_t return_pc);

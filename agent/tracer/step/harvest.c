@@ -79,8 +79,12 @@ void stepper_harvest(struct stepper *s, pid_t only, struct tally *into)
         for (size_t i = 0; i < s->tally.remarks.count; i++)
             tally_remark(into, "%s", s->tally.remarks.items[i]);
     }
-    for (size_t i = 0; i < s->threads.count; i++)
-        graph_flush(&s->threads.items[i]->graph);
+    for (size_t i = 0; i < s->threads.count; i++) {
+        struct stepped_thread *t = s->threads.items[i];
+        if (!only || t->process->pid == only)
+            simulator_flush(t->simulator, &t->graph);
+        graph_flush(&t->graph);
+    }
     for (size_t i = 0; i < s->tally.parts.count; i++)
         if (!only || s->tally.parts.items[i]->pid == only)
             move_part(s->tally.parts.items[i], into);

@@ -3,33 +3,75 @@
 #include "agent/tracer/step/simulator.h"
 
 #include <asm/processor-flags.h>
+#include <string.h>
 
 #include "agent/model/branch.h"
-#include "agent/model/cache.h"
+#include "agent/model/hierarchy.h"
 #include "common/memory.h"
 
 struct simulator {
-    bool cache_sim;
-    struct cache caches[CACHE_LEVELS];
+    struct hierarchy *caches; /* or NULL */
     struct branch_predictor predictor;
+    bool cache_use;
+    /* The caches keep rows, so an instruction's is allocated by itself, and lasts until a flush. */
+    struct table rows; /* place -> int64_t * */
+    int64_t *row;      /* of the instruction at hand */
+    int64_t nobodys[EVENT_COUNT];
 };
 
 struct simulator *simulator_new(const struct options *options)
 {
     struct simulator *sim = xcalloc(1, sizeof(*sim));
-    sim->cache_sim = options->cache_sim;
-    for (int level = 0; sim->cache_sim && level < CACHE_LEVELS; level++) {
-        const struct cache_geometry *geometry = &options->caches[level];
-        cache_init(&sim->caches[level], geometry, xcalloc(1, cache_bytes(geometry)));
-    }
+    struct hierarchy_options wanted = { .write_back = options->simulate_wb,
+                                        .prefetch = options->simulate_hwpref,
+                                        .use = options->cache_use };
+    memcpy(wanted.caches, options->caches, sizeof wanted.caches);
+    if (options->cache_sim)
+        sim->caches = hierarchy_init(&wanted, xcalloc(1, hierarchy_bytes(&wanted)));
+    sim->cache_use = sim->caches && wanted.use;
+    sim->row = sim->nobodys;
+    table_init(&sim->rows, sizeof(struct place), sizeof(int64_t *));
     return sim;
+}
+
+static void forget_rows(struct simulator *sim)
+{
+    for (uint32_t i = 0; i < sim->rows.count; i++)
+        free(*(int64_t **)table_value(&sim->rows, i));
+    table_free(&sim->rows);
+    sim->row = sim->nobodys;
 }
 
 void simulator_free(struct simulator *sim)
 {
-    for (int level = 0; sim && level < CACHE_LEVELS; level++)
-        free(sim->caches[level].tags);
+    if (!sim)
+        return;
+    forget_rows(sim);
+    free(sim->caches);
     free(sim);
+}
+
+void simulator_load_for(struct simulator *sim, const struct place *place)
+{
+    sim->row = sim->nobodys;
+    if (sim->cache_use && place) {
+        int64_t **row = table_at(&sim->rows, place);
+        sim->row = *row = *row ?: xcalloc(EVENT_COUNT, sizeof **row);
+    }
+}
+
+void simulator_flush(struct simulator *sim, struct graph *graph)
+{
+    if (!sim->rows.count)
+        return;
+    hierarchy_flush(sim->caches);
+    for (uint32_t i = 0; i < sim->rows.count; i++) {
+        int64_t *row = *(int64_t **)table_value(&sim->rows, i);
+        for (int event = 0; event < EVENT_COUNT; event++)
+            row[event] = EVENTS_CACHE_USE & EVENT_BIT(event) ? row[event] : 0;
+        graph_charge_self(graph, table_key(&sim->rows, i), row);
+    }
+    forget_rows(sim);
 }
 
 /* kind is EVENT_IR, EVENT_DR or EVENT_DW; the misses of each level come in the same order. */
@@ -37,11 +79,14 @@ static void reference(struct simulator *sim, enum event kind, uint64_t address, 
                       int64_t *cost)
 {
     cost[kind]++;
-    struct cache *first = &sim->caches[kind == EVENT_IR ? CACHE_I1 : CACHE_D1];
-    if (!sim->cache_sim || !cache_misses(first, address, size))
+    if (!sim->caches)
         return;
-    cost[EVENT_I1MR + kind]++;
-    cost[EVENT_ILMR + kind] += cache_misses(&sim->caches[CACHE_LL], address, size);
+    enum reach reach = kind == EVENT_IR   ? hierarchy_fetch(sim->caches, address, size, 1, sim->row)
+                       : kind == EVENT_DR ? hierarchy_read(sim->caches, address, size, sim->row)
+                                          : hierarchy_write(sim->caches, address, size, sim->row);
+    cost[EVENT_I1MR + kind] += reach >= REACH_LAST_LEVEL;
+    cost[EVENT_ILMR + kind] += reach >= REACH_MEMORY;
+    cost[EVENT_ILDMR + kind] += reach >= REACH_WRITE_BACK;
 }
 
 static void fetch(struct simulator *sim, const struct instruction *insn, int64_t *cost)

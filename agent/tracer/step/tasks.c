@@ -80,6 +80,8 @@ struct tally_part *stepper_part(struct stepper *s, const struct stepped_thread *
 
 void stepper_reset_thread(struct stepper *s, struct stepped_thread *t)
 {
+    if (t->graph.frames.count)
+        simulator_flush(t->simulator, &t->graph);
     graph_free(&t->graph);
     graph_init(&t->graph, &s->options, &s->tally, stepper_part(s, t));
     simulator_free(t->simulator);
@@ -114,6 +116,7 @@ void stepper_remove_thread(struct stepper *s, struct stepped_thread *t)
         if (s->threads.items[i] == t)
             s->threads.items[i] = s->threads.items[--s->threads.count];
     t->process->thread_count--;
+    simulator_flush(t->simulator, &t->graph);
     graph_free(&t->graph);
     simulator_free(t->simulator);
     free(t);
