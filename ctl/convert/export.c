@@ -9,6 +9,7 @@
 #include "ctl/convert/convert.h"
 #include "ctl/terminal.h"
 #include "schema/analysis/caveats.h"
+#include "schema/analysis/kept.h"
 #include "schema/analysis/metric.h"
 #include "schema/compilers/compilers.h"
 #include "schema/formats/formats.h"
@@ -17,7 +18,7 @@
 
 struct settings {
     const struct format *format;
-    const char *output, *event, *hub, *binary;
+    const char *output, *event, *hub, *binary, *call;
     double threshold;
     word_list source_folders;
 };
@@ -75,6 +76,14 @@ static int write_dot(const struct profile *p, const struct settings *s, struct b
     return event < 0 ? event : 0;
 }
 
+static int write_trace(const struct profile *p, const struct settings *s, struct buffer *out,
+                       struct error *err)
+{
+    if (s->event)
+        return error_set(err, ERROR_USAGE, "the trace format holds times; leave out --event");
+    return export_trace(p, s->call, out, err);
+}
+
 /* The viewer is in a program of its own. */
 static int write_html(const struct profile *p, const struct settings *s, struct buffer *out,
                       struct error *err)
@@ -122,7 +131,7 @@ static int write_for_compiler(const struct profile *p, const struct settings *s,
 
 #define FORMAT_NAMES                                                                              \
     "livegrind|callgrind|cachegrind|pprof|pprof-lines|folded|json|dot|svg|html|llvm-sample|bolt|" \
-    "symbol-order"
+    "symbol-order|trace"
 static const struct format formats[] = {
     { "livegrind", { ".livegrind", ".lg" }, .binary = true, .write = profile_encode },
     { "callgrind", { ".callgrind" }, .write = export_callgrind },
@@ -130,6 +139,7 @@ static const struct format formats[] = {
     { "pprof", { ".pprof", ".pb.gz", ".pgo" }, .binary = true, .write = export_pprof },
     { "pprof-lines", .binary = true, .write = export_pprof_lines },
     { "folded", { ".folded" }, .write_with = write_folded },
+    { "trace", { ".trace", ".trace.json" }, .write_with = write_trace },
     { "json", { ".json" }, .write = export_json },
     { "dot", { ".dot", ".gv" }, .write_with = write_dot },
     { "svg", { ".svg" }, .write_with = write_svg },
@@ -220,6 +230,8 @@ static int run_export(struct invocation *call, struct error *err)
         return rc;
     progress_begin("Exporting");
     rc = profile_open(call->operands.items[0], s.hub, &p, err);
+    if (rc == 0 && s.call && s.format->write_with != write_trace)
+        rc = kept_narrow(&p, s.call, err);
     if (rc == 0)
         rc = write_profile(p, &s, err);
     progress_end();
@@ -235,6 +247,8 @@ static const struct flag flags[] = {
          .letter = 'o'),
     FLAG("event", "EVENT", "for folded, dot and svg: the event to show [the first]", flag_text,
          struct settings, event, .letter = 'e'),
+    FLAG("call", KEPT_CHOICE_SYNTAX, "only this one of the calls that --each-call kept", flag_text,
+         struct settings, call),
     FLAG("threshold", "PERCENT", "for dot: leave out functions that cost less [0.5%]", flag_percent,
          struct settings, threshold),
     FLAG("binary", "FILE", "for compilers: the library, or the copy with symbols [the program]",
@@ -254,7 +268,8 @@ const struct command command_export = {
         "cachegrind for cg_annotate, pprof for `go tool pprof`, pprof-lines for its -list, and "
         "folded for flame "
         "graph tools. dot is the call graph for Graphviz, svg is a flame graph, and html is the "
-        "viewer as one file, with the source of the costliest functions.\n"
+        "viewer as one file, with the source of the costliest functions. trace is the calls that "
+        "--each-call kept, for Perfetto.\n"
         "For optimising a program: llvm-sample is for clang -fprofile-sample-use and rustc, bolt "
         "for "
         "llvm-bolt -data (record with --collect-jumps=yes), symbol-order for lld "

@@ -4,6 +4,9 @@
 #include <math.h>
 #include <string.h>
 
+#include "schema/analysis/kept.h"
+#include "schema/analysis/names.h"
+
 /* Growth of exactly the limit passes, though neither has an exact binary form. */
 #define ROUNDING 1e-14
 
@@ -125,22 +128,91 @@ static int check_endings(const struct comparison *c, struct error *err)
                      ending_words(older).text, ending_words(newer).text);
 }
 
+static void add_check(struct comparison *c, struct gate_check check)
+{
+    check.exceeded = change_growth(check.change) > check.limit + ROUNDING;
+    vector_push(&c->checks, check);
+}
+
+static int judge_cost(struct comparison *c, struct gate_check check, struct error *err)
+{
+    check.metric = c->metrics.items[0];
+    int rc = check.event ? comparison_share_metric(c, check.event, &check.metric, err) : 0;
+    if (rc < 0)
+        return rc;
+    check.event = check.metric.sides[DIFF_OLD]->name;
+    check.change = comparison_overall(c, check.subject, check.metric);
+    add_check(c, check);
+    return 0;
+}
+
+static int percentile_of_side(const struct comparison *c, int side, const struct gate_check *check,
+                              double *out, struct error *err)
+{
+    const struct diff_function *f = &c->diff->functions.items[check->subject];
+    struct distribution ir = { 0 }, time_ns = { 0 };
+    measured_gather(c->views[side].profile, f->name, &time_ns, &ir);
+    *out = (double)distribution_percentile(&ir, percentile_named(check->event));
+    bool measured = ir.count > 0;
+    distribution_free(&ir);
+    distribution_free(&time_ns);
+    if (measured)
+        return 0;
+    return error_set(err, ENODATA,
+                     "--fail-above cannot pass: no call of %s was measured in the %s profile (%s); "
+                     "record it with --each-call",
+                     f->name, side_names[side], c->arguments[side]);
+}
+
+static int judge_percentile(struct comparison *c, struct gate_check check, struct error *err)
+{
+    int rc = comparison_share_metric(c, "Ir", &check.metric, err);
+    if (rc < 0 || (rc = percentile_of_side(c, DIFF_OLD, &check, &check.change.older, err)) < 0 ||
+        (rc = percentile_of_side(c, DIFF_NEW, &check, &check.change.newer, err)) < 0)
+        return rc;
+    add_check(c, check);
+    return 0;
+}
+
+/* Without --function, the subjects are all that the old profile measured. */
+static int judge_percentiles(struct comparison *c, struct gate_check check, struct error *err)
+{
+    const struct view *older = &c->views[DIFF_OLD];
+    if (older->filtered || c->views[DIFF_NEW].filtered)
+        return error_set(
+            err, ERROR_USAGE,
+            "%s is of whole calls, so it cannot go with --without, --ignore or --focus",
+            check.event);
+    if (check.subject != ANALYSIS_ANY)
+        return judge_percentile(c, check, err);
+    if (measured_require(older->profile, err) < 0)
+        return error_prefix(err, "--fail-above cannot pass: %s", c->arguments[DIFF_OLD]);
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < older->profile->measured.count; i++) {
+        uint32_t function;
+        rc = name_find_function(older->analysis, older->profile->measured.items[i]->name, &function,
+                                err);
+        if (rc < 0 && rc != -EEXIST)
+            break;
+        check.subject = c->diff->row_of[DIFF_OLD][function];
+        rc = judge_percentile(c, check, err);
+    }
+    return rc;
+}
+
 int gate_judge(struct comparison *c, const gate_limits *limits, struct error *err)
 {
     if (!limits->count)
         return 0;
     int rc = check_evidence(c, DIFF_OLD, err) ?: check_evidence(c, DIFF_NEW, err) ?: check_endings(c, err);
-    bool exceeded = false;
     for (size_t i = 0; rc == 0 && i < c->subjects.count * limits->count; i++) {
         const struct gate_limit *limit = &limits->items[i % limits->count];
-        struct gate_check check = { .subject = c->subjects.items[i / limits->count],
-                                    .limit = limit->growth,
-                                    .metric = c->metrics.items[0] };
-        if (limit->event && (rc = comparison_share_metric(c, limit->event, &check.metric, err)) < 0)
-            break;
-        check.change = comparison_overall(c, check.subject, check.metric);
-        exceeded |= check.exceeded = change_growth(check.change) > check.limit + ROUNDING;
-        vector_push(&c->checks, check);
+        struct gate_check check = { c->subjects.items[i / limits->count], limit->event,
+                                    .limit = limit->growth };
+        bool of_calls = limit->event && percentile_named(limit->event);
+        rc = (of_calls ? judge_percentiles : judge_cost)(c, check, err);
     }
-    return rc < 0 ? rc : exceeded;
+    for (size_t i = 0; rc == 0 && i < c->checks.count; i++)
+        rc = c->checks.items[i].exceeded;
+    return rc;
 }

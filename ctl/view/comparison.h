@@ -31,6 +31,7 @@ typedef VECTOR(struct gate_limit) gate_limits;
 /* A limit, applied to one subject. */
 struct gate_check {
     uint32_t subject;
+    const char *event; /* the metric's name, or that of a percentile of it */
     double limit;
     struct shared_metric metric;
     struct change change;

@@ -70,7 +70,7 @@ static void add_gate(cJSON *gate, const struct comparison *c)
         cJSON *item = json_append_object(checks);
         if (check->subject != ANALYSIS_ANY)
             json_add_string(item, "function", c->diff->functions.items[check->subject].name);
-        json_add_string(item, "event", check->metric.sides[DIFF_OLD]->name);
+        json_add_string(item, "event", check->event);
         cJSON_AddNumberToObject(item, "old", check->change.older);
         cJSON_AddNumberToObject(item, "new", check->change.newer);
         cJSON_AddNumberToObject(item, "percent", 100 * change_growth(check->change));

@@ -196,7 +196,7 @@ static void print_verdicts(const struct sheet *s)
         bool named = check->subject != ANALYSIS_ANY;
         say(s, check->exceeded ? STYLE_RED : STYLE_GREEN,
             xasprintf("%s: %s%s%s is %s, %s the limit of +%g%%.", check->exceeded ? "FAIL" : "PASS",
-                      check->metric.sides[DIFF_OLD]->name, named ? " of " : "",
+                      check->event, named ? " of " : "",
                       named ? c->diff->functions.items[check->subject].name : "",
                       growth_text(check->change).text, check->exceeded ? "above" : "within",
                       100 * check->limit));

@@ -22,7 +22,8 @@ struct settings {
 
 static const struct flag flags[] = {
     DIFF_FLAG("fail-above", "LIMITS",
-              "exit with 3 if the cost grew by more: 2% for the first event, or Ir=2%,D1mr=10%",
+              "exit with 3 if the cost grew by more: 2% for the first event, or Ir=2%,D1mr=10%; "
+              "p99=2% judges the instructions of each call, which --each-call records",
               gate_parse, limits),
     DIFF_FLAG("function", "FUNCTION",
               "compare this function, line by line; --fail-above then judges its inclusive cost; "
@@ -176,10 +177,14 @@ static int open_views(struct comparison *c, struct view_settings *s, struct erro
 {
     int rc = 0;
     s->without_found = xcalloc(s->without.count + 1, sizeof *s->without_found);
-    for (int side = 0; rc == 0 && side < DIFF_SIDES; side++)
-        if ((rc = view_open(&c->views[side], c->arguments[side], s, err)) < 0 &&
+    for (int side = 0; rc == 0 && side < DIFF_SIDES; side++) {
+        struct view_settings own = *s;
+        own.calls[0] = s->calls[side] ?: s->calls[0];
+        own.calls[1] = NULL;
+        if ((rc = view_open(&c->views[side], c->arguments[side], &own, err)) < 0 &&
             c->views[side].owned)
             error_prefix(err, "%s", c->arguments[side]);
+    }
     for (size_t i = 0; rc == 0 && i < s->without.count; i++)
         if (!s->without_found[i])
             rc = error_set(err, ENOENT,

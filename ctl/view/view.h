@@ -11,6 +11,7 @@
 /* Filled by view_flags and view_stack_flags. */
 struct view_settings {
     const char *hub, *events, *per;
+    const char *calls[2]; /* only diff takes the second, for its new profile */
     int64_t pid, tid;
     bool inlines;
     word_list focus, ignore, without, debug_folders;

@@ -4,6 +4,7 @@
 
 #include "ctl/view/debug_files.h"
 #include "ctl/view/view.h"
+#include "schema/analysis/kept.h"
 #include "schema/analysis/names.h"
 #include "schema/analysis/reshape.h"
 #include "schema/analysis/subtract.h"
@@ -11,6 +12,15 @@
 
 #define VIEW_FLAG(name, value, help, parse, ...) \
     FLAG(name, value, help, parse, struct view_settings, __VA_ARGS__)
+
+static int set_call(void *field, const char *text, struct error *err)
+{
+    const char **calls = field;
+    if (calls[1])
+        return error_set(err, ERROR_USAGE, "give it once, or to diff twice");
+    calls[calls[0] != NULL] = text;
+    return 0;
+}
 
 const struct flag view_flags[] = {
     VIEW_FLAG("events", "A,B",
@@ -25,6 +35,9 @@ const struct flag view_flags[] = {
     VIEW_FLAG("pid", "PID", "only this process", flag_count, pid),
     VIEW_FLAG("thread", "TID", "only this thread, if it was recorded with --separate-threads",
               flag_count, tid),
+    VIEW_FLAG("call", KEPT_CHOICE_SYNTAX,
+              "only this one of the calls that --each-call kept; 1 is the slowest", set_call,
+              calls),
     VIEW_FLAG("debug-dir", "DIR",
               "add missing names and lines from the debug files here; may be repeated", flag_list,
               debug_folders),
@@ -213,6 +226,8 @@ static int load(struct view *v, const char *argument, const struct view_settings
                                &v->owned, err);
     if (rc == 0 && needs_addresses)
         rc = debug_files_apply(&v->owned, &s->debug_folders, err);
+    if (rc == 0 && s->calls[0])
+        rc = kept_narrow(&v->owned, s->calls[0], err);
     if (rc < 0 || (rc = select_parts(&v->owned, s, err)) < 0)
         return rc;
     struct profile *p = v->owned;
@@ -235,10 +250,12 @@ static int load(struct view *v, const char *argument, const struct view_settings
 int view_open(struct view *v, const char *argument, const struct view_settings *s,
               struct error *err)
 {
+    *v = (struct view){ 0 };
+    if (s->calls[1])
+        return error_set(err, ERROR_USAGE, "only diff takes --call twice");
     char *what = xasprintf("Reading %s", argument);
     progress_begin(what);
     free(what);
-    *v = (struct view){ 0 };
     int rc = load(v, argument, s, err);
     progress_end();
     return rc;

@@ -14,6 +14,7 @@
 #include "daemon/fleet/skipped.h"
 #include "schema/formats/formats.h"
 #include "schema/profile/commands.h"
+#include "schema/profile/measured.h"
 #include "schema/protocol/tokens.h"
 
 #define PATIENCE_SECONDS 30
@@ -132,7 +133,7 @@ static int send_heartbeat(struct forwarder *f, struct error *err)
     return rc;
 }
 
-/* Arguments may hold anything, so they stay on the host unless the configuration asks. */
+/* Arguments and keys may hold anything, so they stay on the host unless the configuration asks. */
 static int prepare_upload(struct forwarder *f, const cJSON *rows, struct buffer *body,
                           struct error *err)
 {
@@ -142,7 +143,10 @@ static int prepare_upload(struct forwarder *f, const cJSON *rows, struct buffer 
         return rc;
     if (archive_decode(body->data ?: "", body->size, &p, err) < 0)
         return -(err->code = EBADMSG);
-    if (f->config->forward.arguments ? profile_mask_secrets(p) : profile_drop_arguments(p)) {
+    bool changed =
+        f->config->forward.arguments ? profile_mask_secrets(p) : profile_drop_arguments(p);
+    changed |= !f->config->forward.keys && profile_drop_keys(p);
+    if (changed) {
         buffer_free(body);
         profile_encode(p, body);
     }

@@ -20,5 +20,7 @@ bool export_folded(const struct profile *p, uint32_t event, struct buffer *out);
 void export_svg(const struct profile *p, uint32_t event, struct buffer *out);
 /* Leaves out the functions that cost less than `threshold` (0 to 1) of the total. */
 void export_dot(const struct profile *p, uint32_t event, double threshold, struct buffer *out);
+/* The calls that --each-call kept, or only the one that `call` names, for Perfetto. */
+int export_trace(const struct profile *p, const char *call, struct buffer *out, struct error *err);
 
 #endif

@@ -140,6 +140,7 @@ static const struct key {
     { SECTION_FORWARD, "token-file", parse_path, IN_CONFIG(forward.token_file) },
     { SECTION_FORWARD, "ca-file", parse_path, IN_CONFIG(forward.ca_file) },
     { SECTION_FORWARD, "arguments", parse_switch, IN_CONFIG(forward.arguments) },
+    { SECTION_FORWARD, "keys", parse_switch, IN_CONFIG(forward.keys) },
     { SECTION_HUB, "listen", parse_address, IN_CONFIG(hub.listen) },
     { SECTION_HUB, "cert-file", parse_path, IN_CONFIG(hub.cert_file) },
     { SECTION_HUB, "key-file", parse_path, IN_CONFIG(hub.key_file) },

@@ -27,7 +27,7 @@ struct config {
     VECTOR(struct config_service) services;
     struct {
         char *url, *token_file, *ca_file;
-        bool arguments;
+        bool arguments, keys;
     } forward;
     struct {
         char *listen, *cert_file, *key_file;

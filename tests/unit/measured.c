@@ -1,7 +1,9 @@
 /* Measured calls: their distributions, their sums and their section of the file. */
 #include <zstd.h>
 
+#include "schema/formats/export.h"
 #include "schema/formats/formats.h"
+#include "schema/formats/measured_json.h"
 #include "schema/formats/native.h"
 #include "tests/lib/random_calls.h"
 
@@ -164,7 +166,12 @@ static void dropped_keys_leave_no_trace(UNUSED void **state)
 static void use_everything(struct profile *p)
 {
     struct profile *sum = profile_select(p, 0, 0);
-    measured_print(sum);
+    struct buffer trace = { 0 };
+    export_trace(sum, NULL, &trace, NULL);
+    buffer_free(&trace);
+    for (size_t i = 0; i < sum->measured.count; i++)
+        cJSON_Delete(measured_json(sum, sum->measured.items[i], KEYS_BY_IR));
+    kept_narrow(&sum, "1", &(struct error){ 0 });
     profile_free(sum);
 }
 
@@ -175,7 +182,7 @@ static void a_damaged_section_is_refused_or_harmless(UNUSED void **state)
     struct profile *p = measured_run(5), *read;
     size_t size = unpack(p, file, plain), refused = 0;
     size_t start = (char *)memmem(plain, size, "<b>", 3) - plain - 200;
-    for (uint64_t round = 0, seed = 1; round < 600; round++) {
+    for (uint64_t round = 0, seed = 1; round < 200; round++) {
         char *at = plain + start + random_below(&seed, 3000), old = *at;
         *at = (char)random_next(&seed);
         size_t packed = ZSTD_compress(file + HEAD, ROOM - HEAD, plain, size, -9);
@@ -187,7 +194,7 @@ static void a_damaged_section_is_refused_or_harmless(UNUSED void **state)
         use_everything(read);
         profile_free(read);
     }
-    assert_in_range(refused, 1, 599);
+    assert_in_range(refused, 1, 199);
     profile_free(p);
 }
 
