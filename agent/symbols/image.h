@@ -18,6 +18,7 @@ struct image {
     struct object object;   /* first, so that one converts to the other */
     const uint32_t *owners; /* for each extent, the one whose function it is part of */
     struct reader_object files;
+    char *file_path;    /* without links; object.path may be a program's alias */
     struct stat opened; /* the main file as it was */
     struct wire_identity identity;
     bool has_symbols, has_lines;
@@ -62,11 +63,11 @@ struct symbols {
     char *unreadable;              /* the first ELF file that had to count as generated code */
 
     pthread_mutex_t opening;
-    char *debug_directory; /* or NULL */
-    bool keep_mangled;
-    struct table by_source; /* image_source -> uint64_t number */
-    struct table folders;   /* device and inode of a root or a /tmp -> int64_t descriptor */
-    uint64_t objects_seen;  /* how often symbols_open() has met an ELF file */
+    char *debug_directory;              /* or NULL */
+    bool keep_mangled, keep_file_names; /* the latter as Valgrind does: no aliases */
+    struct table by_source;             /* image_source -> uint64_t number */
+    struct table folders;  /* device and inode of a root or a /tmp -> int64_t descriptor */
+    uint64_t objects_seen; /* how often symbols_open() has met an ELF file */
 
     pthread_mutex_t naming;
     bool stubs_apart; /* each PLT stub is a function */

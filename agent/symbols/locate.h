@@ -24,6 +24,7 @@ struct debug_search {
     const struct wire_identity *identity;
     int root_fd;                    /* tried before our own root */
     const char *const *directories; /* searched like /usr/lib/debug; ends with NULL */
+    const char *alias;              /* the path to show instead, or NULL */
 };
 
 /* Fills in the separate debug file and the one it shares DWARF with, where they are found. */

@@ -51,7 +51,7 @@ static const struct image *find_image(struct symbols *s, const struct profile_ob
         identity = (struct wire_identity){ 0 };
         snprintf(identity.build_id, sizeof identity.build_id, "%s", id);
     }
-    struct debug_search search = { object->path, &identity, -1, directories };
+    struct debug_search search = { object->path, &identity, -1, directories, NULL };
     locate_debug_files(s, &search, files.fds);
     if (files.fds[FILE_DEBUG] < 0)
         locate_debug_downloads(s, identity.build_id, files.fds);

@@ -10,18 +10,21 @@
 #include <unistd.h>
 
 #include "agent/symbols/addresses.h"
+#include "agent/symbols/alias.h"
 #include "agent/symbols/locate.h"
 #include "agent/symbols/remapped.h"
 #include "agent/symbols/runtimes.h"
 #include "agent/symbols/stamp.h"
+#include "common/hash.h"
 #include "common/linux/proc.h"
 #include "schema/protocol/paths.h"
 
 enum { MANY_IMAGES = 128 };
 
-/* What a mapping shows: a file, the vDSO (all zeroes), or one process's generated code. */
+/* What a mapping shows: a file, the vDSO (all zeroes), or one process's generated code. A program
+ * is an object of its own under each name that it is started by. */
 struct image_source {
-    uint64_t device, inode, pid;
+    uint64_t device, inode, pid, alias;
 };
 
 /* Each image keeps its files open. */
@@ -65,6 +68,7 @@ static void image_free(struct image *image)
     maps_free(&image->mapped_files);
     free(image->debug_directories[0]);
     free((char *)image->object.path);
+    free(image->file_path);
     free(image);
 }
 
@@ -112,6 +116,7 @@ void symbols_configure(struct symbols *s, const struct options *options)
     free(s->debug_directory);
     s->debug_directory = options->debug_dir ? xstrdup(options->debug_dir) : NULL;
     s->keep_mangled = !options->files.demangle;
+    s->keep_file_names = options->files.tool != TOOL_NONE;
     pthread_mutex_unlock(&s->opening);
     pthread_mutex_lock(&s->naming);
     s->stubs_apart = !options->skip_plt;
@@ -220,7 +225,8 @@ struct image *symbols_add(struct symbols *s, const struct debug_search *search,
                           const struct reader_object *files)
 {
     const struct wire_identity *identity = search->identity;
-    struct image *image = image_new(search->path);
+    struct image *image = image_new(search->alias ?: search->path);
+    image->file_path = xstrdup(search->path);
     image->object.generated = false;
     image->identity = *identity;
     image->files = *files;
@@ -247,8 +253,9 @@ struct image *symbols_add(struct symbols *s, const struct debug_search *search,
 
 struct debug_search image_debug_search(const struct image *image)
 {
-    return (struct debug_search){ image->object.path, &image->identity, image->root_fd,
-                                  (const char *const *)image->debug_directories };
+    return (struct debug_search){ image->file_path, &image->identity, image->root_fd,
+                                  (const char *const *)image->debug_directories,
+                                  image->object.path };
 }
 
 struct image *symbols_add_fuller(struct symbols *s, struct image *image)
@@ -309,7 +316,8 @@ static void note_unreadable(struct symbols *s, const char *path)
     pthread_mutex_unlock(&s->lock);
 }
 
-static struct image *open_elf(struct symbols *s, pid_t tid, const struct mapping *mapping)
+static struct image *open_elf(struct symbols *s, pid_t tid, const struct mapping *mapping,
+                              const char *alias)
 {
     struct reader_object files = { .fds = { -1, -1, -1 }, .image.keep_mangled = s->keep_mangled };
     struct wire_identity identity;
@@ -327,7 +335,7 @@ static struct image *open_elf(struct symbols *s, pid_t tid, const struct mapping
     files.fds[FILE_MAIN] = fd;
     char *path = path_when_opened(mapping->path);
     const char *directories[] = { s->debug_directory, NULL };
-    struct debug_search search = { path, &identity, hold_folder(s, tid, "/"), directories };
+    struct debug_search search = { path, &identity, hold_folder(s, tid, "/"), directories, alias };
     locate_debug_files(s, &search, files.fds);
     struct image *image = symbols_add(s, &search, &files);
     free(path);
@@ -349,15 +357,18 @@ struct image *symbols_open_elf(struct symbols *s, pid_t tid, const struct mappin
 {
     if (mapping->inode ? mapping->shared : strcmp(mapping->path, "[vdso]") != 0)
         return NULL;
-    struct image_source source = { mapping->device, mapping->inode, 0 };
+    char *alias = s->keep_file_names ? NULL : alias_of_program(tid, mapping);
+    struct image_source source = { mapping->device, mapping->inode,
+                                   .alias = alias ? hash_text(alias, strlen(alias)) : 0 };
     uint32_t row = table_find(&s->by_source, &source);
     struct image *image =
         row == TABLE_NONE ? NULL : symbols_image(s, *(uint64_t *)table_value(&s->by_source, row));
-    if (image && !image_was_overwritten(image))
-        return image;
-    image = open_elf(s, tid, mapping);
-    if (image)
-        *(uint64_t *)table_at(&s->by_source, &source) = image->object.number;
+    if (!image || image_was_overwritten(image)) {
+        image = open_elf(s, tid, mapping, alias);
+        if (image)
+            *(uint64_t *)table_at(&s->by_source, &source) = image->object.number;
+    }
+    free(alias);
     return image;
 }
 

@@ -72,3 +72,18 @@ stacks() {
         assert [ "$(line_of '^Incomplete: .*SIGSEGV')" -le 2 ]
     done
 }
+
+@test "a program goes by the name that it was started with" {
+    mkdir bin elsewhere
+    cp "$HELPERS/puppet" bin/check-files
+    ln -s check-files bin/a-server-with-a-long-name
+    ln -s ../bin/check-files elsewhere/tool
+    for started in bin/a-server-with-a-long-name elsewhere/tool bin/check-files; do
+        start_puppet "./$started"
+        livegrind attach "$puppet" -q
+        ask work 10
+        livegrind detach "$puppet"
+        run -0 livegrind report last --json
+        assert_json ".functions[] | select(.name == \"unit_of_work\") | .object == \"$WORK/$started\" and .line > 0"
+    done
+}
