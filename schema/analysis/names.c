@@ -227,6 +227,12 @@ size_t name_mark_objects(const struct profile *p, const char *typed, bool *marks
     size_t count = 0;
     for (size_t i = 0; i < p->objects.count; i++)
         count += named[i] = name_is_object(p->objects.items[i].path, typed);
+    /* A program is recorded under the link that started it, and may be asked for by its file. */
+    for (size_t i = 0; !count && i < p->objects.count; i++) {
+        char *real = realpath(p->objects.items[i].path, NULL);
+        count += named[i] = real && name_is_object(real, typed);
+        free(real);
+    }
     for (size_t f = 0; f < p->functions.count; f++)
         marks[f] |= named[p->functions.items[f].object];
     free(named);

@@ -85,5 +85,6 @@ stacks() {
         livegrind detach "$puppet"
         run -0 livegrind report last --json
         assert_json ".functions[] | select(.name == \"unit_of_work\") | .object == \"$WORK/$started\" and .line > 0"
+        livegrind report last --focus check-files --all | grep -q unit_of_work
     done
 }

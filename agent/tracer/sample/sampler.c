@@ -12,6 +12,7 @@
 
 #include "common/clock.h"
 #include "common/linux/proc.h"
+#include "common/numbers.h"
 
 #define RELEASE_PATIENCE_NS (100 * NS_PER_MS)
 
@@ -130,8 +131,9 @@ static void add_remarks(const struct sampler *s, struct tally *tally)
                             "or kernel.perf_event_paranoid=1");
     else if (s->unsampled_ns > 50 * NS_PER_MS && s->unsampled_ns > s->sampled_ns / 10)
         tally_remark(
-            tally, "over a tenth of the processor time is in no sample: threads that run for less "
-                   "than the distance between samples are missed; raise the budget (--sample=5%%)");
+            tally, "%s of the processor time is in no sample; give --sample a larger budget",
+            format_percent((double)s->unsampled_ns / (double)(s->unsampled_ns + s->sampled_ns))
+                .text);
     if (s->missed_threads)
         tally_remark(tally, "some threads were not sampled, because a debugger held them");
     if (s->options.engine == ENGINE_STEP)

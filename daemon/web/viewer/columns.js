@@ -32,7 +32,7 @@ export const CALLS = {
 
 /** A track wide enough for a number as long as this one, and its label. @param {number} largest */
 export function widthFor(largest, label = "") {
-  return `${Math.max(76, count(largest).length * 7.6 + 18, label.length * 7 + 26)}px`;
+  return `${Math.max(82, count(largest).length * 7.6 + 18, label.length * 7 + 26)}px`;
 }
 
 /** A figure over a bar. @param {string} text @param {number} share @param {string} [title] */
