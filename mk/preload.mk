@@ -2,8 +2,8 @@
 PRELOAD_SOURCES := $(wildcard agent/preload/*.c) \
 	$(addprefix agent/runtime/loader/,selfstart.c image.c) \
 	$(addprefix schema/,options/options.c options/option_flags.c options/caches.c protocol/paths.c protocol/claim.c \
-		protocol/process_socket.c) \
-	$(addprefix common/,buffer.c error.c file.c flags.c memory.c linux/process.c linux/tracing.c units.c)
+		options/call_options.c protocol/process_socket.c) \
+	$(addprefix common/,buffer.c error.c file.c flag_values.c flags.c memory.c linux/process.c linux/tracing.c units.c)
 
 $(BUILD)/obj/pic/%.o: %.c
 	@mkdir -p $(@D)

@@ -209,8 +209,19 @@ BIND(add_dump_before, add_rule, FUNCTION_DUMP_BEFORE)
 BIND(add_dump_after, add_rule, FUNCTION_DUMP_AFTER)
 BIND(add_zero_before, add_rule, FUNCTION_ZERO_BEFORE)
 BIND(add_skip, add_rule, FUNCTION_SKIP)
+BIND(add_each_call, add_rule, FUNCTION_EACH_CALL)
 BIND(only_no, require, false)
 BIND(only_yes, require, true)
+
+static int add_key(void *options, const char *value, struct error *err)
+{
+    struct options *o = options;
+    int rc = call_options_add_key(&o->calls, value, err);
+    if (rc < 0)
+        return rc;
+    const struct key_option *key = &o->calls.keys[o->calls.key_count - 1];
+    return key->provider ? 0 : add_rule(o, FUNCTION_KEY, key->name, err);
+}
 
 static int add_label(void *field, const char *value, struct error *err)
 {
@@ -336,6 +347,15 @@ static const struct flag scope_flags[] = {
     { 0 },
 };
 
+static const struct flag call_flags[] = {
+    WHOLE("each-call", "FUNCTION", add_each_call, "measure every outermost call of this function, for `livegrind calls`; may be repeated"),
+    FIELD("slower-than", "DURATION", flag_duration, calls.slower_than_ns, "of the slowest calls, keep only those that took longer"),
+    WHOLE("key", "FUNCTION:N[:str]", add_key, "add up the calls by this argument, or by usdt:PROVIDER:NAME:N[:str]"),
+    YES_NO("fold-keys", calls.fold_keys, "put ? for the numbers and quoted strings in keys [no]"),
+    YES_NO("timeline", calls.timeline, "also keep the order and times of the calls inside each kept call [no]"),
+    { 0 },
+};
+
 static const struct flag file_flags[] = {
     FIELD("callgrind-out-file", "FILE", set_name, files.callgrind, "also write Callgrind's files; %p is the pid, %q{VAR} a variable"),
     FIELD("cachegrind-out-file", "FILE", set_name, files.cachegrind, "also write Cachegrind's file"),
@@ -368,6 +388,7 @@ const struct flag_group option_groups[] = {
     { .title = "Profiling", .flags = general_flags },
     { .title = "What is counted", .flags = event_flags },
     { .title = "Where it is counted", .flags = scope_flags },
+    { .title = "Each call", .flags = call_flags },
     { .title = "Files in Valgrind's formats", .flags = file_flags },
     { 0 },
 };

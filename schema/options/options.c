@@ -64,6 +64,7 @@ void options_free(struct options *o)
         free(o->labels.items[i].value);
     }
     vector_free(&o->rules);
+    call_options_free(&o->calls);
     vector_free(&o->labels);
     free_words(&o->skipped_objects);
     free_words(&o->variables);
@@ -137,6 +138,23 @@ int options_parse_text(struct options *o, const char *text, struct error *err)
     return rc;
 }
 
+static const char *contradiction_in_calls(const struct options *o)
+{
+    const struct call_options *c = &o->calls;
+    if (!options_have_rule(o, FUNCTION_EACH_CALL))
+        return c->key_count || c->fold_keys || c->timeline || c->slower_than_ns
+                   ? "--key, --fold-keys, --timeline and --slower-than need --each-call FUNCTION, "
+                     "which says whose calls are measured"
+                   : NULL;
+    if (c->fold_keys && !c->key_count)
+        return "--fold-keys needs --key, which says what the key is";
+    if (o->sample_budget > 0 || o->engine == ENGINE_STEP)
+        return "--each-call needs the translating engine; leave out --engine=step and --sample";
+    if (!o->call_paths)
+        return "--each-call needs call paths; leave out --call-paths=no";
+    return "--each-call: this build's translator cannot measure calls yet; leave it out";
+}
+
 static const char *contradiction_in(const struct options *o)
 {
     bool sampling = o->sample_budget > 0;
@@ -180,7 +198,7 @@ int options_finish(struct options *o, struct error *err)
     o->cache_use &= o->cache_sim;
     o->simulate_wb &= o->cache_sim && !o->cache_use;
     o->simulate_hwpref &= o->cache_sim && !o->cache_use;
-    const char *contradiction = contradiction_in(o);
+    const char *contradiction = contradiction_in_calls(o) ?: contradiction_in(o);
     if (contradiction)
         return error_set(err, ERROR_USAGE, "%s", contradiction);
     for (int level = 0; o->cache_sim && level < CACHE_LEVELS; level++)

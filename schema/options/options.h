@@ -11,6 +11,7 @@
 #include "common/error.h"
 #include "common/flags.h"
 #include "common/memory.h"
+#include "schema/options/call_options.h"
 #include "schema/profile/events.h"
 
 enum engine_kind { ENGINE_TRANSLATE, ENGINE_STEP };
@@ -23,6 +24,8 @@ enum function_action {
     FUNCTION_DUMP_AFTER = 1 << 2,
     FUNCTION_ZERO_BEFORE = 1 << 3,
     FUNCTION_SKIP = 1 << 4,
+    FUNCTION_EACH_CALL = 1 << 5,
+    FUNCTION_KEY = 1 << 6, /* options.calls says which argument */
 };
 
 struct function_rule {
@@ -61,6 +64,7 @@ struct options {
     bool separate_threads;
     bool instr_atstart, collect_atstart;
     VECTOR(struct function_rule) rules;
+    struct call_options calls;
     uint64_t dump_every_blocks;
     uint64_t max_memory; /* bytes for each process; 0 picks a cap within its cgroup's headroom */
     bool allow_seccomp;
@@ -107,12 +111,18 @@ bool options_start_at_once(const struct options *o);
 /* Whether one of `words` sets one of the named options, which end with NULL. */
 bool options_word_is(const char *word, const char *const *names);
 
+static inline bool options_have_rule(const struct options *o, enum function_action action)
+{
+    for (size_t i = 0; i < o->rules.count; i++)
+        if (o->rules.items[i].action == action)
+            return true;
+    return false;
+}
+
 /* Whether any option is carried out afterwards, from the call paths. */
 static inline bool options_need_paths(const struct options *o)
 {
-    bool skips = o->skipped_objects.count > 0;
-    for (size_t i = 0; i < o->rules.count; i++)
-        skips |= o->rules.items[i].action == FUNCTION_SKIP;
+    bool skips = o->skipped_objects.count > 0 || options_have_rule(o, FUNCTION_SKIP);
     return skips || o->files.separate_recs > 1 || o->files.separate_callers > 0;
 }
 

@@ -45,6 +45,8 @@ const char *rule_option(const struct function_rule *rule)
         [FUNCTION_DUMP_AFTER] = "dump-after",
         [FUNCTION_ZERO_BEFORE] = "zero-before",
         [FUNCTION_SKIP] = "fn-skip",
+        [FUNCTION_EACH_CALL] = "each-call",
+        [FUNCTION_KEY] = "key",
     };
     return names[rule->action];
 }

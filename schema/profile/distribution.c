@@ -87,9 +87,11 @@ histogram distribution_histogram(const struct distribution *d, unsigned most)
     uint32_t last = d->buckets.items[d->buckets.count - 1].number, width = 1;
     while (last / width - first / width >= most)
         width *= 2;
-    for (uint32_t bar = first / width; bar <= last / width; bar++)
-        vector_push(&bars, (struct bar){ bucket_start(bar * width),
-                                         bucket_start(MIN((bar + 1) * width, BUCKET_COUNT)), 0 });
+    bars.capacity = bars.count = last / width - first / width + 1;
+    bars.items = xcalloc(bars.count, sizeof *bars.items);
+    for (uint32_t i = 0, start = first - first % width; i < bars.count; i++, start += width)
+        bars.items[i] =
+            (struct bar){ bucket_start(start), bucket_start(MIN(start + width, BUCKET_COUNT)), 0 };
     for (size_t i = 0; i < d->buckets.count; i++)
         bars.items[d->buckets.items[i].number / width - first / width].count +=
             d->buckets.items[i].count;
