@@ -198,12 +198,11 @@ static void watch_progress(struct connection *c)
     uv_timer_start(&c->timer, on_too_slow, allowed_ms > spent_ms ? allowed_ms - spent_ms : 0, 0);
 }
 
-/* Each read is consumed before the next, so all the connections of a thread share one buffer. */
+/* Not thread-local, which every thread would have to clear as it starts. */
 static void on_allocate(uv_handle_t *handle, size_t suggested, uv_buf_t *bytes)
 {
-    (void)handle, (void)suggested;
-    static __thread char input[65536];
-    *bytes = uv_buf_init(input, sizeof input);
+    (void)handle;
+    *bytes = uv_buf_init(xrealloc(NULL, suggested, 1), suggested);
 }
 
 static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *bytes)
@@ -229,6 +228,7 @@ static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *bytes)
         else if (message)
             receive(c, message, body);
     }
+    free(bytes->base);
     if (c->handlers->guarded && !c->closing)
         watch_progress(c);
 }

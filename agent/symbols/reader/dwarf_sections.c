@@ -1,12 +1,11 @@
 /* dwarf_sections.c - prepares DWARF for libdw. Distributions compress it, and for a short run
- * inflating libc's is the largest cost of the whole profile. libdw would inflate every section,
+ * inflating libc's is the largest cost of a first profile. libdw would inflate every section,
  * with zlib; so it is shown only those that we need, inflated by libdeflate, or by zstd, which it
  * lacks. The file is mapped privately. */
 #include "agent/symbols/reader/binary.h"
 
 #include <libdeflate.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <zstd.h>
 
 enum { COMPRESSED_BY_ZSTD = 2 };
@@ -39,24 +38,11 @@ static bool expand(uint32_t method, const void *from, size_t size, void *to, siz
     return done;
 }
 
-/* In huge pages where the kernel has them, which saves a thousand page faults on libc. */
-static void *allocate(size_t size)
-{
-    enum { HUGE_PAGE_BYTES = 2 << 20 };
-    size_t rounded = (size + HUGE_PAGE_BYTES - 1) & -(size_t)HUGE_PAGE_BYTES;
-    if (size < HUGE_PAGE_BYTES / 4 || rounded < size)
-        return malloc(size);
-    void *memory = aligned_alloc(HUGE_PAGE_BYTES, rounded);
-    if (memory)
-        madvise(memory, rounded, MADV_HUGEPAGE);
-    return memory;
-}
-
 static bool decompress(Elf_Scn *section, GElf_Shdr *header)
 {
     GElf_Chdr format;
     Elf_Data *data = gelf_getchdr(section, &format) ? elf_getdata(section, NULL) : NULL;
-    void *plain = data ? allocate(format.ch_size) : NULL;
+    void *plain = data ? malloc(format.ch_size) : NULL;
     if (!plain || !expand(format.ch_type, (const char *)data->d_buf + sizeof format,
                           data->d_size - sizeof format, plain, format.ch_size)) {
         free(plain);
