@@ -115,7 +115,8 @@ void table_reserve(struct table *t, size_t count)
 uint32_t table_append(struct table *t, const void *key)
 {
     table_reserve(t, t->count + (size_t)1);
-    memcpy(table_key(t, t->count), key, t->key_size);
-    memset(table_value(t, t->count), 0, t->row_size - t->key_size);
+    uint64_t *row = table_key(t, t->count);
+    for (size_t at = 0, key_size = t->key_size, size = t->row_size; at < size; at += 8)
+        *row++ = at < key_size ? word_at(key, at) : 0;
     return t->count++;
 }
