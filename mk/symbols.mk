@@ -7,6 +7,6 @@ all: $(SYMBOL_READER)
 $(SYMBOL_READER): $(call objects,agent/symbols/reader) $(SYMBOL_OBJECTS) $(CORE)
 	$(LINK) -ldw -lelf -liberty -ldeflate -llzma $(CORE_LIBS)
 
-$(UNIT)/symbols $(UNIT)/unwind: $(SYMBOL_OBJECTS) | $(SYMBOL_READER) $(BUILD)/tests/helpers/shares
+$(UNIT)/symbols $(UNIT)/symbol_lookup $(UNIT)/unwind: $(SYMBOL_OBJECTS) | $(SYMBOL_READER) $(BUILD)/tests/helpers/shares
 # This test reads its own inlined calls, whatever CFLAGS says.
 $(BUILD)/obj/tests/unit/symbols.o: override CFLAGS += -g2

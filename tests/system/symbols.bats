@@ -4,6 +4,7 @@
 
 load ../lib/test
 load ../lib/profiling
+load ../lib/names
 
 # build OUTPUT [FLAG...] compiles a program that spins in the static function "hot", on line 1.
 build() {
@@ -18,10 +19,6 @@ END
 split_debug() {
     objcopy --only-keep-debug "$1" "$2"
     strip "$1"
-}
-
-build_id_path() {
-    readelf -n "$1" | sed -n 's|.*Build ID: \(..\)\(.*\)|.build-id/\1/\2.debug|p'
 }
 
 is_spinning() {

@@ -89,6 +89,7 @@ Elf_Data *elf_bytes(Elf *elf, uint64_t address, uint64_t size, Elf_Type type);
 enum dwarf_use { DWARF_FOR_LINES, DWARF_FOR_SPLIT_UNITS, DWARF_FOR_FRAMES };
 /* A file with only the DWARF sections that are needed, inflated; or NULL. */
 Elf *open_for_dwarf(int fd, enum dwarf_use use);
+void hide_section(Elf_Scn *section);
 Dwarf *open_dwarf(int fd, enum dwarf_use use);
 struct units *binary_units(struct binary *b);
 

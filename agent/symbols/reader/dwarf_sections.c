@@ -55,6 +55,12 @@ static bool decompress(Elf_Scn *section, GElf_Shdr *header)
     return true;
 }
 
+/* libdw tells a split file from others by the names alone. */
+void hide_section(Elf_Scn *section)
+{
+    gelf_update_shdr(section, &(GElf_Shdr){ .sh_type = SHT_NOBITS });
+}
+
 Elf *open_for_dwarf(int fd, enum dwarf_use use)
 {
     Elf *elf = fd < 0 ? NULL : elf_begin(fd, ELF_C_READ_MMAP_PRIVATE, NULL);
@@ -70,8 +76,9 @@ Elf *open_for_dwarf(int fd, enum dwarf_use use)
             continue;
         if (!is_needed(kind + strlen("debug_"), use) ||
             ((header.sh_flags & SHF_COMPRESSED) && !decompress(section, &header)))
-            header.sh_type = SHT_NOBITS;
-        gelf_update_shdr(section, &header);
+            hide_section(section);
+        else
+            gelf_update_shdr(section, &header);
     }
     return elf;
 }

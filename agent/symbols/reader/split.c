@@ -107,12 +107,10 @@ void split_load(struct binary *b, int fd)
     GElf_Shdr header;
     Elf_Scn *index = elf_section(elf, ".debug_cu_index", &header);
     const Elf_Data *data = elf_getdata(index, NULL);
-    if (!(data ? add_package(b, elf, data) : add_plain(b, elf))) {
+    if (!(data ? add_package(b, elf, data) : add_plain(b, elf)))
         elf_end(elf);
-    } else if (index) { /* a libdw that knows packages must not share this one out again */
-        header.sh_type = SHT_NOBITS;
-        gelf_update_shdr(index, &header);
-    }
+    else if (index)
+        hide_section(index);
     close(fd);
 }
 
