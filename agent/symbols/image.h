@@ -44,7 +44,7 @@ struct image {
     const char *trouble; /* why names or lines are missing, if that is a surprise */
     struct lines lines;
     char checksum[16];
-    bool asked_server;
+    bool asked_server, code_compared;
     struct image *fuller; /* the same with a debug file that turned up later */
 
     bool rules_failed; /* under symbols.unwinding */
@@ -111,5 +111,8 @@ bool image_fetch_names(struct symbols *s, struct image *image, const uint32_t *e
 const char *image_name(struct symbols *s, struct image *image, uint32_t extent);
 /* The build id, or else the checksum of the file. Needs symbols.naming. */
 const char *image_build_id(struct symbols *s, struct image *image);
+/* Puts its code in the cache, under the name that a profile gives it. Needs symbols.naming. */
+struct profile_object;
+void image_keep_code(struct symbols *s, struct image *image, const struct profile_object *object);
 
 #endif

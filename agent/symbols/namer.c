@@ -284,6 +284,8 @@ static void add_object(struct namer *n, struct named_object *o)
     n->one_to_one &= o->number == known;
     n->profile->objects.items[o->number].has_symbols |= image->has_symbols;
     n->profile->objects.items[o->number].has_lines |= image->has_lines;
+    if (n->lines)
+        image_keep_code(n->symbols, o->image, &n->profile->objects.items[o->number]);
     if (image->trouble)
         remark_on(n, image->object.path, image->trouble);
 }

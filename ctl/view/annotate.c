@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 
+#include "schema/protocol/paths.h"
+
 static void open_source(struct annotator *an, struct section *s, uint32_t file)
 {
     const struct profile *p = an->view->profile;
@@ -40,7 +42,10 @@ static void disassemble(const struct annotator *an, struct section *s)
     const struct profile *p = an->view->profile;
     struct error err;
     s->listing = listing_new(an->view->analysis, s->function, ANALYSIS_ANY, LISTING_INSTRUCTIONS);
-    if (disassembly_new(p, s->function, s->listing, &an->search, &s->disassembly, &err) < 0) {
+    char folder[PATH_MAX];
+    struct source_search search = an->search;
+    search.cache_folder = paths_create_cache(folder) ? folder : NULL;
+    if (disassembly_new(p, s->function, s->listing, &search, &s->disassembly, &err) < 0) {
         vector_push(&s->warnings, xasprintf("Warning: no disassembly: %s.", err.message));
         listing_free(s->listing);
         s->listing = NULL;

@@ -10,11 +10,13 @@
 
 #include "common/buffer.h"
 #include "schema/analysis/binary.h"
+#include "schema/analysis/kept_code.h"
 
 enum { LONGEST_INSTRUCTION = 15, LONGEST_GAP = 96, EVEX_PREFIX = 0x62 };
 
 struct decoder {
     struct binary binary;
+    struct buffer kept; /* if not empty, it stands in for the binary */
     csh capstone;
     cs_insn *scratch;
 };
@@ -52,7 +54,7 @@ static struct instruction decode(const struct decoder *c, uint64_t address, uint
 {
     struct instruction result = { .address = address, .row = TABLE_NONE };
     size_t size = 0;
-    const uint8_t *bytes = binary_code(&c->binary, address, &size);
+    const uint8_t *bytes = c->kept.size ? kept_code_at(&c->kept, address, &size) : binary_code(&c->binary, address, &size);
     size = MIN(MIN(size, LONGEST_INSTRUCTION), limit - address);
     const cs_insn *insn = c->scratch;
     if (!bytes) {
@@ -116,6 +118,19 @@ static void close_decoder(struct decoder *c)
     if (c->capstone)
         cs_close(&c->capstone);
     binary_close(&c->binary);
+    buffer_free(&c->kept);
+}
+
+static int open_code(struct decoder *c, const struct profile *p, uint32_t object,
+                     const struct source_search *search, struct error *err)
+{
+    int rc = binary_open(&c->binary, p, object, search, err);
+    if ((rc == 0 && !c->binary.changed) || !search || !search->cache_folder)
+        return rc;
+    struct cache *cache = cache_open(search->cache_folder, CACHE_DEFAULT_BYTES);
+    bool kept = kept_code_get(cache, &p->objects.items[object], &c->kept);
+    cache_close(cache);
+    return kept ? 0 : rc;
 }
 
 int disassembly_new(const struct profile *p, uint32_t function, const struct listing *listing,
@@ -126,12 +141,12 @@ int disassembly_new(const struct profile *p, uint32_t function, const struct lis
                          "the profile has no instruction addresses for this function; Callgrind "
                          "records them with --dump-instr=yes");
     struct decoder c = { 0 };
-    int rc = binary_open(&c.binary, p, p->functions.items[function].object, search, err);
+    int rc = open_code(&c, p, p->functions.items[function].object, search, err);
     if (rc == 0)
         rc = start_decoder(&c, err);
     if (rc == 0) {
         *out = xcalloc(1, sizeof **out);
-        (*out)->changed = c.binary.changed;
+        (*out)->changed = c.binary.changed && !c.kept.size;
         decode_all(*out, &c, listing);
     }
     close_decoder(&c);

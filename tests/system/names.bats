@@ -44,7 +44,7 @@ inlined_costs() {
         jq -r '[.functions[] | select(.name | test("^(inner_.|outer) ")) | "\(.name) \(.self.Ir) \(.file)"] | sort[]'
 }
 
-# split_equals_plain COMPILER VERSION PACKER
+# split_equals_plain COMPILER VERSION [PACKER]
 split_equals_plain() {
     build_inlines "$1" "-gdwarf-$2"
     plain=$(inlined_costs)
@@ -55,17 +55,17 @@ split_equals_plain() {
     assert_equal "$(inlined_costs)" ""
     cp away/* .
     assert_equal "$(inlined_costs)" "$plain"
-    "$3" -o program.dwp ./*.dwo
     rm ./*.dwo
+    assert_equal "$(inlined_costs --debug-dir away)" "$plain"
+    [[ ${3-} ]] || return 0
+    "$3" -o program.dwp away/*
     assert_equal "$(inlined_costs)" "$plain"
     rm program.dwp
-    assert_equal "$(inlined_costs --debug-dir away)" "$plain"
 }
 
 @test "GCC's split DWARF gives the inlined calls that plain DWARF does" {
-    needs llvm-dwp
     split_equals_plain gcc 4 dwp
-    split_equals_plain gcc 5 llvm-dwp
+    split_equals_plain gcc 5 # neither of Debian's packers can take these
 }
 
 @test "Clang's split DWARF gives the inlined calls that plain DWARF does" {
@@ -251,4 +251,52 @@ END
     run -0 livegrind export last --format folded
     assert_output --partial 'runtime.main;main.main;main.middle;main.inner '
     refute_output --partial 'main.main;main.inner'
+}
+
+first_instruction() {
+    livegrind annotate "${1:-profile}" work --asm --json | jq -r '.sections[0].instructions[0] | tostring'
+}
+
+# build_another OUTPUT [FLAG...] is build_loop with other code in "work".
+build_another() {
+    loop work 7 >work.s
+    gcc -g -Wa,--noexecstack main.c work.s -o "$@"
+}
+
+@test "annotate --asm shows the code that ran, after the binary was replaced or removed" {
+    for id in sha1 none; do
+        build_loop program work -Wl,--build-id=$id
+        count ./program
+        mv profile old
+        build_another program -Wl,--build-id=$id
+        count ./program
+        assert_regex "$(first_instruction old)" 'mov ecx, 0x3e8'
+        rm program
+        assert_regex "$(first_instruction old)" 'mov ecx, 0x3e8'
+        assert_regex "$(first_instruction)" 'mov ecx, 7'
+    done
+}
+
+@test "annotate --asm shows no code that may be another binary's" {
+    build_loop program work -Wl,--build-id=0x0123456789abcdef
+    count ./program
+    mv profile old
+    build_another program -Wl,--build-id=0x0123456789abcdef
+    count ./program
+    rm program
+    assert_equal "$(first_instruction old) $(first_instruction)" "null null"
+}
+
+@test "annotate --asm shows the code of a container's binary" {
+    needs_root
+    mkdir -p root/bin
+    loop work 1000 >work.s
+    gcc -static -Wa,--noexecstack work.s -x c - -o root/bin/true <<<'void work(void); int main(void) { for (;;) work(); }'
+    spawn target unshare --mount --user --map-root-user sh -c 'mount --bind root/bin /usr/bin && exec /usr/bin/true'
+    wait_until has_execed "$pid" root/bin/true
+    livegrind attach "$pid" -q
+    let_run "$pid" 20
+    livegrind detach "$pid"
+    stop "$pid"
+    assert_regex "$(first_instruction last)" 'mov ecx, 0x3e8'
 }

@@ -218,6 +218,7 @@ EOF
     mkdir build && cd build && record_squares && cd ..
     livegrind run -q --engine=step -o a.lg build/squares
     mv build moved
+    rm -r "$LIVEGRIND_HOME"/cache-* # so that the binary must be found
     run -0 livegrind annotate a.lg square
     assert_output --partial "cannot find the source"
     for option in --include=moved "--substitute=$WORK/build=$WORK/moved"; do
@@ -226,6 +227,7 @@ EOF
         refute_output --partial Warning
     done
     mv moved build && cd build && record_squares -O2
+    rm -r "$LIVEGRIND_HOME"/cache-* # which has the old code
     COLUMNS=1000 run -0 livegrind annotate ../a.lg square --asm --json
     assert_json '.sections[0].warnings | any(test("binary .* has changed")) and any(test("squares.c has changed"))'
 }
