@@ -163,7 +163,8 @@ static void convert_self(const struct conversion *c)
             same == TABLE_NONE
                 ? namer_position(c->namer, place_at(from, row))
                 : *(const struct profile_position *)table_key(&c->previous->to->self, same);
-        add_row(to, distinct ? table_append(to, &position) : table_intern(to, &position), from, row);
+        add_row(to, distinct ? table_append(to, &position) : table_intern(to, &position), from,
+                row);
     }
 }
 

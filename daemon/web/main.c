@@ -14,8 +14,8 @@
 #include "daemon/web/web.h"
 #include "schema/formats/formats.h"
 #include "schema/options/web_options.h"
-#include "schema/protocol/spool.h"
 #include "schema/protocol/paths.h"
+#include "schema/protocol/spool.h"
 
 #define DAEMON_TIMEOUT_MS 60000
 

@@ -54,7 +54,8 @@ static struct instruction decode(const struct decoder *c, uint64_t address, uint
 {
     struct instruction result = { .address = address, .row = TABLE_NONE };
     size_t size = 0;
-    const uint8_t *bytes = c->kept.size ? kept_code_at(&c->kept, address, &size) : binary_code(&c->binary, address, &size);
+    const uint8_t *bytes = c->kept.size ? kept_code_at(&c->kept, address, &size)
+                                        : binary_code(&c->binary, address, &size);
     size = MIN(MIN(size, LONGEST_INSTRUCTION), limit - address);
     const cs_insn *insn = c->scratch;
     if (!bytes) {

@@ -22,7 +22,8 @@ struct disassembly {
 };
 
 /* `listing` holds the LISTING_INSTRUCTIONS of `function`. Fails, with the remedy, if the profile
- * has no addresses, or the binary is missing or has another build id and its code was not kept. `search` may be NULL. */
+ * has no addresses, or the binary is missing or has another build id and its code was not kept.
+ * `search` may be NULL. */
 int disassembly_new(const struct profile *p, uint32_t function, const struct listing *listing,
                     const struct source_search *search, struct disassembly **out,
                     struct error *err);

@@ -6,8 +6,8 @@
 #include "schema/profile/profile.h"
 
 struct source_search {
-    word_list folders;       /* each is tried with every tail of the recorded path */
-    word_list substitutions; /* OLD=NEW, for the start of the recorded path */
+    word_list folders;        /* each is tried with every tail of the recorded path */
+    word_list substitutions;  /* OLD=NEW, for the start of the recorded path */
     const char *cache_folder; /* where the code of binaries may have been kept; or NULL */
 };
 

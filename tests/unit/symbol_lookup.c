@@ -17,9 +17,9 @@ static _Thread_local int per_thread[3];
 int mangled_variable[2] __asm__("_ZN2ns5tableE") = { 1, 2 };
 
 /* What <sys/sdt.h> expands to. */
-#define PROBE(label, semaphore, texts)                                                  \
-    ".pushsection .text\n" label ": nop\n.popsection\n"                                 \
-    ".pushsection .note.stapsdt,\"\",@note\n.balign 4\n.4byte 2f - 1f, 4f - 3f, 3\n"    \
+#define PROBE(label, semaphore, texts)                                                 \
+    ".pushsection .text\n" label ": nop\n.popsection\n"                                \
+    ".pushsection .note.stapsdt,\"\",@note\n.balign 4\n.4byte 2f - 1f, 4f - 3f, 3\n"   \
     "1: .asciz \"stapsdt\"\n2: .balign 4\n3: .8byte " label ", probe_base, " semaphore \
     "\n.asciz " texts "\n4: .balign 4\n.popsection\n"
 __asm__(".pushsection .stapsdt.base,\"a\"\nprobe_base: .space 1\n.popsection\n");
