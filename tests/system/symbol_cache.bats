@@ -17,7 +17,7 @@ watch_readers() {
 names() {
     livegrind report profile --json --inlines |
         jq -c '[.functions[] | select(.name | test("^(work|main|__libc_start|exit)")) | [.name, .file, .self.Ir]] | sort'
-    livegrind annotate profile work | grep -v -e ^Profile -e ^Time
+    livegrind annotate profile work --json | jq -c '.sections[0].lines'
 }
 
 @test "the second run starts no reader, and gives the same names and lines" {
@@ -26,7 +26,7 @@ names() {
     count --toggle-collect=main ./program
     count ./program
     first=$(names)
-    assert_regex "$first" 'work\.s.*jnz 1b'
+    assert_regex "$first" 'work\.s.*"line":6.*1000'
     rm started
     count --toggle-collect=main ./program
     count ./program

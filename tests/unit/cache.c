@@ -54,6 +54,7 @@ static int tear_down(UNUSED void **state)
 static struct buffer value_of(uint64_t number)
 {
     struct buffer value = { 0 };
+    buffer_reserve(&value, number);
     for (uint64_t seed = number; value.size < number;)
         buffer_append(&value, &(char){ (char)random_next(&seed) }, 1);
     return value;
