@@ -129,8 +129,12 @@ bool cache_get(struct cache *c, const struct buffer *key, struct buffer *value)
         read_exactly(fd, key->size, value) && memcmp(value->data, key->data, key->size) == 0 &&
         read_exactly(fd, header.value_size, value) && checksum_of(value, 1) == header.checksum;
     close(fd);
-    if (!found)
+    if (!found) {
+        char name[NAME_SIZE];
+        name_entry(key, name);
+        unlinkat(c->folder_fd, name, 0); /* or cache_touch() would keep it for ever */
         buffer_free(value);
+    }
     return found;
 }
 

@@ -99,6 +99,7 @@ static void a_damaged_entry_is_missing_until_it_is_put_again(UNUSED void **state
             bytes.data[random_below(&seed, size)] ^= (char)(1 + random_below(&seed, 255));
         assert_int_equal(file_write(files.gl_pathv[0], O_TRUNC, 0, &bytes, NULL), 0);
         assert_int_equal(get(101), MISSING);
+        assert_int_equal(access(files.gl_pathv[0], F_OK), -1);
         buffer_free(&bytes);
     }
 }
