@@ -147,6 +147,8 @@ static const struct route {
     { "GET", "groups", ABOUT_PROFILE, answer_groups },
     { "GET", "files", ABOUT_PROFILE, answer_files },
     { "GET", "tree", ABOUT_PROFILE, answer_tree },
+    { "GET", "measured", ABOUT_PROFILE, answer_measured },
+    { "GET", "kept", ABOUT_PROFILE, answer_kept },
     { "GET", "calls", ABOUT_FUNCTION, answer_calls },
     { "GET", "all-callers", ABOUT_FUNCTION, answer_all_callers },
     { "GET", "all-callees", ABOUT_FUNCTION, answer_all_callees },

@@ -64,6 +64,7 @@ answerer answer_calls, answer_all_callers, answer_all_callees; /* calls.c */
 answerer answer_tree;                                          /* calls.c */
 answerer answer_graph;                                         /* graph.c */
 answerer answer_source, answer_assembly;                       /* code.c */
+answerer answer_measured, answer_kept;                         /* measured.c */
 answerer answer_diff;                                          /* compare.c */
 answerer answer_history, answer_last_dump;                     /* relay.c */
 answerer answer_targets, answer_live, answer_control;          /* relay.c */

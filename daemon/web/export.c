@@ -7,6 +7,7 @@
 
 #include "daemon/web/api.h"
 #include "daemon/web/page.h"
+#include "schema/profile/measured.h"
 
 enum {
     DETAILED_FUNCTIONS = 60, /* by self cost, and as many by inclusive cost */
@@ -147,12 +148,26 @@ static void record_parts(struct recorder *r, const struct study *study)
     }
 }
 
+static void record_measured(struct recorder *r, const struct profile *p)
+{
+    size_t calls = 0;
+    record(r, "measured");
+    for (size_t i = 0; i < p->measured.count; i++)
+        calls += p->measured.items[i]->slowest.count;
+    for (size_t i = 0; i < calls; i++) {
+        char number[24];
+        snprintf(number, sizeof number, "%zu", i);
+        record_variant(r, "kept", "call", number);
+    }
+}
+
 /* Nothing else uses `web` meanwhile, so the study is read without its lock. */
 void web_export(struct web *web, struct buffer *out)
 {
     struct recorder r = { .web = web };
     struct study *study = shelf_find(&web->shelf, web->offered.items[0], NULL);
     record(&r, "site");
+    record_measured(&r, study->profile);
     record_part(&r, study, 0, 0);
     record_parts(&r, study);
     shelf_return(&web->shelf, study);

@@ -11,8 +11,8 @@ const packed = document.getElementById("answers")?.textContent;
 const recorded = packed ? JSON.parse(packed) : null;
 
 /** @param {string} route @param {Parameters} parameters */
-async function replay(route, { part, function: id, inverted, by }) {
-  const answer = recorded?.[[route, part, id, inverted || by].join("/")];
+async function replay(route, { part, function: id, inverted, by, call }) {
+  const answer = recorded?.[[route, part, id, inverted || by || call].join("/")];
   if (!answer) {
     throw new Error(
       "This file holds this view only for the costliest functions of each event, and the first " +

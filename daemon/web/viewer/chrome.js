@@ -3,7 +3,7 @@
 import { html } from "viewer/dom.js";
 
 const KEYS = [
-  ["1 … 6", "Go to a page"],
+  ["1 … 7", "Go to a page"],
   ["/", "Search"],
   ["↑ ↓  j k", "Move in a table; also Page Up, Page Down, Home and End"],
   ["Enter", "Open the row, or zoom in on the frame"],

@@ -10,6 +10,7 @@ import { elide } from "viewer/format.js";
 import { FunctionsPage } from "viewer/functions.js";
 import { HistoryPage } from "viewer/history.js";
 import { LivePage } from "viewer/live.js";
+import { CallsPage } from "viewer/measured.js";
 import { Profile, View } from "viewer/profile.js";
 import {
   comparing,
@@ -30,6 +31,7 @@ const PROFILE_PAGES = [
   { name: "", label: "Functions", page: new FunctionsPage() },
   { name: "flame", label: "Flame graph", page: new FlamePage() },
   { name: "files", label: "Files", page: new FilesPage() },
+  { name: "calls", label: "Calls", page: new CallsPage() },
 ];
 const OTHER_PAGES = [
   { name: "compare", label: "Compare", modes: ["local", "hub"], page: new ComparePage() },

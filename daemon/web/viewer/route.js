@@ -65,7 +65,7 @@ export function selecting({ name, file, object, build }) {
 
 /** The changes that go to another page. @param {string} page @returns {Route} */
 export function turningTo(page) {
-  return { page, q: "", sort: "", zoom: "" };
+  return { page, q: "", sort: "", zoom: "", call: "" };
 }
 
 /** The changes that show another profile, dropping what made sense only in this one.
