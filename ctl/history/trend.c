@@ -10,19 +10,23 @@
 
 struct settings {
     struct search search;
-    const char *by, *event;
+    const char *by, *event, *percentile;
 };
 
 static const struct flag flags[] = {
     FLAG("by", "WHAT", "a label, host, build, service, day, hour or profile", flag_text,
          struct settings, by),
     FLAG("event", "EVENT", "this event, not the first; slower", flag_text, struct settings, event),
+    FLAG("percentile", "p50|p90|p99|max",
+         "not the mean but this, of the times that --each-call recorded; or with --event Ir, of "
+         "the instructions",
+         flag_text, struct settings, percentile),
     { 0 },
 };
 
 struct chart {
-    const char *by, *measure;
-    bool per_call;
+    const char *by, *measure, *percentile;
+    bool per_call, of_time;
     double largest;
 };
 
@@ -37,6 +41,12 @@ static void add_key(struct grid *g, const struct chart *c, const cJSON *group)
         grid_text(g, "%s", key);
 }
 
+static struct short_text format_figure(const struct chart *c, double value)
+{
+    return c->of_time ? format_duration((int64_t)value)
+                      : (c->per_call ? format_amount : format_percent)(value);
+}
+
 static void add_figures(struct grid *g, const struct chart *c, const cJSON *group)
 {
     double value = json_get_double(group, c->measure, NAN);
@@ -46,12 +56,12 @@ static void add_figures(struct grid *g, const struct chart *c, const cJSON *grou
         grid_skip(g, 2);
         return;
     }
-    if (c->per_call)
+    if (c->per_call && !c->of_time)
         grid_amount(g, value);
     else
-        grid_text(g, "%s", format_percent(value).text);
+        grid_text(g, "%s", format_figure(c, value).text);
     if (json_get_int(group, "profiles", 0) > 1)
-        grid_text(g, "+-%s", (c->per_call ? format_amount : format_percent)(deviation).text);
+        grid_text(g, "+-%s", format_figure(c, deviation).text);
     else
         grid_skip(g, 1);
     char bar[CHART_COLUMNS + 1] = "";
@@ -86,7 +96,7 @@ static void print_groups(const struct chart *c, const cJSON *groups)
     grid_column(&g, COLUMN_SPARE, "%-19s", "First seen");
     grid_column(&g, COLUMN_OPTIONAL, "Profiles");
     grid_column(&g, COLUMN_OPTIONAL, "Calls");
-    grid_column(&g, COLUMN_EXACT, c->per_call ? "Per call" : "Share");
+    grid_column(&g, COLUMN_EXACT, "%s", c->percentile ?: c->per_call ? "Per call" : "Share");
     grid_column(&g, COLUMN_NUMBER, "Spread");
     grid_column(&g, COLUMN_TEXT, "%s", "");
     grid_column(&g, COLUMN_NUMBER, "Change");
@@ -118,6 +128,8 @@ static void print_trend(const cJSON *trend, const cJSON *groups)
     struct chart c = { .by = json_get_string(trend, "by", ""),
                        .measure = json_get_string(trend, "measure", "") };
     c.per_call = strcmp(c.measure, "per_call") == 0;
+    c.percentile = json_get_string(trend, "percentile", NULL);
+    c.of_time = c.percentile && strcmp(json_get_string(trend, "event", ""), "time") == 0;
     for (const cJSON *group = groups->child; group; group = group->next)
         c.largest = fmax(c.largest, json_get_double(group, c.measure, 0));
     bool sampled = json_get_bool(trend, "sampled", false);
@@ -151,6 +163,7 @@ static int show(const struct settings *s, const struct invocation *call, struct 
     json_add_string(params, "function", call->operands.items[0]);
     json_add_string(params, "by", s->by);
     json_add_string(params, "event", s->event);
+    json_add_string(params, "percentile", s->percentile);
     progress_begin("searching the history");
     int rc = client_call(s->search.client, "profile.trend", params, &trend, err);
     progress_end();

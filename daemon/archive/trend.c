@@ -9,6 +9,7 @@
 #include "common/units.h"
 #include "daemon/store/costs.h"
 #include "daemon/store/tally.h"
+#include "schema/analysis/kept.h"
 #include "schema/analysis/names.h"
 
 #define MAX_GROUPS 200000
@@ -21,14 +22,21 @@ struct unlisted {
     char *id, *group;
 };
 
+struct group {
+    struct store_tally tally;
+    struct distribution calls; /* for a percentile */
+};
+
 struct gathering {
     struct archive *archive;
     struct store_query query;
     struct store_trend request;
-    void *tree; /* of struct store_tally, by compare_groups() */
+    void *tree; /* of struct group, by compare_groups() */
     size_t group_count;
     VECTOR(struct unlisted) unlisted; /* by id */
     bool lacked_event;
+    unsigned percent; /* of a percentile of the measured calls; or 0 */
+    bool of_time;
 };
 
 static int compare_groups(const void *left, const void *right)
@@ -44,7 +52,7 @@ static void on_tally(void *context, const struct store_tally *tally)
     if (!found) {
         if (g->group_count++ >= MAX_GROUPS)
             return;
-        struct store_tally *copy = xcalloc(1, sizeof *copy);
+        struct store_tally *copy = xcalloc(1, sizeof(struct group));
         *copy = *tally;
         copy->group = xstrdup(tally->group);
         copy->event = xstrdup(tally->event);
@@ -90,6 +98,48 @@ static void tally_profile(struct gathering *g, const struct profile *p, const ch
     analysis_free(a);
 }
 
+static void tally_measured(struct gathering *g, const struct profile *p, const char *group)
+{
+    struct distribution time_ns = { 0 }, ir = { 0 }, *d = g->of_time ? &time_ns : &ir;
+    measured_gather(p, g->request.function, &time_ns, &ir);
+    g->lacked_event |= !d->count;
+    struct store_cost cost = { .calls = (int64_t)d->count, .inclusive = (int64_t)d->sum };
+    struct store_tally tally = store_tally_of(&cost, 0, p->meta.end_ns);
+    tally.group = group;
+    tally.event = g->of_time ? "time" : "Ir";
+    tally.per_call = moments_of((int64_t)distribution_percentile(d, g->percent), 1);
+    if (d->count)
+        on_tally(g, &tally);
+    struct group **found = tfind(&tally, &g->tree, compare_groups);
+    if (found) {
+        distribution_add(&(*found)->calls, d);
+        (*found)->tally.percentile = (double)distribution_percentile(&(*found)->calls, g->percent);
+    }
+    distribution_free(&time_ns);
+    distribution_free(&ir);
+}
+
+/* No profile has an event of a percentile's name, so the store leaves them all to be opened. */
+static int choose_percentile(struct gathering *g, const char *name, struct error *err)
+{
+    const char *event = g->request.event ?: "time";
+    g->of_time = strcasecmp(event, "time") == 0;
+    g->percent = percentile_named(name);
+    g->request.event = name;
+    if (!g->percent)
+        return error_set(err, EINVAL, "'%s' is none of the percentiles p50, p90, p99 and max",
+                         name);
+    if (!g->of_time && strcasecmp(event, "Ir") != 0)
+        return error_set(err, EINVAL, "a percentile is of time or of Ir, not of %s", event);
+    return 0;
+}
+
+static void free_group(void *group)
+{
+    distribution_free(&((struct group *)group)->calls);
+    free(group);
+}
+
 static int on_body(void *context, const char *id, const void *bytes, size_t size, struct error *err)
 {
     struct gathering *g = context;
@@ -99,7 +149,7 @@ static int on_body(void *context, const char *id, const void *bytes, size_t size
     struct profile *p = NULL;
     int rc = archive_check_running(g->archive, err);
     if (rc == 0 && unlisted && (rc = archive_decode(bytes, size, &p, err)) == 0)
-        tally_profile(g, p, unlisted->group);
+        (g->percent ? tally_measured : tally_profile)(g, p, unlisted->group);
     profile_free(p);
     return rc;
 }
@@ -245,6 +295,9 @@ static int gather_named(struct gathering *g, struct trend *t, const char *typed,
     if (rc == 0 && !g->tree && !g->lacked_event &&
         (rc = find_whole_name(g, typed, &t->function, err)) == 0)
         rc = gather(g, t->function, err);
+    if (rc == 0 && !g->tree && g->percent)
+        return error_set(err, ENOENT, "no profile that matches was recorded with --each-call %s",
+                         t->function);
     if (rc == 0 && !g->tree)
         return error_set(err, ENOENT, "no profile that matches has counted %s in %s",
                          g->request.event ?: "anything", t->function);
@@ -256,6 +309,7 @@ int trend_compute(struct archive_call *call, struct error *err)
     struct gathering g = { .archive = call->archive };
     struct trend t = { .by = json_get_string(call->params, "by", NULL) };
     const char *typed = json_get_string(call->params, "function", "");
+    const char *percentile = json_get_string(call->params, "percentile", NULL);
     g.request = (struct store_trend){ .event = json_get_string(call->params, "event", NULL),
                                       .on_tally = on_tally,
                                       .on_unlisted = on_unlisted,
@@ -263,6 +317,8 @@ int trend_compute(struct archive_call *call, struct error *err)
     int rc = archive_query(call, &g.query, err);
     if (rc == 0 && !*typed)
         rc = error_set(err, EINVAL, "a trend needs the name of a function");
+    if (rc == 0 && percentile)
+        rc = choose_percentile(&g, percentile, err);
     if (rc == 0 && !t.by)
         rc = choose_period(&g, &t.by, err);
     if (rc == 0) {
@@ -271,15 +327,17 @@ int trend_compute(struct archive_call *call, struct error *err)
         rc = gather_named(&g, &t, typed, err);
     }
     twalk_r(g.tree, collect_group, &t);
-    if (rc == 0)
+    if (rc == 0) {
         call->result = trend_describe(&t);
+        json_add_string(call->result, "percentile", percentile);
+    }
 
     for (size_t i = 0; i < t.groups.count; i++) {
         free((char *)t.groups.items[i].group);
         free((char *)t.groups.items[i].event);
     }
     vector_free(&t.groups);
-    tdestroy(g.tree, free);
+    tdestroy(g.tree, free_group);
     free(t.function);
     filter_free(&g.query.filter);
     return rc;

@@ -24,8 +24,8 @@ static struct figure figure_of(const struct store_tally *group, bool per_call)
         return (struct figure){ 0 };
     double variance =
         m->least < m->most ? fmax(0, m->squares - m->sum * m->sum / m->count) / (m->count - 1) : 0;
-    return (struct figure){ true, (double)group->inclusive / (double)divisor, sqrt(variance),
-                            sqrt(variance / m->count) };
+    return (struct figure){ true, group->percentile ?: (double)group->inclusive / (double)divisor,
+                            sqrt(variance), sqrt(variance / m->count) };
 }
 
 static int by_name(const void *left, const void *right)

@@ -72,6 +72,7 @@ struct store_tally {
     int64_t calls, self, inclusive, total;
     struct moments per_call; /* of inclusive / calls, over the profiles that have calls */
     struct moments share;    /* of inclusive / total */
+    double percentile;       /* if one was asked for: it stands in for inclusive / calls */
 };
 
 struct store_trend {
