@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/buffer.h"
 #include "schema/analysis/program.h"
 
 /* How many items, which start with their address, lie below this one. */
@@ -79,7 +80,7 @@ static int list_symbols(struct code *code, struct error *err)
         const char *name =
             dwfl_module_getsym_info(code->module, i, &symbol, &address, NULL, NULL, NULL);
         int type = name && *name && symbol.st_shndx ? GELF_ST_TYPE(symbol.st_info) : STT_FILE;
-        bool is_function = type == STT_FUNC || type == STT_GNU_IFUNC;
+        bool is_function = type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE;
         if (type != STT_FILE)
             vector_push(
                 &code->symbols,
@@ -140,10 +141,13 @@ static int open_named(struct code *code, const char *name, const struct source_s
         if (!is_file && alike)
             return open_build(code, i, search, err) ?: (int)i;
     }
-    return error_set(err, ENOENT,
-                     "%s is not a binary of this profile, or is another build of it; 'livegrind "
-                     "report --by object' lists them",
-                     name);
+    struct buffer known = { 0 };
+    for (uint32_t i = 1; i < p->objects.count; i++)
+        buffer_printf(&known, " %s", basename(p->objects.items[i].path));
+    int rc = error_set(err, ENOENT, "%s is another build, or none of the profile's binaries:%s",
+                       name, known.data ?: " it has none");
+    buffer_free(&known);
+    return rc;
 }
 
 static int open_program(struct code *code, const struct source_search *search, struct error *err)
@@ -161,6 +165,10 @@ static int read_code(struct code *code, const char *name, const struct source_se
     int object = name ? open_named(code, name, search, err) : open_program(code, search, err);
     int rc = object < 0 ? object : open_module(code, err);
     if (rc < 0 || (rc = list_symbols(code, err)) < 0)
+        return rc;
+    /* A file of debug information alone has the symbols, but not the instructions. */
+    if (name && !binary_code(&code->binary, code->symbols.items[0].address, &(size_t){ 0 }) &&
+        (rc = open_build(code, object, search, err)) < 0)
         return rc;
     int event = profile_find_event(p, "Ir");
     code->exact = event >= 0 && !(p->meta.flags & PROFILE_SAMPLED);

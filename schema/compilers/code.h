@@ -30,6 +30,7 @@ struct code_instruction {
     uint64_t target; /* of a direct jump or call, else 0 */
     int64_t count;   /* how often it ran; in a sampled profile, its cost */
     uint32_t symbol;
+    uint16_t operation; /* equal in copies of one instruction; 0 if that would prove nothing */
     uint8_t size, flow;
 };
 

@@ -26,6 +26,17 @@ static enum code_flow flow_of(const ZydisDecodedInstruction *insn)
                : FLOW_ON;
 }
 
+/* One switch becomes many comparisons and jumps, and registers are moved and padded anywhere. */
+static uint16_t operation_of(const ZydisDecodedInstruction *insn)
+{
+    enum { BETWEEN_REGISTERS = 3 };
+    ZydisMnemonic m = insn->mnemonic;
+    enum code_flow flow = flow_of(insn);
+    bool is_glue = m == ZYDIS_MNEMONIC_CMP || m == ZYDIS_MNEMONIC_TEST || m == ZYDIS_MNEMONIC_NOP ||
+                   (m == ZYDIS_MNEMONIC_MOV && insn->raw.modrm.mod == BETWEEN_REGISTERS);
+    return is_glue || flow == FLOW_BRANCH || flow == FLOW_JUMP ? 0 : insn->opcode << 8 | (m & 0xff);
+}
+
 static void decode_symbol(struct code *code, const ZydisDecoder *decoder, uint32_t number)
 {
     const struct code_symbol *symbol = &code->symbols.items[number];
@@ -40,6 +51,7 @@ static void decode_symbol(struct code *code, const ZydisDecoder *decoder, uint32
                 ZydisDecoderDecodeInstruction(decoder, NULL, bytes + at, size - at, &insn))) {
             one.size = insn.length;
             one.flow = flow_of(&insn);
+            one.operation = operation_of(&insn);
             if (insn.raw.imm[0].is_relative)
                 one.target = one.address + one.size + insn.raw.imm[0].value.s;
         }

@@ -42,11 +42,39 @@ static const struct scope *scope_at(const struct writer *w, uint32_t scope)
     return table_key(&w->scopes.list, scope);
 }
 
+/* The compiler copies code to several places, of which only one runs at a time. */
+struct copy_key {
+    struct spot spot;
+    uint32_t column, operation;
+};
+
+struct copy_sum {
+    int64_t count;
+    uint64_t last_block;
+};
+
+static int64_t add_copy(struct table *copies, const struct origin *origin, uint16_t operation,
+                        uint64_t block, int64_t count)
+{
+    if (!operation)
+        return count;
+    struct copy_sum *sum =
+        table_at(copies, &(struct copy_key){ origin->spot, origin->column, operation });
+    if (sum->last_block != block)
+        cost_add(&sum->count, &count, 1);
+    sum->last_block = block;
+    return MAX(sum->count, count);
+}
+
 static void add_counts(struct writer *w)
 {
+    struct table copies;
+    table_init(&copies, sizeof(struct copy_key), sizeof(struct copy_sum));
+    uint64_t block = 0;
     for (size_t i = 0; i < w->code->instructions.count; i++) {
         const struct code_instruction *insn = &w->code->instructions.items[i];
         const struct origin *origin = &w->scopes.origins[i];
+        block += i == 0 || insn[-1].flow > FLOW_CALL || insn[-1].count != insn->count;
         if (origin->spot.scope == CODE_NONE)
             continue;
         uint64_t runs = MAX(insn->count, 0);
@@ -54,8 +82,11 @@ static void add_counts(struct writer *w)
         if (!origin->has_line)
             continue;
         int64_t *count = table_at(&w->items, &(struct item){ origin->spot, .kind = ITEM_COUNT });
-        *count = MAX(*count, (int64_t)(runs * origin->copies));
+        int64_t all =
+            add_copy(&copies, origin, insn->operation, block, (int64_t)(runs * origin->copies));
+        *count = MAX(*count, all);
     }
+    table_free(&copies);
 }
 
 /* The scope of the function that starts at an address, or CODE_NONE. */

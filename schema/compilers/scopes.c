@@ -51,7 +51,7 @@ static struct origin origin_of(const struct reader *r, struct holder in, uint32_
     if (!r->by_llvm || (packed & PSEUDO_PROBE) == PSEUDO_PROBE)
         packed = 0;
     struct spot spot = { in.scope, line - in.first_line, take_component(&packed) };
-    return (struct origin){ spot, line != 0, take_component(&packed) ?: 1 };
+    return (struct origin){ spot, line != 0, .copies = take_component(&packed) ?: 1 };
 }
 
 static bool holds_code(const struct reader *r, Dwarf_Die *entry)
@@ -67,13 +67,15 @@ static bool holds_code(const struct reader *r, Dwarf_Die *entry)
 static void claim_instruction(struct reader *r, uint32_t i, struct holder scope)
 {
     Dwarf_Line *row = dwarf_getsrc_die(&r->unit, r->code->instructions.items[i].address);
-    int line = 0;
+    int line = 0, column = 0;
     unsigned packed = 0;
     if (row) {
         dwarf_lineno(row, &line);
+        dwarf_linecol(row, &column);
         dwarf_linediscriminator(row, &packed);
     }
     r->out->origins[i] = origin_of(r, scope, line, packed);
+    r->out->origins[i].column = column;
 }
 
 /* Gives the entry's instructions to a new scope. Those inside it take theirs afterwards. */

@@ -20,7 +20,8 @@ struct scope {
 
 struct origin {
     struct spot spot;
-    bool has_line;   /* else only the scope is known */
+    bool has_line; /* else only the scope is known */
+    uint32_t column;
     uint32_t copies; /* how many runs of the source one run of the instruction stands for */
 };
 

@@ -187,6 +187,8 @@ GO
     assert_output --partial 'has no debug information'
     run -0 livegrind export run --format llvm-sample --binary full.so
     assert_line --regexp '^serve:[0-9]+:100000$'
+    objcopy --only-keep-debug full.so only.debug
+    assert_equal "$(livegrind export run --format llvm-sample --binary only.debug)" "$output"
     cc -O2 main.c -L. -lshop -o program
     run -1 livegrind export run --format bolt
     assert_output --partial 'has changed since'
