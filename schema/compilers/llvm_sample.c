@@ -5,8 +5,8 @@
  *    LINE[.DISCRIMINATOR]: INLINED-FUNCTION:TOTAL
  *     LINE[.DISCRIMINATOR]: COUNT
  *
- * A spot's count is that of its most frequent instruction. Those that never ran are written too,
- * since LLVM takes a missing spot for unknown, and not for cold. */
+ * A spot's count is that of its most frequent instruction, with all its copies. Spots that never
+ * ran are written too, since LLVM takes a missing spot for unknown, and not for cold. */
 #include <errno.h>
 #include <string.h>
 #include <sys/param.h>

@@ -76,6 +76,28 @@ C
     assert_line --regexp '^  4(\.[0-9]+)?: 65536$'
 }
 
+@test "llvm-sample adds up the copies of a line, where a loop was split in two" {
+    cat >split.c <<'C'
+volatile int sum;
+__attribute__((noinline)) void loop(int count, int more)
+{
+#pragma nounroll
+    for (int i = 0; i < count; i++) {
+        if (more)
+            sum = 1;
+        sum = 2;
+    }
+}
+int main(void) { loop(3000, 0); loop(4000, 1); }
+C
+    clang "${PROFILING_FLAGS[@]}" -O3 split.c -o split-loop
+    assert_equal "$(objdump --disassemble=loop split-loop | grep -c 'movl *.0x2,')" 2
+    livegrind run -q -o run ./split-loop
+    run -0 livegrind export run --format llvm-sample
+    assert_line ' 5: 4000'
+    assert_line ' 6: 7000'
+}
+
 @test "rustc optimises from llvm-sample" {
     command -v rustc >/dev/null || skip "needs rustc"
     cat >hot.rs <<'RUST'
