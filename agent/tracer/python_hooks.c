@@ -29,6 +29,7 @@ struct search {
     VECTOR(const struct extent *) pieces;
     struct location cframe;                    /* before 3.13 */
     struct location loaded[GENERAL_REGISTERS]; /* the address that lea last put into each */
+    bool stored; /* since the last transfer of control */
     VECTOR(uint64_t) found;
 };
 
@@ -72,14 +73,10 @@ static void look_for_cframe(struct search *s, const ZydisDecodedInstruction *ins
         s->cframe = *from;
 }
 
-/* Before 3.13, a store to the thread's pointer to its C frame changes the current frame too. */
 static bool may_change_frame(const struct search *s, const ZydisDecodedOperand *target)
 {
-    if (!s->frames.cframe)
-        return stores_to(target, (struct location){ 0, s->frames.current_frame });
-    return stores_to(target, (struct location){ 0, s->frames.cframe }) ||
-           stores_to(target, (struct location){ s->cframe.base,
-                                                s->cframe.displacement + s->frames.current_frame });
+    return stores_to(target, (struct location){ s->cframe.base, s->cframe.displacement +
+                                                                    s->frames.current_frame });
 }
 
 static void examine(struct search *s, const ZydisDecodedInstruction *insn,
@@ -89,8 +86,13 @@ static void examine(struct search *s, const ZydisDecodedInstruction *insn,
                  insn->meta.category == ZYDIS_CATEGORY_UNCOND_BR;
     if (jumps && operands[0].type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
         add_piece(s, object_find_extent(s->object, next + operands[0].imm.value.u));
-    else if (insn->operand_count_visible && may_change_frame(s, &operands[0]))
-        vector_push(&s->found, next + s->bias);
+    bool transfers = jumps || insn->meta.category == ZYDIS_CATEGORY_CALL ||
+                     insn->meta.category == ZYDIS_CATEGORY_RET;
+    /* Before 3.13, the interpreter gives the thread its caller's C frame back as it returns. */
+    if ((transfers && s->stored) || (s->frames.cframe && insn->meta.category == ZYDIS_CATEGORY_RET))
+        vector_push(&s->found, next - insn->length + s->bias);
+    s->stored =
+        !transfers && (s->stored || (insn->operand_count_visible && may_change_frame(s, operands)));
 }
 
 static bool decode(struct search *s, const struct extent *piece, bool only_for_cframe)
@@ -159,7 +161,7 @@ bool symbols_python_hooks(struct symbols *symbols, pid_t tid, struct python_hook
     if (found) {
         out->count = s.found.count;
         addresses_sort(s.found.items, s.found.count, sizeof *s.found.items);
-        memcpy(out->after_stores, s.found.items, s.found.count * sizeof *s.found.items);
+        memcpy(out->addresses, s.found.items, s.found.count * sizeof *s.found.items);
     }
     vector_free(&s.pieces);
     vector_free(&s.found);

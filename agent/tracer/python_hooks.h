@@ -1,8 +1,10 @@
 /* python_hooks.h - what an engine needs to follow Python's frames from inside the process.
  *
- * The interpreter changes a thread's current frame by a store, and by nothing else. An engine that
- * looks at the current frame after each such store, and brings its own stack in line with the chain
- * of frames, sees every call, return, yield, resumption and unwinding. */
+ * The interpreter changes a thread's current frame by a store. A hook is the first jump, call or
+ * return after such a store: by then the stores that belong with it have been made too. Just before
+ * each, an engine reads the current frame, and in place of a shim takes the frame before it. If
+ * that is none, or on the engine's own stack, it pops down to there; else it pushes it. So it sees
+ * every call, return, yield, resumption and unwinding. */
 #ifndef AGENT_TRACER_PYTHON_HOOKS_H
 #define AGENT_TRACER_PYTHON_HOOKS_H
 
@@ -16,9 +18,8 @@ struct python_hooks {
     struct cpython_frames frames;
     uint64_t entry; /* of _PyEval_EvalFrameDefault, where rdi is the thread's state */
     uint32_t count;
-    /* Rising: each instruction that follows a store which may have changed the current frame. Some
-     * of those stores are to other things, so the frame may well be the same as before. */
-    uint64_t after_stores[PYTHON_MAX_HOOKS];
+    /* Rising. Some of their stores are to other things, so the frame may be the same as before. */
+    uint64_t addresses[PYTHON_MAX_HOOKS];
 };
 
 /* False if the process has no CPython whose frames can be followed. Takes milliseconds. */
