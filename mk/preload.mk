@@ -8,10 +8,17 @@ PRELOAD_SOURCES := $(wildcard agent/preload/*.c) \
 $(BUILD)/obj/pic/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(DIALECT) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden \
-		-ffunction-sections -MMD -MP -c -o $@ $<
+		-ffunction-sections -fno-lto -MMD -MP -c -o $@ $<
 
-$(BUILD)/lib/liblivegrind.so: $(PRELOAD_SOURCES:%.c=$(BUILD)/obj/pic/%.o)
-	$(LINK) -shared -Wl,-z,defs,-z,now,--gc-sections
+# Another C library's loader ends a program whose preloaded library lacks a symbol, so all that it
+# imports are weak. The first link shows that glibc has them all.
+$(BUILD)/obj/pic/liblivegrind.o: $(PRELOAD_SOURCES:%.c=$(BUILD)/obj/pic/%.o)
+	$(LINK) -shared -Wl,-z,defs,--gc-sections
+	$(CC) -r -nostdlib -o $@ $^ -l:libc_nonshared.a
+	objcopy --weaken $@
+
+$(BUILD)/lib/liblivegrind.so: $(BUILD)/obj/pic/liblivegrind.o
+	$(LINK) -shared -Wl,--no-as-needed,-z,now,--gc-sections
 
 $(BUILD)/bin/livegrind-usher: $(call objects,agent/usher) $(CORE)
 	$(LINK)

@@ -4,6 +4,7 @@
  * descriptor, child or signal, and no change to errno or the environment. */
 #include <errno.h>
 #include <fcntl.h>
+#include <gnu/libc-version.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -107,8 +108,13 @@ static void start(void)
     options_free(&o);
 }
 
+#pragma weak gnu_get_libc_version
+
+/* Under another C library, such as musl, some of what is imported here is missing. */
 __attribute__((constructor)) static void on_load(void)
 {
+    if (!gnu_get_libc_version)
+        return;
     int saved = errno;
     if (!process_is_ours(program_invocation_short_name) && !getauxval(AT_SECURE))
         start();

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "agent/symbols/addresses.h"
+#include "agent/symbols/languages/jitdump.h"
 #include "agent/symbols/perf_map.h"
 #include "agent/symbols/runtimes.h"
 
@@ -12,7 +13,7 @@ enum { MAX_GENERATED_FUNCTION_BYTES = 1 << 16 };
 /* An address outside every extent, or in a PLT stub that is a function of its own. */
 struct stray {
     uint64_t address, start;
-    char *name; /* from perf-PID.map */
+    char *name; /* from a log of generated code */
     uint32_t function, called;
 };
 
@@ -199,21 +200,27 @@ static uint32_t add_function(struct namer *n, struct named_object *o, const char
     return number;
 }
 
-static bool name_from_perf_map(const struct image *image, struct stray *strays, size_t count)
+static void name_strays(void *object, uint64_t start, uint64_t size, const char *name)
 {
-    FILE *map = perf_map_open(image);
-    if (!map)
-        return false;
-    for (struct perf_map_entry entry; perf_map_next(map, &entry);) {
-        size_t first = addresses_below(strays, count, sizeof *strays, entry.start);
-        for (size_t i = first; i < count && strays[i].address - entry.start < entry.size; i++) {
-            free(strays[i].name);
-            strays[i].name = xstrdup(entry.name);
-            strays[i].start = entry.start;
-        }
+    struct named_object *o = object;
+    struct stray *strays = (struct stray *)o->strays.rows;
+    size_t count = o->strays.count, first = addresses_below(strays, count, sizeof *strays, start);
+    for (size_t i = first; i < count && strays[i].address - start < size; i++) {
+        free(strays[i].name);
+        strays[i].name = xstrdup(name);
+        strays[i].start = start;
     }
-    fclose(map);
-    return true;
+}
+
+/* Returns whether the process keeps a log of its generated code. */
+static bool name_from_logs(struct named_object *o)
+{
+    FILE *map = perf_map_open(o->image);
+    for (struct perf_map_entry entry; map && perf_map_next(map, &entry);)
+        name_strays(o, entry.start, entry.size, entry.name);
+    if (map)
+        fclose(map);
+    return jitdump_read(o->image->jitdump_fd, name_strays, o) || map;
 }
 
 static uint32_t add_stub(struct namer *n, struct named_object *o, uint64_t start)
@@ -256,7 +263,7 @@ static void resolve_strays(struct namer *n, struct named_object *o)
                 runtimes_add_function(n->symbols, n->profile, o->number, stray->address);
         return;
     }
-    if (o->image->object.generated && name_from_perf_map(o->image, strays, count))
+    if (o->image->object.generated && name_from_logs(o))
         n->profile->objects.items[o->number].has_symbols = true;
     uint64_t last_called = 0;
     for (struct stray *stray = strays; stray < strays + count; stray++) {

@@ -284,7 +284,7 @@ bool symbols_generated_at(struct symbols *s, pid_t tid, uint64_t address, uint64
     bool found = false;
     for (struct runtime *rt = NULL; (rt = next_of(p, rt));)
         if (rt->kind->find_code && !found)
-            found = rt->kind->find_code(rt, address, (struct arrival){ rdi, rbp }, &span);
+            found = rt->kind->find_code(rt, address, (struct entry_hint){ rdi, rbp }, &span);
     runtimes_leave(s);
     if (!found || span.size > MAX_OFFSET)
         return false;

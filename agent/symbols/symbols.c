@@ -11,6 +11,7 @@
 
 #include "agent/symbols/addresses.h"
 #include "agent/symbols/alias.h"
+#include "agent/symbols/languages/jitdump.h"
 #include "agent/symbols/locate.h"
 #include "agent/symbols/remapped.h"
 #include "agent/symbols/runtimes.h"
@@ -43,6 +44,7 @@ static struct image *image_new(const char *path)
     image->object.path = xstrdup(path);
     image->object.generated = true;
     image->root_fd = image->temporary_fd = -1;
+    image->jitdump_fd = -1;
     for (size_t i = 0; i < ASK_COUNT; i++)
         memo_init(&image->memos[i]);
     memset(image->files.fds, -1, sizeof image->files.fds);
@@ -61,6 +63,7 @@ static void close_files(int *fds, int count)
 static void image_free(struct image *image)
 {
     close_files(image->files.fds, FILE_COUNT);
+    close_files(&(int){ image->jitdump_fd }, 1);
     for (size_t i = 0; i < ASK_COUNT; i++)
         memo_free(&image->memos[i]);
     lines_free(&image->lines);
@@ -390,6 +393,23 @@ static struct image *find_generated(struct symbols *s, pid_t tid)
     return image;
 }
 
+/* Nothing in it is run, so an engine may tell only of the code that it describes. A compiler maps
+ * it early, so the list of mappings is read less and less often. */
+static void hold_jitdump(struct image *generated, pid_t tid, const struct mapping *mapping)
+{
+    enum { EARLY = 8 };
+    struct maps maps = { 0 };
+    uint64_t seen = ++generated->mappings_seen;
+    if (generated->jitdump_fd < 0 && (seen < EARLY || !(seen & (seen - 1))))
+        maps_read(tid, &maps, NULL);
+    for (size_t i = 0; i <= maps.list.count && generated->jitdump_fd < 0; i++) {
+        const struct mapping *m = i ? &maps.list.items[i - 1] : mapping;
+        if (jitdump_is_named(m->path))
+            generated->jitdump_fd = locate_mapped_file(tid, m);
+    }
+    maps_free(&maps);
+}
+
 bool segment_bias(const struct wire_segment *segment, const struct mapping *mapping, uint64_t *bias)
 {
     if (segment->offset >= mapping->offset + (mapping->end - mapping->start) ||
@@ -422,6 +442,7 @@ const struct object *symbols_open(struct symbols *s, pid_t tid, const struct map
     } else {
         struct image *generated = find_generated(s, tid);
         image = remapped_find(s, generated, tid, mapping, bias) ?: generated;
+        hold_jitdump(generated, tid, mapping);
         if (image == generated)
             *bias = 0;
     }

@@ -29,7 +29,7 @@ struct search {
     VECTOR(const struct extent *) pieces;
     struct location cframe;                    /* before 3.13 */
     struct location loaded[GENERAL_REGISTERS]; /* the address that lea last put into each */
-    bool stored; /* since the last transfer of control */
+    bool stored;                               /* since the last transfer of control */
     VECTOR(uint64_t) found;
 };
 
@@ -75,8 +75,8 @@ static void look_for_cframe(struct search *s, const ZydisDecodedInstruction *ins
 
 static bool may_change_frame(const struct search *s, const ZydisDecodedOperand *target)
 {
-    return stores_to(target, (struct location){ s->cframe.base, s->cframe.displacement +
-                                                                    s->frames.current_frame });
+    return stores_to(target, (struct location){ s->cframe.base,
+                                                s->cframe.displacement + s->frames.current_frame });
 }
 
 static void examine(struct search *s, const ZydisDecodedInstruction *insn,

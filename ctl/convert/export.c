@@ -9,6 +9,7 @@
 #include "ctl/convert/convert.h"
 #include "ctl/terminal.h"
 #include "schema/analysis/caveats.h"
+#include "schema/analysis/fold.h"
 #include "schema/analysis/kept.h"
 #include "schema/analysis/metric.h"
 #include "schema/compilers/compilers.h"
@@ -20,6 +21,7 @@ struct settings {
     const struct format *format;
     const char *output, *event, *hub, *binary, *call;
     double threshold;
+    bool native;
     word_list source_folders;
 };
 
@@ -221,6 +223,21 @@ static int write_profile(const struct profile *p, const struct settings *s, stru
     return rc;
 }
 
+/* A picture is for reading, so it shows an interpreter as report does. */
+static int write_as_shown(const struct profile *p, const struct settings *s, struct error *err)
+{
+    bool is_picture = s->format->write_with == write_svg || s->format->write_with == write_dot ||
+                      s->format->write_with == write_folded;
+    bool estimated = false;
+    struct profile *folded =
+        is_picture && !s->native && fold_applies(p) ? fold_native(p, &estimated) : NULL;
+    if (estimated)
+        terminal_message("the stacks are estimated, since this profile lacks call paths");
+    int rc = write_profile(folded ?: p, s, err);
+    fold_free(folded);
+    return rc;
+}
+
 static int run_export(struct invocation *call, struct error *err)
 {
     struct settings s = { .threshold = 0.005 };
@@ -233,7 +250,7 @@ static int run_export(struct invocation *call, struct error *err)
     if (rc == 0 && s.call && s.format->write_with != write_trace)
         rc = kept_narrow(&p, s.call, err);
     if (rc == 0)
-        rc = write_profile(p, &s, err);
+        rc = write_as_shown(p, &s, err);
     progress_end();
     profile_free(p);
     vector_free(&s.source_folders);
@@ -249,6 +266,8 @@ static const struct flag flags[] = {
          struct settings, event, .letter = 'e'),
     FLAG("call", KEPT_CHOICE_SYNTAX, "only this one of the calls that --each-call kept", flag_text,
          struct settings, call),
+    FLAG("native", NULL, "for folded, dot and svg: show an interpreter's native functions too",
+         flag_bool, struct settings, native),
     FLAG("threshold", "PERCENT", "for dot: leave out functions that cost less [0.5%]", flag_percent,
          struct settings, threshold),
     FLAG("binary", "FILE", "for compilers: the library, or the copy with symbols [the program]",

@@ -2,6 +2,7 @@
 #include "ctl/command.h"
 #include "ctl/view/graph.h"
 #include "ctl/view/heading.h"
+#include "schema/analysis/fold.h"
 #include "schema/analysis/tree.h"
 
 struct settings {
@@ -132,6 +133,8 @@ static int run_side(struct invocation *call, enum graph_side side, struct error 
         rc = view_open(&v, call->operands.items[0], &s.view, err);
     if (rc == 0)
         rc = view_find_function(&v, call->operands.items[1], &function, err);
+    if (rc == 0 && view_may_fold(&v, &s.view) && fold_keeps(v.profile, function))
+        view_fold(&v);
     if (rc == 0 && !v.events_chosen)
         v.shown.count = 1;
     if (rc == 0 && s.indirect)

@@ -192,6 +192,9 @@ static int open_views(struct comparison *c, struct view_settings *s, struct erro
                            "--group object' lists the objects",
                            s->without.items[i]);
     free(s->without_found);
+    bool folds = rc == 0 && view_may_fold(&c->views[0], s) && view_may_fold(&c->views[1], s);
+    for (int side = 0; folds && side < DIFF_SIDES; side++)
+        view_fold(&c->views[side]);
     return rc;
 }
 

@@ -109,6 +109,9 @@ static sentences describe_figures(const struct view *v)
                     xasprintf("These are the chosen stacks alone: %s of the profile's %s.",
                               format_percent(whole ? kept / whole : 0).text, view_leader(v)->name));
     }
+    if (v->folded)
+        vector_push(&lines, xstrdup("Native functions count as part of their callers; --native "
+                                    "shows them."));
     if (v->per_calls)
         vector_push(&lines, xasprintf("Every figure below is divided by the %s calls of %s.",
                                       format_count(v->per_calls).text, v->per_name));
@@ -214,6 +217,7 @@ cJSON *heading_json(const struct view *v)
     outcome_add_json(root, &p->meta);
     cJSON_AddBoolToObject(root, "recovered", p->meta.flags & PROFILE_RECOVERED ? 1 : 0);
     cJSON_AddBoolToObject(root, "estimated", v->estimated);
+    cJSON_AddBoolToObject(root, "folded", v->folded != NULL);
     cJSON *warnings = cJSON_AddArrayToObject(root, "warnings");
     sentences_add_json(warnings, grave_caveats(v));
     sentences_add_json(warnings, caveats_below(v->analysis, view_leader(v)));

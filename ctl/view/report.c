@@ -163,6 +163,7 @@ void report_print_default(FILE *out, const struct profile *p, bool json)
 {
     struct view v;
     view_init(&v, p);
+    view_fold(&v);
     (json ? report_print_json : report_print)(out, &v, &(struct report_layout){ 0 });
     view_release(&v);
 }

@@ -94,6 +94,8 @@ static int run(struct invocation *call, struct error *err)
         rc = error_set(err, ERROR_USAGE, "--tree shows functions, so it cannot go with --group");
     if (rc == 0)
         rc = view_open(&v, call->operands.items[0], &s.view, err);
+    if (rc == 0 && view_may_fold(&v, &s.view))
+        view_fold(&v);
     if (rc == 0)
         rc = apply_sort(&v, &s, err);
     if (rc == 0)

@@ -39,6 +39,7 @@ void summary_print(FILE *out, const struct profile *p)
 {
     struct view v;
     view_init(&v, p);
+    view_fold(&v);
     v.shown.count = 1;
     heading_print(out, &v);
     struct ranking r = ranking_of_functions(&v, &(struct ranking_rule){ .limit = HOTTEST });

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "schema/analysis/fold.h"
 #include "schema/analysis/names.h"
 
 enum { DEFAULT_EVENTS = 4 };
@@ -29,9 +30,26 @@ void view_init(struct view *v, const struct profile *p)
     choose_default_events(v);
 }
 
+void view_fold(struct view *v)
+{
+    if (!fold_applies(v->profile))
+        return;
+    analysis_free(v->analysis);
+    v->profile = v->folded = fold_native(v->profile, &v->estimated);
+    v->analysis = analysis_new(v->profile, 0, 0);
+}
+
+/* Objects, lines and inlined calls are things of native code. */
+bool view_may_fold(const struct view *v, const struct view_settings *s)
+{
+    return !s->native && !s->inlines && !v->hidden && s->detail == DETAIL_FUNCTIONS &&
+           fold_applies(v->profile);
+}
+
 void view_release(struct view *v)
 {
     analysis_free(v->analysis);
+    fold_free(v->folded);
     profile_free(v->owned);
     vector_free(&v->shown);
     free(v->hidden);

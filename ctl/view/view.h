@@ -13,7 +13,7 @@ struct view_settings {
     const char *hub, *events, *per;
     const char *calls[2]; /* only diff takes the second, for its new profile */
     int64_t pid, tid;
-    bool inlines;
+    bool inlines, native;
     word_list focus, ignore, without, debug_folders;
     bool *without_found; /* if given, a name need not be in the profile, and is marked if it is */
     enum import_detail detail; /* the least that the command needs of a file */
@@ -35,6 +35,7 @@ struct view {
     bool filtered, estimated;
     int64_t unfiltered[PROFILE_MAX_EVENTS];
     struct profile *owned;
+    struct profile *folded; /* what `profile` is after view_fold(), or NULL */
 };
 
 /* A view of all of p, which it borrows. Do not move a view: it points into itself. */
@@ -42,6 +43,10 @@ void view_init(struct view *v, const struct profile *p);
 /* Opens a PROFILE argument. Release the view whether or not this fails. */
 int view_open(struct view *v, const char *argument, const struct view_settings *s,
               struct error *err);
+/* Shows an interpreter by its language's own functions, if it has any. */
+void view_fold(struct view *v);
+/* Whether neither the settings nor the profile stand in the way of that. */
+bool view_may_fold(const struct view *v, const struct view_settings *s);
 void view_release(struct view *v);
 /* name_find_function(), but among namesakes it takes the costliest, and says so on stderr. */
 int view_find_function(const struct view *v, const char *typed, uint32_t *out, struct error *err);

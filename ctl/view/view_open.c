@@ -46,6 +46,10 @@ const struct flag view_flags[] = {
 };
 
 const struct flag view_stack_flags[] = {
+    VIEW_FLAG("native", NULL,
+              "for Python, JavaScript and Java: show the native functions too, which otherwise "
+              "count as part of their callers",
+              flag_bool, native),
     VIEW_FLAG("focus", "NAME",
               "count only what is spent in or under this function, or list only this object's "
               "functions; may be repeated",

@@ -30,7 +30,7 @@ void json_add_tree_note(cJSON *answer, struct study *study)
         json_add_string(answer, "note",
                         "Estimated: the profile records calls but not whole call paths, so each "
                         "function's cost is shared out among its callers.");
-    else if (study->profile->meta.flags & PROFILE_PATHS_CUT)
+    else if (study->profile->meta.flags & PROFILE_PATHS_CUT || study->estimated)
         json_add_string(
             answer, "note",
             "There were too many call paths to keep them all, so some cost stands in a caller.");

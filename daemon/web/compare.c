@@ -9,6 +9,7 @@
 #include "daemon/web/overlay.h"
 #include "schema/analysis/caveats.h"
 #include "schema/analysis/diff.h"
+#include "schema/analysis/fold.h"
 #include "schema/analysis/names.h"
 
 static const char *const side_names[DIFF_SIDES] = { "old", "new" };
@@ -154,8 +155,10 @@ static void add_tree(const struct diff *d, const struct side *sides, cJSON *answ
 static int choose(const struct question *q, struct side *sides, cJSON *answer, sentences *warnings,
                   struct error *err)
 {
+    bool folds = fold_applies(sides[0].study->profile) && fold_applies(sides[1].study->profile) &&
+                 strcmp(question_text(q, "part"), STUDY_NATIVE) != 0;
     for (int s = 0; s < DIFF_SIDES; s++)
-        if (study_choose(sides[s].study, "", err) < 0)
+        if (study_choose(sides[s].study, folds ? "" : STUDY_NATIVE, err) < 0)
             return error_prefix(err, "the %s profile", side_names[s]);
     return choose_event(q, sides, answer, warnings, err)
                ?: choose_divisors(q, sides, answer, warnings, err);

@@ -7,6 +7,7 @@
 
 #include "daemon/web/api.h"
 #include "daemon/web/page.h"
+#include "schema/analysis/fold.h"
 #include "schema/profile/measured.h"
 
 enum {
@@ -169,6 +170,10 @@ void web_export(struct web *web, struct buffer *out)
     record(&r, "site");
     record_measured(&r, study->profile);
     record_part(&r, study, 0, 0);
+    if (fold_applies(study->profile)) {
+        snprintf(r.part, sizeof r.part, STUDY_NATIVE);
+        record_part(&r, study, 0, 0);
+    }
     record_parts(&r, study);
     shelf_return(&web->shelf, study);
     buffer_printf(&r.answers, "}");

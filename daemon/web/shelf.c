@@ -3,12 +3,15 @@
 #include <errno.h>
 #include <string.h>
 
+#include "schema/analysis/fold.h"
+
 enum { SHELF_SIZE = 6 };
 
 static void study_free(struct study *study)
 {
     tree_free(study->tree);
     analysis_free(study->analysis);
+    fold_free(study->folded);
     profile_free(study->profile);
     pthread_mutex_destroy(&study->lock);
     free(study->name);
@@ -109,16 +112,21 @@ int study_choose(struct study *study, const char *part, struct error *err)
     char *end;
     long pid = strtol(part, &end, 10);
     long tid = *end == '.' ? strtol(end + 1, &end, 10) : 0;
-    if (*end || (*part && !has_part(study->profile, pid, tid)))
+    bool native = strcmp(end, STUDY_NATIVE) == 0;
+    if ((*end && !native) || (end != part && !has_part(study->profile, pid, tid)))
         return error_set(err, ENOENT, "this profile has no process or thread '%s'", part);
-    if (study->analysis && pid == study->pid && tid == study->tid)
+    if (!native && !study->folded && fold_applies(study->profile))
+        study->folded = fold_native(study->profile, &study->estimated);
+    const struct profile *shown = native || !study->folded ? study->profile : study->folded;
+    if (study->analysis && study->analysis->profile == shown && pid == study->pid &&
+        tid == study->tid)
         return 0;
     tree_free(study->tree);
     analysis_free(study->analysis);
     study->tree = NULL;
     study->pid = (int32_t)pid;
     study->tid = (int32_t)tid;
-    study->analysis = analysis_new(study->profile, study->pid, study->tid);
+    study->analysis = analysis_new(shown, study->pid, study->tid);
     return 0;
 }
 

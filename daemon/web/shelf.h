@@ -22,7 +22,9 @@ struct study {
     struct metrics metrics;
     pthread_mutex_t lock;      /* held while the profile or what follows is in use */
     struct analysis *analysis; /* NULL until study_choose() */
+    bool estimated;            /* it was folded without all its call paths */
     /* Private. */
+    struct profile *folded; /* NULL until it is asked for */
     struct tree *tree;
     int32_t pid, tid;
     unsigned users;
@@ -47,7 +49,9 @@ void study_rename(struct study *study, const char *name);
 /* Accepts NULL. */
 void shelf_return(struct shelf *shelf, struct study *study);
 
-/* `part` is "PID", "PID.TID", or "" for all. */
+/* `part` is "PID", "PID.TID", or "" for all. An interpreter is shown by its language's own
+ * functions, unless STUDY_NATIVE follows. */
+#define STUDY_NATIVE "native"
 int study_choose(struct study *study, const char *part, struct error *err);
 const struct tree *study_tree(struct study *study);
 

@@ -4,6 +4,7 @@
 #include "daemon/web/api.h"
 #include "daemon/web/opening.h"
 #include "schema/analysis/caveats.h"
+#include "schema/analysis/fold.h"
 #include "schema/analysis/group.h"
 #include "schema/analysis/listing.h"
 
@@ -120,6 +121,7 @@ int answer_profile(const struct question *q, cJSON *answer, struct error *err)
     add_meta(answer, &a->profile->meta);
     sentences_add_json(cJSON_AddArrayToObject(answer, "notes"), caveats_above(a, q->metric));
     sentences_add_json(cJSON_AddArrayToObject(answer, "hints"), caveats_below(a, q->metric));
+    cJSON_AddBoolToObject(answer, "interpreted", fold_applies(a->profile));
     cJSON_AddBoolToObject(answer, "has_calls", a->arc_count > 0);
     add_events(answer, q->study);
     json_add_cost(answer, "totals", a->totals, a->event_count);

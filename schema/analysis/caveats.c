@@ -183,8 +183,7 @@ static void add_generated(sentences *list, double share)
 {
     vector_push(list,
                 xasprintf("No names for code generated at run time (%s). Have the program write "
-                          "/tmp/perf-PID.map: node --perf-basic-prof, jcmd PID Compiler.perfmap, "
-                          "or python -X perf.",
+                          "/tmp/perf-PID.map or a jitdump file, as most JIT compilers can.",
                           format_percent(share).text));
 }
 

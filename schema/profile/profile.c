@@ -58,7 +58,7 @@ struct profile *profile_new(void)
     return p;
 }
 
-static void part_free(struct profile_part *part)
+void profile_part_free(struct profile_part *part)
 {
     table_free(&part->self);
     table_free(&part->calls);
@@ -85,7 +85,7 @@ void profile_free(struct profile *p)
     if (!p)
         return;
     for (size_t i = 0; i < p->parts.count; i++)
-        part_free(p->parts.items[i]);
+        profile_part_free(p->parts.items[i]);
     vector_free(&p->parts);
     measured_list_free(&p->measured);
     table_free(&p->inlines);

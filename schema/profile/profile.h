@@ -168,6 +168,8 @@ uint32_t profile_object(struct profile *p, const char *path, const char *build_i
 uint32_t profile_file(struct profile *p, const char *path);
 uint32_t profile_function(struct profile *p, const char *name, uint32_t object, uint32_t file);
 struct profile_part *profile_part(struct profile *p, int32_t pid, int32_t tid);
+/* For a part that belongs to no profile. */
+void profile_part_free(struct profile_part *part);
 
 /* Fills totals[0..event_count) with the sum of all self costs. */
 void profile_totals(const struct profile *p, int64_t *totals);

@@ -20,7 +20,7 @@ start_nginx() {
 
 start_node() {
     port=$(free_port)
-    start_server node --perf-basic-prof --no-turbo-inlining "$SERVICES/server.cjs" "$port"
+    start_server node "$@" "$SERVICES/server.cjs" "$port"
 }
 
 start_java() {
@@ -36,7 +36,19 @@ start_go() {
 
 start_python() {
     port=$(free_port)
-    start_server /usr/bin/python3 "$SERVICES/server.py" "$port"
+    start_server "${PYTHON:-/usr/bin/python3}" "$SERVICES/server.py" "$port"
+}
+
+# has_newer NAME: whether packages/newer has installed it.
+has_newer() {
+    [[ -d $BUILD/newer-$1/bin ]]
+}
+
+start_mongodb() {
+    port=$(free_port)
+    mkdir data
+    start_server "$BUILD/newer-mongodb/bin/mongod" --dbpath data --bind_ip 127.0.0.1 --port "$port" \
+        --nounixsocket --wiredTigerCacheSizeGB 0.25 --setParameter diagnosticDataCollectionEnabled=false
 }
 
 start_postgres() {

@@ -71,8 +71,8 @@ struct follower {
 static uint64_t current_frame(const struct follower *f)
 {
     const struct cpython_frames *at = &f->hooks.frames;
-    return peek(f->pid,
-                (at->cframe ? peek(f->pid, f->thread + at->cframe) : f->thread) + at->current_frame);
+    return peek(f->pid, (at->cframe ? peek(f->pid, f->thread + at->cframe) : f->thread) +
+                            at->current_frame);
 }
 
 static void follow(struct follower *f)
@@ -192,9 +192,9 @@ int main(int argc, char **argv)
 {
     symbols = own_symbols(NULL);
     int status = argc > 2 && strcmp(argv[1], "python") == 0 ? probe_python(argv + 2)
-                 : argc == 4 ? probe_generated((pid_t)strtol(argv[2], NULL, 10),
-                                               strtoul(argv[3], NULL, 10))
-                             : 2;
+                 : argc == 4
+                     ? probe_generated((pid_t)strtol(argv[2], NULL, 10), strtoul(argv[3], NULL, 10))
+                     : 2;
     symbols_free(symbols);
     return status;
 }

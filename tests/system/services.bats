@@ -19,7 +19,7 @@ CYCLES=$(rounds 10 200)
 assert_hot() {
     is_hot() {
         livegrind dump "$server_pid"
-        livegrind report last --json | jq -r --arg object "${HOT_IN-}" \
+        livegrind report last --native --json | jq -r --arg object "${HOT_IN-}" \
             '[.functions[] | select(.object | endswith($object))] | sort_by(-.self.Ir)[:40][].name' >hot.log
         grep -E "$1" hot.log
     }
@@ -79,7 +79,7 @@ serves_http() {
 }
 
 @test "Node.js, with its compiled JavaScript named" {
-    start_node
+    start_node --perf-basic-prof --no-turbo-inlining
     HOT_IN='[generated]' serves_http Node.js 'checksum'
 }
 
@@ -102,4 +102,35 @@ serves_http() {
 @test "threaded Python" {
     start_python
     serves_http Python '^_PyEval_EvalFrameDefault$'
+}
+
+# serves_newest NAME REGEX: the same for the newest of a runtime, under "make soak" alone.
+serves_newest() {
+    [[ ${SOAK-} ]] || skip "make soak"
+    has_newer "$1" || skip "needs packages/newer for $1"
+    PATH=$BUILD/newer-$1/bin:$PATH PYTHON=python3 "start_$1"
+    serves_http "the newest $1" "$2"
+}
+
+@test "the newest Python" {
+    serves_newest python '^_PyEval_EvalFrameDefault'
+}
+
+@test "the newest Node.js" {
+    serves_newest node 'Json'
+}
+
+@test "the newest JVM" {
+    serves_newest java 'checksum|generated'
+}
+
+@test "MongoDB" {
+    has_newer mongodb || skip "needs packages/newer for mongodb"
+    start_mongodb
+    start_load /usr/bin/python3 "$SERVICES/mongo_load.py" "$port" 200
+    switch_rapidly "$server_pid" "$(rounds 3 200)"
+    livegrind detach "$server_pid"
+    stop_load
+    is_untraced "$server_pid"
+    result "MongoDB: $(rounds 3 200) on/off cycles, no wrong answer"
 }

@@ -86,10 +86,10 @@ static bool find_blob(struct runtime *rt, uint64_t address, struct blob *out)
     return out->function;
 }
 
-static bool hotspot_find_code(struct runtime *rt, uint64_t address, struct arrival arrival,
+static bool hotspot_find_code(struct runtime *rt, uint64_t address, struct entry_hint hint,
                               struct code_span *out)
 {
-    (void)arrival;
+    (void)hint;
     struct blob blob;
     bool found = find_blob(rt, address, &blob);
     *out = (struct code_span){ blob.start, blob.size, blob.function };

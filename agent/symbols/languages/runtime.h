@@ -29,7 +29,7 @@ struct code_span {
 };
 
 /* The registers of a thread that has just reached some code; 0 where they are not known. */
-struct arrival {
+struct entry_hint {
     uint64_t rdi, rbp;
 };
 
@@ -75,7 +75,7 @@ struct runtime_kind {
     int (*open)(struct runtime *rt, struct error *err);
     void (*close)(struct runtime *rt);
     /* The code that holds an address now. */
-    bool (*find_code)(struct runtime *rt, uint64_t address, struct arrival arrival,
+    bool (*find_code)(struct runtime *rt, uint64_t address, struct entry_hint hint,
                       struct code_span *out);
     /* For a frame without unwind tables: replaces it by its caller's. False leaves it to be
      * followed by its frame pointer. */

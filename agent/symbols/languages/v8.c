@@ -180,17 +180,17 @@ static uint32_t baseline_function(struct runtime *rt, uint64_t closure, uint64_t
     return v8_field(rt, shared, SHARED_DATA) == code ? v8_function(rt, shared) : 0;
 }
 
-static bool v8_find_code(struct runtime *rt, uint64_t address, struct arrival arrival,
+static bool v8_find_code(struct runtime *rt, uint64_t address, struct entry_hint hint,
                          struct code_span *out)
 {
     struct code code;
     if (!find_code(rt, address, &code))
         return false;
-    uint64_t in_frame = remote_word(rt->remote, arrival.rbp + v8_fact(rt, V8_FRAME_FUNCTION));
-    uint32_t function = function_of(rt, &code) ?: baseline_function(rt, arrival.rdi, code.object);
+    uint64_t in_frame = remote_word(rt->remote, hint.rbp + v8_fact(rt, V8_FRAME_FUNCTION));
+    uint32_t function = function_of(rt, &code) ?: baseline_function(rt, hint.rdi, code.object);
     function = function ?: baseline_function(rt, in_frame, code.object);
     if (!function && address == code.start && kind_of(rt, &code) > v8_fact(rt, V8_KIND_BASELINE))
-        function = v8_function(rt, v8_shared_of(rt, arrival.rdi)); /* it cannot be deoptimized */
+        function = v8_function(rt, v8_shared_of(rt, hint.rdi)); /* it cannot be deoptimized */
     *out = (struct code_span){ code.start, code.size, function };
     return function;
 }

@@ -4,13 +4,17 @@
 
 #include <errno.h>
 #include <stdarg.h>
+#include <string.h>
+#include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "agent/symbols/runtimes.h"
 #include "agent/tracer/translate/translator.h"
 #include "common/linux/proc.h"
 #include "common/linux/tracing.h"
+#include "schema/protocol/paths.h"
 
 __attribute__((format(printf, 4, 5))) static void report(cJSON *findings, const char *check,
                                                          const char *level, const char *format, ...)
@@ -67,6 +71,54 @@ static void examine_machine(cJSON *findings)
                "CAP_SYS_PTRACE");
 }
 
+static void tell_of_runtime(void *findings, bool understood, const char *sentence)
+{
+    report(findings, "runtime", understood ? "ok" : "warning", "%s", sentence);
+}
+
+static void examine_runtimes(cJSON *findings, pid_t pid, const struct options *options)
+{
+    char reader[PATH_MAX];
+    if (paths_sibling("livegrind-symbols", reader, NULL) < 0)
+        return;
+    struct symbols *symbols = symbols_new_with_reader(reader, NULL); /* a cache would be a file */
+    pid_t tid = proc_live_thread(pid);
+    symbols_describe_runtimes(symbols, tid, tell_of_runtime, findings);
+    if (options->sample_budget > 0 && symbols_has_heap_frames(symbols, tid))
+        report(findings, "runtime", "ok",
+               "to read its frames, each sample stops one running thread for an instant");
+    symbols_free(symbols);
+}
+
+/* Why a process with this mapping is likely to go native, or NULL. */
+static const char *omen_in(const struct mapping *m)
+{
+    if (m->protection == PROT_EXEC && strcmp(m->path, "[vsyscall]") != 0)
+        return "is code that cannot be read";
+    if (strcmp(basename(m->path), "ntdll.so") == 0)
+        return "is part of Wine, whose programs use the GS register";
+    return NULL;
+}
+
+static void foresee_going_native(cJSON *findings, pid_t pid)
+{
+    struct maps maps;
+    const char *omen = NULL;
+    maps_read(proc_live_thread(pid), &maps, NULL);
+    for (size_t i = 0; i < maps.list.count && !omen; i++)
+        if ((omen = omen_in(&maps.list.items[i])))
+            report(findings, "engine", "warning",
+                   "%s %s: the process will go native when it gets there, and counting will end; "
+                   "--sample would go on",
+                   *maps.list.items[i].path ? maps.list.items[i].path : "some of its memory", omen);
+    maps_free(&maps);
+    long long threads = proc_status_number(pid, "Threads", 10, 0);
+    if (threads > RUNTIME_MAX_THREADS * 3 / 4)
+        report(findings, "engine", "warning",
+               "it has %lld threads, and goes native with more than %d; --sample has no such limit",
+               threads, RUNTIME_MAX_THREADS);
+}
+
 static void examine_translation(cJSON *findings, pid_t pid, const struct options *options)
 {
     struct error err;
@@ -78,6 +130,7 @@ static void examine_translation(cJSON *findings, pid_t pid, const struct options
     report(findings, "engine", "ok",
            "it can be translated, with at most %llu MB added to each process",
            (unsigned long long)(cap >> 20));
+    foresee_going_native(findings, pid);
 }
 
 static void examine_process(cJSON *findings, pid_t pid, const struct options *options)
@@ -102,6 +155,7 @@ static void examine_process(cJSON *findings, pid_t pid, const struct options *op
         return;
     }
     report(findings, "permission", "ok", "you may trace it");
+    examine_runtimes(findings, pid, options);
     if (options->engine == ENGINE_TRANSLATE && !(options->sample_budget > 0))
         examine_translation(findings, pid, options);
 }

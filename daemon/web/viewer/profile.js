@@ -47,6 +47,7 @@ import { selecting } from "viewer/route.js";
  * @property {Cost} totals
  * @property {Cost} magnitudes  what shares are of: the totals, unless some costs are negative
  * @property {Part[]} parts
+ * @property {boolean} interpreted
  * @property {string[]} objects
  * @property {string[]} builds  for each object; empty unless another has its path
  * @property {boolean} has_calls

@@ -70,7 +70,10 @@ export class Toolbar {
   #event = new Menu("Event", (event) => go({ event }));
   /** Names the chosen function in full, so that no namesake in another thread takes its place. */
   #chosen = {};
-  #part = new Menu("Threads", (part) => go({ ...this.#chosen, part }));
+  /** The route's part: a process or thread, and then "native" if those functions are shown. */
+  #choice = { threads: "", native: "" };
+  #part = new Menu("Threads", (part) => go({ ...this.#chosen, part: part + this.#choice.native }));
+  #native = new Menu("Functions", (native) => go({ part: this.#choice.threads + native }));
   #units = new Switch("Units", "switch", UNITS, (units) => go({ units }));
   #hints = html("div", { id: "hints", popover: "auto" });
   #hintsButton = html("button", { class: "button muted", popovertarget: "hints" }, "Notes");
@@ -85,6 +88,7 @@ export class Toolbar {
       this.#about,
       this.#hintsButton,
       this.#hints,
+      this.#native.element,
       this.#part.element,
       this.#event.element,
       this.#units.element,
@@ -95,7 +99,7 @@ export class Toolbar {
   show(view) {
     this.#chosen = view.named && !view.route.file ? view.profile.routeTo(view.named) : {};
     if (!this.#inputs.changed(view.profile, view.metric, view.units)) return;
-    const { metrics, notes, hints, parts } = view.profile.summary;
+    const { metrics, notes, hints, parts, interpreted } = view.profile.summary;
     const { name } = view.profile;
     fill(
       this.#about,
@@ -112,7 +116,17 @@ export class Toolbar {
     );
     this.#units.set(view.units);
     this.#part.element.hidden = parts.length < 2;
-    this.#part.set([{ value: "", label: "All" }, ...partChoices(view)], view.route.part ?? "");
+    const [, threads = "", native = ""] = /^([\d.]*)(.*)$/.exec(view.route.part ?? "") ?? [];
+    this.#choice = { threads, native };
+    this.#part.set([{ value: "", label: "All" }, ...partChoices(view)], threads);
+    this.#native.element.hidden = !interpreted;
+    this.#native.set(
+      [
+        { value: "", label: "The language's own" },
+        { value: "native", label: "Native ones too" },
+      ],
+      native,
+    );
     this.#hintsButton.hidden = hints.length === 0;
     fill(this.#hints, ...hints.map((text) => html("p", {}, text)));
     fill(this.#notes, warnings(notes));
