@@ -5,7 +5,7 @@ import globals from "globals";
 const markup = ["innerHTML", "outerHTML", "insertAdjacentHTML", "setHTMLUnsafe", "write", "html"];
 
 export default [
-  { ignores: ["*", "!daemon", "!tests", "tests/*", "!tests/browser"] },
+  { ignores: ["*", "!daemon", "!tests", "tests/*", "!tests/browser", "!tests/clickhouse"] },
   js.configs.recommended,
   { rules: { eqeqeq: "error", "no-eval": "error", "no-shadow": "error", "prefer-const": "error" } },
   {
@@ -14,7 +14,7 @@ export default [
     rules: { "no-restricted-properties": ["error", ...markup.map((property) => ({ property }))] },
   },
   {
-    files: ["tests/browser/*.js"],
+    files: ["tests/*/*.js"],
     languageOptions: { globals: { ...globals.node, ...globals.browser } },
   },
 ];

@@ -48,3 +48,12 @@ int file_write(const char *path, int how, mode_t mode, const struct buffer *byte
         rc = -errno;
     return rc < 0 ? error_set(err, -rc, "cannot write %s: %s", path, strerror(-rc)) : 0;
 }
+
+void file_sync_folder(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd >= 0) {
+        fsync(fd);
+        close(fd);
+    }
+}

@@ -21,5 +21,8 @@ int file_write(const char *path, int how, mode_t mode, const struct buffer *byte
                struct error *err);
 /* Returns 0 once all is written, or -errno. */
 int file_write_fd(int fd, const struct buffer *bytes);
+/* Makes a new name in it durable. In a folder that the caller may not read, that waits for the next
+ * commit of the file system's journal. */
+void file_sync_folder(const char *path);
 
 #endif

@@ -238,7 +238,7 @@ static int open_archive(struct daemon *d, const struct config *config, struct er
 {
     struct store *store;
     int rc = 0;
-    char *path = xasprintf("%s/livegrind.db", d->paths->state);
+    char *path = xasprintf("%s/" PATHS_DATABASE, d->paths->state);
     if (d->ops && config->hub.store)
         store = d->ops->open_store(config->hub.store);
     else

@@ -3,7 +3,7 @@
 CTL_MAINS := $(BUILD)/obj/ctl/main.o $(BUILD)/obj/ctl/tools.o
 CTL := $(BUILD)/obj/ctl.a
 CTL_LIBS := $(CORE_LIBS) -linih
-TOOLS_LIBS := $(CTL_LIBS) -lnettle -lcapstone -lZydis -lncursesw -lcurl -ldw -lelf
+TOOLS_LIBS := $(CTL_LIBS) -lnettle -lsqlite3 -lcapstone -lZydis -lncursesw -lcurl -ldw -lelf
 
 $(CTL): $(filter-out $(CTL_MAINS) $(BUILD)/obj/ctl/compat/%,$(call objects,ctl ctl/*))
 

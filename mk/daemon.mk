@@ -26,9 +26,9 @@ $(BUILD)/gen/migrations/%.inc: $(wildcard schema/migrations/*/*.sql)
 $(BUILD)/obj/daemon/store/sqlite.o generated: $(BUILD)/gen/migrations/sqlite.inc
 $(BUILD)/obj/daemon/store/clickhouse.o generated: $(BUILD)/gen/migrations/clickhouse.inc
 
-$(UNIT)/store: $(DAEMON)
+$(UNIT)/store $(UNIT)/subtotals: $(DAEMON)
 UNIT_LIBS += $(FLEET_LIBS)
-test-programs check-clickhouse: $(UNIT)/store
+test-programs check-clickhouse: $(UNIT)/store $(UNIT)/subtotals
 
 $(BUILD)/tests/bench/hosts: $(BUILD)/obj/tests/bench/hosts.o $(DAEMON) $(CORE)
 	$(LINK) $(FLEET_LIBS) $(CORE_LIBS)

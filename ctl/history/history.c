@@ -79,6 +79,8 @@ static void add_notes(struct grid *g, const cJSON *row)
         buffer_printf(&text, "pinned");
     if (json_get_bool(row, "sampled", false))
         buffer_printf(&text, "%ssampled", text.size ? ", " : "");
+    if (json_get_bool(row, "incomplete", false))
+        buffer_printf(&text, "%sincomplete", text.size ? ", " : "");
     if (summed > 1)
         buffer_printf(&text, "%s%s of %" PRId64, text.size ? ", " : "",
                       json_get_string(row, "trigger", "sum"), summed);

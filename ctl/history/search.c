@@ -1,5 +1,6 @@
 #include "ctl/history/search.h"
 
+#include <stdarg.h>
 #include <string.h>
 
 #include "ctl/terminal.h"
@@ -90,6 +91,21 @@ void search_warn_of_silence(const struct search *s)
                          count > MAX_NAMED_HOSTS ? ", ..." : "");
     buffer_free(&names);
     cJSON_Delete(hosts);
+}
+
+void search_say(const char *format, ...)
+{
+    va_list arguments;
+    char *text;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    if (length < 0)
+        abort();
+    char *safe = terminal_fit(text, TERMINAL_UNLIMITED);
+    terminal_paragraph(stdout, 0, 0, safe);
+    free(safe);
+    free(text);
 }
 
 void search_close(struct search *s)

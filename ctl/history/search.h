@@ -23,6 +23,8 @@ int search_open(struct search *s, const char *selector, struct error *err);
 cJSON *search_params(const struct search *s);
 /* Names, on stderr, the hosts whose recent profiles a hub must be missing. */
 void search_warn_of_silence(const struct search *s);
+/* Prints a paragraph that may quote untrusted text. */
+__attribute__((format(printf, 1, 2))) void search_say(const char *format, ...);
 void search_close(struct search *s);
 
 /* Prints the hosts that report to a hub: the one at this URL, in LIVEGRIND_HUB, or on this

@@ -115,14 +115,6 @@ static void print_groups(const struct chart *c, const cJSON *groups)
     grid_print(&g, stdout);
 }
 
-static void print_sentence(char *text)
-{
-    char *safe = terminal_fit(text, TERMINAL_UNLIMITED);
-    terminal_paragraph(stdout, 0, 0, safe);
-    free(safe);
-    free(text);
-}
-
 static void print_trend(const cJSON *trend, const cJSON *groups)
 {
     struct chart c = { .by = json_get_string(trend, "by", ""),
@@ -133,28 +125,26 @@ static void print_trend(const cJSON *trend, const cJSON *groups)
     for (const cJSON *group = groups->child; group; group = group->next)
         c.largest = fmax(c.largest, json_get_double(group, c.measure, 0));
     bool sampled = json_get_bool(trend, "sampled", false);
-    print_sentence(xasprintf("%s: %s%s %s, its callees included, by %s",
-                             json_get_string(trend, "function", ""), sampled ? "sampled " : "",
-                             json_get_string(trend, "event", ""),
-                             c.per_call ? "per call" : "as a share of the total", c.by));
+    search_say("%s: %s%s %s, its callees included, by %s", json_get_string(trend, "function", ""),
+               sampled ? "sampled " : "", json_get_string(trend, "event", ""),
+               c.per_call ? "per call" : "as a share of the total", c.by);
     putchar('\n');
     print_groups(&c, groups);
     putchar('\n');
     bool by_median = strcmp(json_get_string(trend, "compared_with", ""), "median") == 0;
-    print_sentence(
-        xasprintf("Spread is the standard deviation between profiles. Change is from the "
-                  "%s, and is marked where it is at least 2%% and more than chance.%s",
-                  by_median ? "median row" : "row above",
-                  c.per_call ? "" : " No calls were counted, so shares are shown."));
+    search_say("Spread is the standard deviation between profiles. Change is from the "
+               "%s, and is marked where it is at least 2%% and more than chance.%s",
+               by_median ? "median row" : "row above",
+               c.per_call ? "" : " No calls were counted, so shares are shown.");
     if (cJSON_GetArraySize(groups) == 1 && !*json_get_string(groups->child, "key", ""))
-        print_sentence(xasprintf("None of these profiles has a %s. '--label KEY=VALUE' labels a "
-                                 "profile when it is made; '--by build' needs no label.",
-                                 c.by));
+        search_say("None of these profiles has a %s. '--label KEY=VALUE' labels a "
+                   "profile when it is made; '--by build' needs no label.",
+                   c.by);
     int64_t left_out = json_get_int(trend, "left_out", 0);
     if (left_out)
-        print_sentence(xasprintf("Left out, as sampled or counting another event: %" PRId64
-                                 " profile%s. The selector sampled=yes shows the sampled ones.",
-                                 left_out, left_out == 1 ? "" : "s"));
+        search_say("Left out, as sampled or counting another event: %" PRId64
+                   " profile%s. The selector sampled=yes shows the sampled ones.",
+                   left_out, left_out == 1 ? "" : "s");
 }
 
 static int show(const struct settings *s, const struct invocation *call, struct error *err)

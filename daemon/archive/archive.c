@@ -6,11 +6,14 @@
 #include <string.h>
 
 #include "common/hash.h"
+#include "daemon/archive/changes.h"
 #include "daemon/archive/intake.h"
 #include "daemon/archive/roster.h"
+#include "daemon/archive/subtotals.h"
+#include "daemon/archive/summing.h"
 #include "daemon/archive/trend.h"
+#include "daemon/base/worker.h"
 #include "schema/formats/formats.h"
-#include "schema/protocol/profiles.h"
 
 #define MAX_SELECTED 100000
 #define MAX_LISTED 10000
@@ -24,6 +27,7 @@ struct archive *archive_new(struct store *store, const char *spool, const struct
     a->config = config;
     a->intake = intake_new();
     a->roster = roster_new();
+    a->subtotals = subtotals_new(a);
     return a;
 }
 
@@ -31,6 +35,12 @@ void archive_free(struct archive *a)
 {
     if (!a)
         return;
+    a->stopping = true;
+    if (a->surveyor) {
+        worker_stop(a->surveyor);
+        worker_free(a->surveyor);
+    }
+    subtotals_free(a->subtotals);
     roster_flush(a, NULL);
     roster_free(a->roster);
     intake_free(a->intake);
@@ -53,35 +63,6 @@ int archive_query(struct archive_call *call, struct store_query *query, struct e
 int archive_decode(const void *bytes, size_t size, struct profile **out, struct error *err)
 {
     return profile_decode_within(bytes, size, MAX_DECODED_BYTES, out, err);
-}
-
-struct summing {
-    const struct archive *archive;
-    struct profile *sum;
-};
-
-static int add_body(void *context, const char *id, const void *bytes, size_t size,
-                    struct error *err)
-{
-    struct summing *s = context;
-    struct profile *p = NULL;
-    int rc = archive_check_running(s->archive, err);
-    if (rc == 0 && (rc = archive_decode(bytes, size, &p, err)) < 0)
-        error_prefix(err, "profile %s", id);
-    if (rc == 0)
-        rc = profile_fold(s->sum, p, err);
-    profile_free(p);
-    return rc;
-}
-
-int archive_sum(struct archive *a, const cJSON *rows, struct profile **out, struct error *err)
-{
-    struct summing s = { a, profile_new() };
-    int rc = a->store->bodies(a->store, rows, add_body, &s, err);
-    if (rc < 0)
-        profile_free(s.sum);
-    *out = rc < 0 ? NULL : s.sum;
-    return rc;
 }
 
 static int copy_body(void *out, const char *id, const void *bytes, size_t size, struct error *err)
@@ -146,6 +127,19 @@ static int check_selection(const char *reference, const struct store_query *quer
     return 0;
 }
 
+/* The query for `reference`, which is a copy of the call's `profile`. The caller frees
+ * query->filter, also after a failure. */
+static int query_reference(struct archive_call *call, char *reference, struct store_query *query,
+                           struct error *err)
+{
+    int rc = archive_query(call, query, err);
+    if (rc == 0)
+        rc = parse_reference(reference, query, json_get(call->params, "filter"), err);
+    if (query->order == ORDER_LAST_STORED && call->caller.uid != OWNER_REMOTE)
+        query->owner = call->caller.uid; /* or anyone could put a profile in the way of root's */
+    return rc;
+}
+
 /* The rows that the call's `profile` refers to: at least one. The caller owns *rows, also after a
  * failure. */
 static int select_rows(struct archive_call *call, cJSON **rows, struct error *err)
@@ -153,11 +147,7 @@ static int select_rows(struct archive_call *call, cJSON **rows, struct error *er
     struct store *store = call->archive->store;
     struct store_query query;
     char *reference = xstrdup(json_get_string(call->params, "profile", ""));
-    int rc = archive_query(call, &query, err);
-    if (rc == 0)
-        rc = parse_reference(reference, &query, json_get(call->params, "filter"), err);
-    if (query.order == ORDER_LAST_STORED && call->caller.uid != OWNER_REMOTE)
-        query.owner = call->caller.uid; /* or anyone could put a profile in the way of root's */
+    int rc = query_reference(call, reference, &query, err);
     if (rc == 0)
         rc = store->list(store, &query, rows, err);
     if (rc == 0)
@@ -177,59 +167,66 @@ static int select_own_rows(struct archive_call *call, cJSON **rows, struct error
     return rc;
 }
 
-static int encode_sum(struct archive_call *call, const cJSON *rows, struct error *err)
+static int get_one(struct archive_call *call, struct summed *summed, struct error *err)
 {
-    for (const cJSON *row = rows->child; row; row = row->next)
-        if (json_get_int(row, "sampled", 0) != json_get_int(rows->child, "sampled", 0))
-            return error_set(err, EINVAL,
-                             "'%s' matches exact and sampled profiles, which cannot be summed; "
-                             "add sampled=no or sampled=yes",
-                             json_get_string(call->params, "profile", ""));
-    struct profile *sum;
-    int rc = archive_sum(call->archive, rows, &sum, err);
-    if (rc < 0)
-        return rc;
-    char *remark = xasprintf("This is the sum of %d stored profiles.", cJSON_GetArraySize(rows));
-    profile_remark(sum, remark);
-    profile_encode(sum, &call->body);
-    profile_free(sum);
-    free(remark);
-    return 0;
-}
-
-static bool are_callers(const struct caller *caller, const cJSON *rows)
-{
-    const cJSON *row = rows ? rows->child : NULL;
-    while (row && json_get_int(row, "owner", OWNER_ANY) == caller->uid)
-        row = row->next;
-    return !row && caller->uid != OWNER_REMOTE;
-}
-
-/* A word that changes when the selection does. Stored profiles themselves never change. */
-static void name_edition(const cJSON *rows, char edition[PROFILE_EDITION_SIZE])
-{
-    uint64_t sum = 0;
-    for (const cJSON *row = rows ? rows->child : NULL; row; row = row->next) {
-        const char *id = json_get_string(row, "id", "");
-        sum += hash_text(id, strlen(id));
+    cJSON *rows = NULL;
+    int rc = select_rows(call, &rows, err);
+    if (rc == 0) {
+        const char *id = json_get_string(rows->child, "id", "");
+        summed->profiles = 1;
+        summed->owner = json_get_int(rows->child, "owner", OWNER_ANY);
+        snprintf(summed->edition, sizeof summed->edition, "%016" PRIx64, hash_text(id, strlen(id)));
     }
-    snprintf(edition, PROFILE_EDITION_SIZE, "%016" PRIx64, sum);
+    if (rc == 0 && strcmp(summed->edition, summed->unless) != 0)
+        rc = archive_body(call->archive, rows, &call->body, err);
+    cJSON_Delete(rows);
+    return rc;
+}
+
+/* A profile that is alone keeps its processes and threads. */
+static int encode_sum(struct archive_call *call, struct profile *sum, const struct summed *summed,
+                      struct error *err)
+{
+    if (summed->profiles > 1) {
+        char *remark =
+            xasprintf("This is the sum of %" PRId64 " stored profiles.", summed->profiles);
+        profile_remark(sum, remark);
+        profile_encode(sum, &call->body);
+        free(remark);
+        return 0;
+    }
+    cJSON *rows = cJSON_CreateArray();
+    json_add_string(json_append_object(rows), "id", sum->meta.id);
+    int rc = archive_body(call->archive, rows, &call->body, err);
+    cJSON_Delete(rows);
+    return rc;
+}
+
+static int get_sum(struct archive_call *call, struct summed *summed, struct error *err)
+{
+    struct store_query query;
+    struct profile *sum = NULL;
+    char *selector = xstrdup(summed->name);
+    int rc = query_reference(call, selector, &query, err)
+                 ?: sum_query(call->archive, &query, summed, &sum, err);
+    if (sum)
+        rc = encode_sum(call, sum, summed, err);
+    profile_free(sum);
+    filter_free(&query.filter);
+    free(selector);
+    return rc;
 }
 
 static int get(struct archive_call *call, struct error *err)
 {
-    cJSON *rows = NULL;
-    int rc = select_rows(call, &rows, err);
-    char edition[PROFILE_EDITION_SIZE];
-    name_edition(rows, edition);
-    if (rc == 0 && strcmp(edition, json_get_string(call->params, "unless", "")) != 0)
-        rc = rows->child->next ? encode_sum(call, rows, err)
-                               : archive_body(call->archive, rows, &call->body, err);
+    struct summed summed = { json_get_string(call->params, "profile", ""),
+                             json_get_string(call->params, "unless", ""), .owner = OWNER_ANY };
+    int rc = (strchr(summed.name, '=') ? get_sum : get_one)(call, &summed, err);
     call->result = cJSON_CreateObject();
-    json_add_int(call->result, "count", cJSON_GetArraySize(rows));
-    json_add_string(call->result, "edition", edition);
-    cJSON_AddBoolToObject(call->result, "own", are_callers(&call->caller, rows));
-    cJSON_Delete(rows);
+    json_add_int(call->result, "count", summed.profiles);
+    json_add_string(call->result, "edition", summed.edition);
+    cJSON_AddBoolToObject(call->result, "own",
+                          summed.owner == call->caller.uid && summed.owner != OWNER_REMOTE);
     return rc;
 }
 
@@ -237,7 +234,7 @@ static int get(struct archive_call *call, struct error *err)
 static void present(cJSON *row)
 {
     static const char *const objects[] = { "labels", "totals" };
-    static const char *const switches[] = { "sampled", "pinned", "forwarded" };
+    static const char *const switches[] = { "sampled", "incomplete", "pinned", "forwarded" };
     for (size_t i = 0; i < COUNT_OF(objects); i++) {
         cJSON *object;
         const char *text = json_get_string(row, objects[i], "");
@@ -313,7 +310,8 @@ static int delete_profiles(struct archive_call *call, struct error *err)
         if (check_unpinned(rows, NULL) < 0)
             rc = store->mark(store, rows, "pinned", false, err);
         if (rc == 0 && (rc = store->replace(store, rows, NULL, err)) == 0)
-            store->tidy(store, NULL);
+            store->tidy(store, true, NULL);
+        worker_wake(call->archive->surveyor, 0);
     }
     call->result = ids_of(rows);
     cJSON_Delete(rows);
@@ -329,6 +327,7 @@ const struct archive_method *archive_method(const char *name)
         { .name = "profile.get", .run = get },
         { .name = "profile.list", .run = list },
         { .name = "profile.trend", .run = trend_compute },
+        { .name = "profile.changes", .run = changes_compute },
         { .name = "hosts.list", .run = roster_list },
     };
     for (size_t i = 0; i < COUNT_OF(methods); i++)

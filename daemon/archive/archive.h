@@ -17,9 +17,10 @@ struct archive {
     /* A reload puts another here. Those that it replaces stay valid as long as the archive. */
     const struct config *_Atomic config;
     _Atomic bool stopping; /* long work gives up */
-    struct worker *_Atomic keeper, *_Atomic forwarder;
+    struct worker *_Atomic keeper, *_Atomic forwarder, *_Atomic surveyor;
     struct intake *intake;
     struct roster *roster;
+    struct subtotals *subtotals; /* the surveyor's */
 };
 
 /* One call of a method in docs/internals/protocol.md. */
@@ -54,8 +55,6 @@ const struct archive_method *archive_method(const char *name);
 int archive_query(struct archive_call *call, struct store_query *query, struct error *err);
 /* Decodes a stored body. */
 int archive_decode(const void *bytes, size_t size, struct profile **out, struct error *err);
-/* Sums the bodies of these rows into a profile of one part. The caller owns *out. */
-int archive_sum(struct archive *a, const cJSON *rows, struct profile **out, struct error *err);
 /* Appends the body of the only row in `rows`. */
 int archive_body(struct archive *a, const cJSON *rows, struct buffer *out, struct error *err);
 /* Fails once the daemon is stopping. */

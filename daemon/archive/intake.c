@@ -40,6 +40,7 @@ struct intake {
     struct batch *open;
     bool committing;
     uv_mutex_t sweep_lock;
+    bool swept; /* whole, at least once */
     struct error last_sweep;
 };
 
@@ -148,6 +149,7 @@ static int store_body(struct archive *a, const struct buffer *body, int64_t owne
             roster_note(a, json_get_string(entry.row, "host", ""));
         worker_wake(a->forwarder, 0);
         worker_wake(a->keeper, NS_PER_SECOND);
+        worker_wake(a->surveyor, NS_PER_SECOND);
     }
     store_entry_free(&entry);
     buffer_free(&completed);
@@ -187,8 +189,11 @@ static int take_spooled(struct archive *a, int folder, const char *name, struct 
     buffer_free(&body);
     if (rc != -EBADMSG && rc != -EACCES && rc != -EFBIG)
         return rc == -ENOENT ? 0 : rc; /* `profile.put` was quicker */
-    char *refused = xasprintf("%.200s.refused", name);
+    if (spool_name_ends(name, SPOOL_REFUSED))
+        return 0;
+    char *refused = xasprintf("%.200s" SPOOL_REFUSED, name);
     log_line("%s/%s cannot be stored: %s", a->spool, refused, err->message);
+    utimensat(folder, name, NULL, AT_SYMLINK_NOFOLLOW); /* its age as litter counts from now */
     renameat(folder, name, folder, refused);
     free(refused);
     return 0;
@@ -196,8 +201,13 @@ static int take_spooled(struct archive *a, int folder, const char *name, struct 
 
 static int is_spooled(const struct dirent *entry)
 {
-    const char *dot = strrchr(entry->d_name, '.');
-    return dot && strcmp(dot, SPOOL_SUFFIX) == 0;
+    return spool_name_ends(entry->d_name, SPOOL_SUFFIX);
+}
+
+/* A daemon that has just started may be newer than the one that refused a dump. */
+static int is_spooled_or_refused(const struct dirent *entry)
+{
+    return is_spooled(entry) || spool_name_ends(entry->d_name, SPOOL_REFUSED);
 }
 
 struct spooled {
@@ -215,7 +225,9 @@ static int by_age(const void *left, const void *right)
 static int sweep_folder(struct archive *a, int folder, int spared, struct error *err)
 {
     struct dirent **entries;
-    int count = scandirat(folder, ".", &entries, is_spooled, NULL), rc = 0;
+    int count = scandirat(folder, ".", &entries,
+                          a->intake->swept ? is_spooled : is_spooled_or_refused, NULL),
+        rc = 0;
     if (count < 0)
         return error_set(err, errno, "cannot list %s: %m", a->spool);
     struct spooled *files = xcalloc(count, sizeof *files);
@@ -246,6 +258,7 @@ static void sweep(struct archive *a, int spared)
                         : sweep_folder(a, folder, spared, &err);
     if (folder >= 0)
         close(folder);
+    a->intake->swept |= rc == 0 && spared == 0;
     log_outcome("storing the spooled dumps", rc < 0 ? &err : NULL, &a->intake->last_sweep);
     uv_mutex_unlock(&a->intake->sweep_lock);
 }

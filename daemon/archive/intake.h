@@ -10,7 +10,7 @@ void intake_free(struct intake *intake);
 
 int intake_put(struct archive_call *call, struct error *err);
 /* Stores what is in the spool. What cannot be stored now stays there; a file that is no profile is
- * renamed. Failures go to the log. */
+ * renamed, and tried once more by each later daemon. Failures go to the log. */
 void intake_sweep(struct archive *a);
 
 #endif

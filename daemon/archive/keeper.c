@@ -8,8 +8,12 @@
 #include "common/clock.h"
 #include "common/sha256.h"
 #include "daemon/archive/intake.h"
+#include "daemon/archive/litter.h"
 #include "daemon/archive/roster.h"
+#include "daemon/archive/subtotals.h"
+#include "daemon/archive/summing.h"
 #include "daemon/base/log.h"
+#include "daemon/base/worker.h"
 #include "schema/formats/formats.h"
 #include "schema/protocol/spool.h"
 
@@ -27,7 +31,6 @@ struct retention {
     struct store_query free_to_take; /* oldest first */
     bool for_size;                   /* stop as soon as the store fits */
     int64_t excess_bytes;
-    bool changed;
 };
 
 static bool same_text(const cJSON *a, const cJSON *b, const char *key)
@@ -92,7 +95,7 @@ static void inherit(cJSON *sum, const cJSON *rows, int64_t period)
 static int replace_by_sum(struct retention *r, const cJSON *rows, int64_t period, struct error *err)
 {
     struct profile *sum;
-    int rc = archive_sum(r->archive, rows, &sum, err);
+    int rc = sum_rows(r->archive, rows, &sum, err);
     if (rc < 0)
         return rc;
     struct buffer body = { 0 };
@@ -145,7 +148,6 @@ static int sum_series(struct retention *r, const cJSON *seed, int64_t period, st
         cJSON_Delete(alone);
     }
     cJSON_Delete(rows);
-    r->changed = true;
     return rc;
 }
 
@@ -219,8 +221,8 @@ static int delete_older(struct retention *r, int64_t until_ns, struct error *err
         int count = list_oldest(r, &query, &rows, err);
         if (count > 0 && r->for_size)
             cut_to_excess(r, rows);
-        if (count > 0 && (rc = r->store->replace(r->store, rows, NULL, err)) == 0)
-            r->changed = true;
+        if (count > 0)
+            rc = r->store->replace(r->store, rows, NULL, err);
         cJSON_Delete(rows);
         if (count <= 0 || rc < 0)
             return rc < 0 ? rc : count;
@@ -274,17 +276,7 @@ int retention_apply(struct archive *a, int64_t now_ns, struct error *err)
     int rc = apply_ages(&r, now_ns, err);
     if (rc == 0 && r.config->max_size)
         rc = apply_size(&r, err);
-    if (rc == 0 && r.changed)
-        rc = r.store->tidy(r.store, err);
     return rc;
-}
-
-int keeper_pack(struct archive *a, struct error *err)
-{
-    int rc = 1;
-    while (rc > 0 && !a->stopping)
-        rc = a->store->pack(a->store, err);
-    return MIN(rc, 0);
 }
 
 int64_t keeper_turn(void *keeper)
@@ -296,12 +288,15 @@ int64_t keeper_turn(void *keeper)
     log_outcome("setting up the store", rc < 0 ? &err : NULL, &k->last_setup);
     if (rc < 0)
         return NS_PER_SECOND;
+    if (!k->archive->surveyor)
+        k->archive->surveyor = worker_start("surveyor", subtotals_turn, k->archive->subtotals);
     intake_sweep(k->archive);
+    litter_expire(k->archive, clock_ns(CLOCK_REALTIME));
     roster_flush(k->archive, NULL);
     rc = retention_apply(k->archive, clock_ns(CLOCK_REALTIME), &err);
     log_outcome("retention", rc < 0 ? &err : NULL, &k->last_retention);
-    rc = keeper_pack(k->archive, &err);
-    log_outcome("indexing for trends", rc < 0 ? &err : NULL, &k->last_packing);
+    rc = store->tidy(store, false, &err);
+    log_outcome("erasing what was removed", rc < 0 ? &err : NULL, &k->last_tidying);
     int64_t keep_ns = k->archive->config->keep_ns;
     return keep_ns ? MIN(TURN_NS, MAX(keep_ns / 10, NS_PER_SECOND / 2)) : TURN_NS;
 }

@@ -266,7 +266,7 @@ static int choose_period(struct gathering *g, const char **by, struct error *err
     return rc;
 }
 
-static void set_grouping(struct store_trend *request, const char *by)
+enum store_grouping trend_grouping(const char *by, const char **label)
 {
     static const char *const names[] = {
         [BY_LABEL] = "label:", [BY_HOST] = "host",       [BY_SERVICE] = "service",
@@ -274,11 +274,11 @@ static void set_grouping(struct store_trend *request, const char *by)
         [BY_DAY] = "day",
     };
     size_t prefix = strlen(names[BY_LABEL]);
-    request->label = strncmp(by, names[BY_LABEL], prefix) == 0 ? by + prefix : by;
-    request->by = BY_LABEL;
+    *label = strncmp(by, names[BY_LABEL], prefix) == 0 ? by + prefix : by;
     for (enum store_grouping grouping = BY_HOST; grouping <= BY_DAY; grouping++)
         if (strcasecmp(by, names[grouping]) == 0)
-            request->by = grouping;
+            return grouping;
+    return BY_LABEL;
 }
 
 static void collect_group(const void *node, VISIT when, void *context)
@@ -322,8 +322,7 @@ int trend_compute(struct archive_call *call, struct error *err)
     if (rc == 0 && !t.by)
         rc = choose_period(&g, &t.by, err);
     if (rc == 0) {
-        set_grouping(&g.request, t.by);
-        t.grouping = g.request.by;
+        t.grouping = g.request.by = trend_grouping(t.by, &g.request.label);
         rc = gather_named(&g, &t, typed, err);
     }
     twalk_r(g.tree, collect_group, &t);

@@ -7,6 +7,12 @@
 /* The method `profile.trend`. docs/reference/history.md describes its result. */
 int trend_compute(struct archive_call *call, struct error *err);
 
+/* What `--by` means. *label is the name in it, which counts for BY_LABEL. */
+enum store_grouping trend_grouping(const char *by, const char **label);
+
+/* A cost that moves by a smaller share has not changed. */
+#define TREND_LEAST_CHANGE 0.02
+
 /* Between its two halves: gathering the groups, and judging them. */
 
 struct trend {

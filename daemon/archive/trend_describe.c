@@ -5,9 +5,9 @@
 
 #include "common/units.h"
 #include "daemon/archive/trend.h"
+#include "daemon/store/tally.h"
 
-/* A change counts if it is this large, and this many standard errors of the difference. */
-#define LEAST_CHANGE 0.02
+/* A change counts only if it is this many standard errors of the difference. */
 #define LEAST_ERRORS 2.5
 
 /* What a group is judged by. */
@@ -22,10 +22,9 @@ static struct figure figure_of(const struct store_tally *group, bool per_call)
     int64_t divisor = per_call ? group->calls : group->total;
     if (divisor <= 0 || m->count == 0)
         return (struct figure){ 0 };
-    double variance =
-        m->least < m->most ? fmax(0, m->squares - m->sum * m->sum / m->count) / (m->count - 1) : 0;
+    double deviation = moments_deviation(m);
     return (struct figure){ true, group->percentile ?: (double)group->inclusive / (double)divisor,
-                            sqrt(variance), sqrt(variance / m->count) };
+                            deviation, deviation / sqrt(m->count) };
 }
 
 static int by_name(const void *left, const void *right)
@@ -118,7 +117,7 @@ static void add_figures(cJSON *row, const struct store_tally *group, bool per_ca
     double difference = own.value - base.value;
     add_number(row, "change", comparable, comparable ? difference / base.value : 0);
     cJSON_AddBoolToObject(row, "changed",
-                          comparable && fabs(difference) >= LEAST_CHANGE * base.value &&
+                          comparable && fabs(difference) >= TREND_LEAST_CHANGE * base.value &&
                               fabs(difference) > LEAST_ERRORS * hypot(own.error, base.error));
 }
 

@@ -5,6 +5,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "daemon/base/log.h"
+
 #define HTTP_OK 200
 #define PATIENCE_SECONDS 120
 #define MAX_IDLE_FETCHERS 8
@@ -20,7 +22,7 @@ static const char *const migrations[] = {
 #include "migrations/clickhouse.inc"
 };
 
-static const char *const tables[] = { "profiles", "bodies", "hosts" };
+static const char *const tables[] = { "profiles", "bodies", "hosts", "subtotals" };
 
 static struct fetcher *borrow_fetcher(struct clickhouse_store *s)
 {
@@ -44,7 +46,7 @@ static void return_fetcher(struct clickhouse_store *s, struct fetcher *f)
 /* The server's message starts "Code: N". */
 static int explain_refusal(const struct clickhouse_store *s, char *message, struct error *err)
 {
-    enum { UNKNOWN_TABLE = 60, UNKNOWN_DATABASE = 81 };
+    enum { DUPLICATE_COLUMN = 15, ILLEGAL_COLUMN = 44, UNKNOWN_TABLE = 60, UNKNOWN_DATABASE = 81 };
     static const long unreachable[] = { 32, 209, 210, 279 };
     long code = strncmp(message, "Code: ", 6) == 0 ? strtol(message + 6, NULL, 10) : 0;
     for (char *end = message; (end = strchr(end, '\n'));)
@@ -57,17 +59,19 @@ static int explain_refusal(const struct clickhouse_store *s, char *message, stru
                 "try again when it is back (%.400s)",
                 message);
     if (code == UNKNOWN_TABLE || code == UNKNOWN_DATABASE)
-        return error_set(err, EIO,
-                         "a ClickHouse shard lacks livegrind's tables; start a hub whose store is "
-                         "that shard (%.400s)",
-                         message);
-    return error_set(err, EIO, "ClickHouse at %s failed: %.600s", s->public_url, message);
+        return error_set(
+            err, EIO,
+            "a ClickHouse shard lacks livegrind's tables; start or upgrade a hub whose store is "
+            "that shard (%.400s)",
+            message);
+    return error_set(err, code == DUPLICATE_COLUMN || code == ILLEGAL_COLUMN ? EEXIST : EIO,
+                     "ClickHouse at %s failed: %.600s", s->public_url, message);
 }
 
 int clickhouse_run(struct store *store, struct sql *sql, struct buffer *out, struct error *err)
 {
     struct clickhouse_store *s = (struct clickhouse_store *)store;
-    struct fetch_request request = { .url = s->url,
+    struct fetch_request request = { .url = s->defers_inserts ? s->immediate_url : s->url,
                                      .body = &sql->text,
                                      .patience_seconds = PATIENCE_SECONDS };
     struct fetch_response response;
@@ -110,6 +114,15 @@ int clickhouse_select(struct store *store, struct sql *sql, cJSON **rows, struct
     return rc;
 }
 
+int clickhouse_select_value(struct store *store, struct sql *sql, int64_t *value, struct error *err)
+{
+    cJSON *rows;
+    int rc = clickhouse_select(store, sql, &rows, err);
+    *value = json_get_int(cJSON_GetArrayItem(rows, 0), "value", 0);
+    cJSON_Delete(rows);
+    return rc;
+}
+
 void clickhouse_table(struct sql *sql, const struct store *store, const char *name, bool this_shard)
 {
     bool distributed = ((const struct clickhouse_store *)store)->sharded && !this_shard;
@@ -130,7 +143,10 @@ static int run_script(struct store *store, const char *script, struct error *err
     for (const char *end; rc == 0 && (end = strstr(script, ";\n")); script = end + 2) {
         struct sql sql = { .dialect = SQL_CLICKHOUSE };
         sql_add(&sql, "%.*s", (int)(end - script), script);
+        bool adds_column = strstr(sql.text.data, " ADD COLUMN ");
         rc = clickhouse_run(store, &sql, NULL, err);
+        if (adds_column && rc == -EEXIST) /* version 18.16 has no IF NOT EXISTS for it */
+            rc = 0;
     }
     return rc;
 }
@@ -138,7 +154,7 @@ static int run_script(struct store *store, const char *script, struct error *err
 static int migrate(struct store *store, struct error *err)
 {
     struct sql sql = { .dialect = SQL_CLICKHOUSE };
-    cJSON *rows;
+    int64_t version;
     int rc = run_script(store,
                         "CREATE DATABASE IF NOT EXISTS livegrind;\n"
                         "CREATE TABLE IF NOT EXISTS livegrind.migrations (version Int64) "
@@ -146,10 +162,8 @@ static int migrate(struct store *store, struct error *err)
                         err);
     if (rc < 0)
         return rc;
-    sql_add(&sql, "SELECT max(version) AS latest FROM livegrind.migrations");
-    rc = clickhouse_select(store, &sql, &rows, err);
-    int64_t version = json_get_int(cJSON_GetArrayItem(rows, 0), "latest", 0);
-    cJSON_Delete(rows);
+    sql_add(&sql, "SELECT max(version) AS value FROM livegrind.migrations");
+    rc = clickhouse_select_value(store, &sql, &version, err);
     if (version < 0 || version > (int64_t)COUNT_OF(migrations))
         return error_set(err, EIO,
                          "the ClickHouse tables have layout %" PRId64 " and this release knows up "
@@ -161,6 +175,37 @@ static int migrate(struct store *store, struct error *err)
         rc = run_script(store, script, err);
         free(script);
     }
+    return rc;
+}
+
+/* By default ClickHouse acknowledges an insert that a power cut would lose, and replaces synced
+ * parts by merged ones that are not. A server that has no settings for that can only be warned of.
+ * They are no migration, because the server may be upgraded after the tables are made. */
+static int make_durable(struct clickhouse_store *s, struct error *err)
+{
+    static const char *const irreplaceable[] = { "profiles_local", "bodies_local" };
+    struct sql sql = { .dialect = SQL_CLICKHOUSE };
+    int64_t can_sync, can_defer = 0;
+    sql_add(&sql, "SELECT count() AS value FROM system.merge_tree_settings WHERE name = "
+                  "'fsync_after_insert'");
+    int rc = clickhouse_select_value(&s->store, &sql, &can_sync, err);
+    if (rc == 0 && !can_sync)
+        log_line(
+            "the ClickHouse at %s is too old to sync what it stores, so a power cut can lose the "
+            "latest uploads; upgrade it",
+            s->public_url);
+    for (size_t i = 0; i < COUNT_OF(irreplaceable) && can_sync && rc == 0; i++) {
+        sql_add(&sql,
+                "ALTER TABLE livegrind.%s MODIFY SETTING fsync_after_insert = 1, "
+                "fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1",
+                irreplaceable[i]);
+        rc = clickhouse_run(&s->store, &sql, NULL, err);
+    }
+    if (rc < 0)
+        return rc;
+    sql_add(&sql, "SELECT count() AS value FROM system.settings WHERE name = 'async_insert'");
+    rc = clickhouse_select_value(&s->store, &sql, &can_defer, err);
+    s->defers_inserts = can_defer;
     return rc;
 }
 
@@ -193,7 +238,7 @@ int clickhouse_prepare(struct store *store, struct error *err)
 {
     struct clickhouse_store *s = (struct clickhouse_store *)store;
     uv_mutex_lock(&s->setup_lock);
-    int rc = s->ready ? 0 : migrate(store, err) ?: distribute(s, err);
+    int rc = s->ready ? 0 : migrate(store, err) ?: make_durable(s, err) ?: distribute(s, err);
     s->ready = rc == 0;
     uv_mutex_unlock(&s->setup_lock);
     return rc;
@@ -208,6 +253,7 @@ static void close_store(struct store *store)
     uv_mutex_destroy(&s->setup_lock);
     uv_mutex_destroy(&s->fetchers_lock);
     free(s->url);
+    free(s->immediate_url);
     free(s->public_url);
     free(s);
 }
@@ -218,7 +264,11 @@ struct store *store_open_clickhouse(const char *url)
     s->store = (struct store){ .prepare = clickhouse_prepare, .close = close_store };
     clickhouse_add_changes(&s->store);
     clickhouse_add_queries(&s->store);
+    clickhouse_add_figures(&s->store);
+    clickhouse_add_subtotals(&s->store);
+    clickhouse_add_tidying(&s->store);
     s->url = xasprintf("%s%c" SETTINGS, url, strchr(url, '?') ? '&' : '?');
+    s->immediate_url = xasprintf("%s&async_insert=0", s->url);
     s->public_url = fetch_public_url(url);
     uv_mutex_init(&s->setup_lock);
     uv_mutex_init(&s->fetchers_lock);

@@ -15,12 +15,13 @@
 
 struct clickhouse_store {
     struct store store; /* first, so that one is the other */
-    char *url, *public_url;
+    char *url, *immediate_url, *public_url;
     uv_mutex_t setup_lock;
     _Atomic bool ready, sharded;
     uv_mutex_t fetchers_lock;
     VECTOR(struct fetcher *) idle_fetchers;
-    _Atomic int64_t next_purge_ns;
+    _Atomic bool defers_inserts; /* the server can, unless immediate_url tells it not to */
+    _Atomic int64_t next_tidy_ns;
 };
 
 /* Creates or migrates the tables, if that has not been done. */
@@ -38,7 +39,20 @@ int clickhouse_select(struct store *store, struct sql *sql, cJSON **rows, struct
 /* Appends "id IN (...)" for up to `limit` rows from `row` on, and returns the row after them. */
 const cJSON *clickhouse_ids(struct sql *sql, const cJSON *row, size_t limit);
 
+/* Appends FROM and a WHERE for the query, with `joined` between them. */
+void clickhouse_add_search(struct sql *sql, const struct store *store,
+                           const struct store_query *query, const char *joined);
+/* Sends a SELECT whose one row has an integer called `value`. */
+int clickhouse_select_value(struct store *store, struct sql *sql, int64_t *value,
+                            struct error *err);
+/* Visits the bodies of these rows in a table, which `newest` orders where an id has several. */
+int clickhouse_bodies(struct store *store, const char *table, const char *newest, const cJSON *rows,
+                      store_body_visitor *visit, void *context, struct error *err);
+
 /* Each fills in its operations. */
+void clickhouse_add_figures(struct store *store);
+void clickhouse_add_subtotals(struct store *store);
+void clickhouse_add_tidying(struct store *store);
 void clickhouse_add_changes(struct store *store);
 void clickhouse_add_queries(struct store *store);
 

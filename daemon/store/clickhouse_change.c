@@ -6,18 +6,41 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "common/clock.h"
-#include "common/varint.h"
 #include "daemon/store/clickhouse.h"
 #include "daemon/store/minor.h"
+#include "daemon/store/row_binary.h"
 
 #define IDS_AT_ONCE 10000
-#define PURGE_INTERVAL_NS (3600 * NS_PER_SECOND)
+#define PARTITIONS_AT_ONCE 50 /* ClickHouse refuses an insert into over 100 */
 
 static int64_t day_of(const cJSON *row)
 {
     return json_get_int(row, "end_ns", 0) / DAY_NS;
+}
+
+/* At least as many partitions as the rows of an insert touch. */
+struct partitions {
+    int count;
+    int64_t last_week;
+};
+
+static bool has_room(struct partitions *p, const cJSON *row)
+{
+    p->count += p->count == 0 || day_of(row) / 7 != p->last_week;
+    p->last_week = day_of(row) / 7;
+    return p->count <= PARTITIONS_AT_ONCE;
+}
+
+/* How many rows from this one on one insert can take. */
+static size_t count_insertable(const cJSON *row)
+{
+    size_t count = 0;
+    for (struct partitions p = { 0 }; row && has_room(&p, row); row = row->next)
+        count++;
+    return count;
 }
 
 static void begin_insert(struct sql *sql, const struct store *store, const char *table,
@@ -37,12 +60,6 @@ static void add_line(struct sql *sql, cJSON *object)
     cJSON_Delete(object);
 }
 
-static void add_binary_string(struct buffer *out, const char *bytes, size_t size)
-{
-    varint_append(out, size);
-    buffer_append(out, bytes, size);
-}
-
 static int insert_bodies(struct store *store, struct store_entry *const *entries, size_t count,
                          struct error *err)
 {
@@ -52,10 +69,10 @@ static int insert_bodies(struct store *store, struct store_entry *const *entries
         const cJSON *row = entries[i]->row;
         const char *id = json_get_string(row, "id", ""), *host = json_get_string(row, "host", "");
         int64_t day_and_version[] = { day_of(row), json_get_int(row, "summed", 1) };
-        add_binary_string(&sql.text, id, strlen(id));
-        add_binary_string(&sql.text, host, strlen(host));
+        row_binary_put_text(&sql.text, id);
+        row_binary_put_text(&sql.text, host);
         buffer_append(&sql.text, day_and_version, sizeof day_and_version);
-        add_binary_string(&sql.text, entries[i]->body->data, entries[i]->body->size);
+        row_binary_put_bytes(&sql.text, entries[i]->body);
     }
     return clickhouse_run(store, &sql, NULL, err);
 }
@@ -116,10 +133,10 @@ static void add_deletion(struct sql *sql, const cJSON *old)
     add_line(sql, row);
 }
 
-static int put(struct store *store, struct store_entry *const *entries, size_t count,
-               struct error *err)
+static int insert_entries(struct store *store, struct store_entry *const *entries, size_t count,
+                          struct error *err)
 {
-    int rc = clickhouse_prepare(store, err) ?: insert_bodies(store, entries, count, err);
+    int rc = insert_bodies(store, entries, count, err);
     if (rc < 0)
         return rc;
     struct sql sql = { .dialect = SQL_CLICKHOUSE };
@@ -127,6 +144,18 @@ static int put(struct store *store, struct store_entry *const *entries, size_t c
     for (size_t i = 0; i < count; i++)
         add_entry(&sql, entries[i]);
     return clickhouse_run(store, &sql, NULL, err);
+}
+
+static int put(struct store *store, struct store_entry *const *entries, size_t count,
+               struct error *err)
+{
+    int rc = clickhouse_prepare(store, err);
+    for (size_t first = 0, end = 0; first < count && rc == 0; first = end) {
+        for (struct partitions p = { 0 }; end < count && has_room(&p, entries[end]->row);)
+            end++;
+        rc = insert_entries(store, entries + first, end - first, err);
+    }
+    return rc;
 }
 
 static int mark(struct store *store, const cJSON *rows, const char *column, int64_t value,
@@ -137,7 +166,7 @@ static int mark(struct store *store, const cJSON *rows, const char *column, int6
         "id, stored_ns, owner, host, service, build, labels, command, note, `trigger`, engine, "
         "sampled, start_ns, end_ns, wall_ns, user_ns, system_ns, event, total, totals, summed, "
         "size, label_keys, label_values, cost_names, cost_calls, cost_self, cost_inclusive, "
-        "minor_keys, minor_calls, minor_self, minor_inclusive, day, deleted";
+        "minor_keys, minor_calls, minor_self, minor_inclusive, day, deleted, incomplete";
     int rc = clickhouse_prepare(store, err);
     for (const cJSON *row = rows->child; row && rc == 0;) {
         struct sql sql = { .dialect = SQL_CLICKHOUSE };
@@ -154,7 +183,7 @@ static int mark(struct store *store, const cJSON *rows, const char *column, int6
                 clock_ns(CLOCK_REALTIME));
         clickhouse_table(&sql, store, "profiles", false);
         sql_add(&sql, " FINAL WHERE deleted = 0 AND");
-        row = clickhouse_ids(&sql, row, IDS_AT_ONCE);
+        row = clickhouse_ids(&sql, row, MIN(IDS_AT_ONCE, count_insertable(row)));
         rc = clickhouse_run(store, &sql, NULL, err);
     }
     return rc;
@@ -166,14 +195,13 @@ static int check_unchanged(struct store *store, const cJSON *rows, struct error 
     int rc = 0;
     for (const cJSON *row = rows->child; row && rc == 0;) {
         struct sql sql = { .dialect = SQL_CLICKHOUSE };
-        cJSON *answer;
-        sql_add(&sql, "SELECT count() AS found FROM");
+        int64_t count;
+        sql_add(&sql, "SELECT count() AS value FROM");
         clickhouse_table(&sql, store, "profiles", false);
         sql_add(&sql, " FINAL WHERE deleted = 0 AND pinned = 0 AND");
         row = clickhouse_ids(&sql, row, IDS_AT_ONCE);
-        rc = clickhouse_select(store, &sql, &answer, err);
-        found += json_get_int(cJSON_GetArrayItem(answer, 0), "found", 0);
-        cJSON_Delete(answer);
+        rc = clickhouse_select_value(store, &sql, &count, err);
+        found += count;
     }
     if (rc == 0 && found < cJSON_GetArraySize(rows))
         return error_set(err, EAGAIN, "a profile was pinned or removed meanwhile; try again");
@@ -186,13 +214,17 @@ static int replace(struct store *store, const cJSON *rows, struct store_entry *s
     int rc = clickhouse_prepare(store, err) ?: check_unchanged(store, rows, err);
     if (rc < 0 || (sum && (rc = insert_bodies(store, &sum, 1, err)) < 0))
         return rc;
-    struct sql sql = { .dialect = SQL_CLICKHOUSE };
-    begin_insert(&sql, store, "profiles", "JSONEachRow");
-    for (const cJSON *row = rows->child; row; row = row->next)
-        add_deletion(&sql, row);
-    if (sum)
-        add_entry(&sql, sum);
-    return clickhouse_run(store, &sql, NULL, err);
+    /* A sum and its members are of one day, and so make one insert. */
+    for (const cJSON *row = rows->child; row && rc == 0;) {
+        struct sql sql = { .dialect = SQL_CLICKHOUSE };
+        begin_insert(&sql, store, "profiles", "JSONEachRow");
+        for (size_t left = count_insertable(row); row && left; left--, row = row->next)
+            add_deletion(&sql, row);
+        if (sum)
+            add_entry(&sql, sum);
+        rc = clickhouse_run(store, &sql, NULL, err);
+    }
+    return rc;
 }
 
 static int saw_hosts(struct store *store, const cJSON *times, struct error *err)
@@ -211,34 +243,10 @@ static int saw_hosts(struct store *store, const cJSON *times, struct error *err)
     return clickhouse_run(store, &sql, NULL, err);
 }
 
-/* ClickHouse keeps its tables by column, and merges their parts by itself. */
-static int pack(struct store *store, struct error *err)
-{
-    (void)store, (void)err;
-    return 0;
-}
-
-/* Removes this shard's bodies of deleted profiles. That rewrites their parts, so it is rare. */
-static int tidy(struct store *store, struct error *err)
-{
-    struct clickhouse_store *s = (struct clickhouse_store *)store;
-    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-    int rc = clickhouse_prepare(store, err);
-    if (rc < 0 || now_ns < s->next_purge_ns)
-        return rc;
-    s->next_purge_ns = now_ns + PURGE_INTERVAL_NS;
-    struct sql sql = { .dialect = SQL_CLICKHOUSE };
-    sql_add(&sql, "ALTER TABLE livegrind.bodies_local DELETE WHERE id IN "
-                  "(SELECT id FROM livegrind.profiles_local WHERE deleted = 1)");
-    return clickhouse_run(store, &sql, NULL, err);
-}
-
 void clickhouse_add_changes(struct store *store)
 {
     store->put = put;
     store->mark = mark;
     store->replace = replace;
     store->saw_hosts = saw_hosts;
-    store->pack = pack;
-    store->tidy = tidy;
 }

@@ -114,6 +114,7 @@ static cJSON *describe(const struct analysis *a, size_t size, int64_t owner)
     add_shortened(row, "trigger", m->trigger);
     add_shortened(row, "engine", m->engine);
     json_add_int(row, "sampled", (m->flags & PROFILE_SAMPLED) != 0);
+    json_add_int(row, "incomplete", (m->flags & PROFILE_INCOMPLETE) != 0);
     json_add_int(row, "start_ns", m->start_ns);
     json_add_int(row, "end_ns", m->end_ns > 0 ? m->end_ns : stored_ns);
     json_add_int(row, "wall_ns", m->wall_ns);

@@ -35,11 +35,3 @@ bool minor_take(struct buffer *packed, uint64_t *key, struct store_cost *cost)
     packed->size -= at - start;
     return true;
 }
-
-bool minor_find(struct buffer packed, uint64_t key, struct store_cost *cost)
-{
-    for (uint64_t its_key; minor_take(&packed, &its_key, cost);)
-        if (its_key == key)
-            return true;
-    return false;
-}

@@ -15,8 +15,6 @@ uint64_t minor_key(const char *name);
 void minor_pack(const struct store_entry *entry, struct buffer *out);
 /* Takes the first function off `packed`, which is borrowed. Returns false at its end. */
 bool minor_take(struct buffer *packed, uint64_t *key, struct store_cost *cost);
-/* Fills in the counts of *cost if the function is there. */
-bool minor_find(struct buffer packed, uint64_t key, struct store_cost *cost);
 
 static inline void minor_append_counts(struct buffer *out, const struct store_cost *cost)
 {

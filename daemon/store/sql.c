@@ -88,6 +88,17 @@ void sql_conditions(struct sql *sql, const struct store_query *query, const char
         sql_add(sql, " AND period = %" PRId64, query->period);
 }
 
+void sql_subtotal_conditions(struct sql *sql, const struct store_query *query)
+{
+    const struct filter *f = &query->filter;
+    struct store_query kept = { .filter = { .service = f->service,
+                                            .host = f->host,
+                                            .since_ns = f->since_ns,
+                                            .until_ns = f->until_ns },
+                                .owner = OWNER_ANY };
+    sql_conditions(sql, &kept, "end_ns");
+}
+
 void sql_order(struct sql *sql, const struct store_query *query, const char *end_ns,
                const char *stored_ns)
 {

@@ -17,6 +17,8 @@ void sql_text(struct sql *sql, const char *before, const char *value);
 /* Appends " AND ..." for each condition of the query but its labels, which the stores keep in their
  * own ways. `end_ns` is the column by which time is best searched. */
 void sql_conditions(struct sql *sql, const struct store_query *query, const char *end_ns);
+/* The same for subtotals, of the conditions that they have columns for. */
+void sql_subtotal_conditions(struct sql *sql, const struct store_query *query);
 /* Appends ORDER BY and LIMIT. */
 void sql_order(struct sql *sql, const struct store_query *query, const char *end_ns,
                const char *stored_ns);

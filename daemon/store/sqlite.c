@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -15,7 +16,6 @@
 
 #define BUSY_TIMEOUT_MS 10000
 #define MAX_IDLE_READERS 2
-#define REMEMBER_REMOVED_NS (NS_PER_SECOND * 86400 * 14)
 
 static const char *const migrations[] = {
 #include "migrations/sqlite.inc"
@@ -53,9 +53,10 @@ static int connect_to(struct sqlite_store *s, int flags, sqlite3 **out, struct e
     return rc;
 }
 
-static int visit_rows(struct sqlite_store *s, sqlite3 *db, const char *sql, sqlite_visitor *visit,
-                      void *context, struct error *err)
+int sqlite_select_on(struct store *store, sqlite3 *db, const char *sql, sqlite_visitor *visit,
+                     void *context, struct error *err)
 {
+    struct sqlite_store *s = (struct sqlite_store *)store;
     sqlite3_stmt *statement;
     int rc = 0, code = sqlite3_prepare_v2(db, sql, -1, &statement, NULL);
     while (statement && rc == 0 && (code = sqlite3_step(statement)) == SQLITE_ROW)
@@ -66,47 +67,46 @@ static int visit_rows(struct sqlite_store *s, sqlite3 *db, const char *sql, sqli
     return rc;
 }
 
-static int read_at_one_moment(struct sqlite_store *s, sqlite3 *db, const struct sqlite_read *reads,
-                              void *context, struct error *err)
-{
-    int rc = sqlite3_exec(db, "BEGIN", NULL, NULL, NULL) ? sqlite_error(s, db, err) : 0;
-    for (; rc == 0 && reads->sql; reads++)
-        rc = visit_rows(s, db, reads->sql, reads->visit, context, err);
-    sqlite3_exec(db, "ROLLBACK", NULL, NULL, NULL);
-    return rc;
-}
-
-int sqlite_select_all(struct store *store, const struct sqlite_read *reads, void *context,
-                      struct error *err)
+int sqlite_borrow_reader(struct store *store, sqlite3 **db, struct error *err)
 {
     struct sqlite_store *s = (struct sqlite_store *)store;
+    *db = NULL;
     int rc = set_up(store, err);
     if (rc < 0)
         return rc;
     uv_mutex_lock(&s->readers_lock);
-    sqlite3 *db = s->idle_readers.count ? s->idle_readers.items[--s->idle_readers.count] : NULL;
+    if (s->idle_readers.count)
+        *db = s->idle_readers.items[--s->idle_readers.count];
     uv_mutex_unlock(&s->readers_lock);
+    if (!*db && (rc = connect_to(s, SQLITE_OPEN_READONLY, db, err)) < 0)
+        return rc;
+    return sqlite3_exec(*db, "BEGIN", NULL, NULL, NULL) ? sqlite_error(s, *db, err) : 0;
+}
 
-    rc = db ? 0 : connect_to(s, SQLITE_OPEN_READONLY, &db, err);
-    if (rc == 0)
-        rc = read_at_one_moment(s, db, reads, context, err);
-    if (rc == 0)
-        sqlite3_db_release_memory(db); /* the kernel caches the same pages */
-
+void sqlite_return_reader(struct store *store, sqlite3 *db, bool failed)
+{
+    struct sqlite_store *s = (struct sqlite_store *)store;
+    if (!db)
+        return;
+    sqlite3_exec(db, "ROLLBACK", NULL, NULL, NULL);
+    sqlite3_db_release_memory(db); /* the kernel caches the same pages */
     uv_mutex_lock(&s->readers_lock);
-    bool keep = rc == 0 && s->idle_readers.count < MAX_IDLE_READERS;
+    bool keep = !failed && s->idle_readers.count < MAX_IDLE_READERS;
     if (keep)
         vector_push(&s->idle_readers, db);
     uv_mutex_unlock(&s->readers_lock);
     if (!keep)
         sqlite3_close(db);
-    return rc;
 }
 
 int sqlite_select(struct store *store, const char *sql, sqlite_visitor *visit, void *context,
                   struct error *err)
 {
-    return sqlite_select_all(store, (struct sqlite_read[]){ { sql, visit }, { 0 } }, context, err);
+    sqlite3 *db;
+    int rc = sqlite_borrow_reader(store, &db, err)
+                 ?: sqlite_select_on(store, db, sql, visit, context, err);
+    sqlite_return_reader(store, db, rc < 0);
+    return rc;
 }
 
 static int64_t function_number(struct change *c, const char *name)
@@ -159,7 +159,7 @@ static void insert(struct change *c, const struct store_entry *entry)
         "INSERT INTO profiles (" STORE_COLUMNS ") VALUES (:id, :stored_ns, :owner, :host, "
         ":service, :build, :labels, :command, :note, :trigger, :engine, :sampled, :start_ns, "
         ":end_ns, :wall_ns, :user_ns, :system_ns, :event, :total, :totals, :pinned, "
-        ":forwarded, :period, :summed, :size)",
+        ":forwarded, :period, :summed, :size, :incomplete)",
         entry->row);
     insert_contents(c, entry, json_get_int(entry->row, "stored_ns", 0));
 }
@@ -200,6 +200,7 @@ static int replace(struct store *store, const cJSON *rows, struct store_entry *s
             c.rc = error_set(err, EAGAIN, "a profile was pinned or removed meanwhile; try again");
     if (sum)
         insert(&c, sum);
+    c.store->untidy = true;
     return change_commit(&c);
 }
 
@@ -217,10 +218,17 @@ static int saw_hosts(struct store *store, const cJSON *times, struct error *err)
     return change_commit(&c);
 }
 
-static int tidy(struct store *store, struct error *err)
+static int tidy(struct store *store, bool urgent, struct error *err)
 {
+    struct sqlite_store *s = (struct sqlite_store *)store;
+    (void)urgent;
+    if (!atomic_exchange(&s->untidy, false))
+        return 0;
     struct change c = change_begin(store, err);
     sqlite3_stmt *statement = change_prepare(&c, "DELETE FROM removed WHERE removed_ns < ?");
+    sqlite3_bind_int64(statement, 1, clock_ns(CLOCK_REALTIME) - REMEMBER_REMOVED_NS);
+    change_run(&c, statement);
+    statement = change_prepare(&c, "DELETE FROM slots WHERE profiles = 0 AND removed_ns < ?");
     sqlite3_bind_int64(statement, 1, clock_ns(CLOCK_REALTIME) - REMEMBER_REMOVED_NS);
     change_run(&c, statement);
     change_execute(
@@ -299,11 +307,11 @@ int store_open_sqlite(const char *path, struct store **out, struct error *err)
                                .mark = mark,
                                .replace = replace,
                                .saw_hosts = saw_hosts,
-                               .trend = sqlite_trend,
-                               .pack = sqlite_pack,
                                .tidy = tidy,
                                .close = close_store };
     sqlite_add_queries(&s->store);
+    sqlite_add_figures(&s->store);
+    sqlite_add_subtotals(&s->store);
     s->path = xstrdup(path);
     uv_mutex_init(&s->write_lock);
     uv_mutex_init(&s->readers_lock);

@@ -80,7 +80,7 @@ static struct access choose_access(struct store *store, const struct store_query
                               .owner = OWNER_ANY } };
     struct access ways[FILTER_MAX_LABELS + 3];
     size_t count = 0;
-    if (q->id_prefix || q->order == ORDER_LAST_STORED)
+    if (q->id_prefix || q->order == ORDER_LAST_STORED || q->order == ORDER_FIRST_STORED)
         return any;
     if (f->host) {
         ways[count] = any;
@@ -112,7 +112,7 @@ static struct access choose_access(struct store *store, const struct store_query
 }
 
 static void add_search(struct sql *sql, struct access access, const struct store_query *query,
-                       const char *joined, bool ordered)
+                       bool ordered)
 {
     const char *end_ns = access.label.key ? "l.time_ns" : "p.end_ns";
     if (access.label.key)
@@ -121,7 +121,7 @@ static void add_search(struct sql *sql, struct access access, const struct store
     else
         sql_add(sql, " FROM profiles p%s%s", access.index ? " INDEXED BY " : "",
                 access.index ?: "");
-    sql_add(sql, " %s WHERE 1", joined);
+    sql_add(sql, " WHERE 1");
     if (access.label.key)
         add_label(sql, "l", &access.label);
     for (size_t i = 0; i < query->filter.labels.count; i++) {
@@ -138,11 +138,9 @@ static void add_search(struct sql *sql, struct access access, const struct store
         sql_order(sql, query, end_ns, access.label.key ? "l.profile" : "p.stored_ns");
 }
 
-void sqlite_add_search(struct sql *sql, struct store *store, const struct store_query *query,
-                       const char *index, const char *joined)
+void sqlite_add_search(struct sql *sql, struct store *store, const struct store_query *query)
 {
-    struct access access = index ? (struct access){ .index = index } : choose_access(store, query);
-    add_search(sql, access, query, joined, false);
+    add_search(sql, choose_access(store, query), query, false);
 }
 
 static int list(struct store *store, const struct store_query *query, cJSON **rows,
@@ -150,8 +148,43 @@ static int list(struct store *store, const struct store_query *query, cJSON **ro
 {
     struct sql sql = { SQL_SQLITE };
     sql_add(&sql, "SELECT " STORE_COLUMNS);
-    add_search(&sql, choose_access(store, query), query, "", true);
+    add_search(&sql, choose_access(store, query), query, true);
     int rc = sqlite_select_objects(store, sql.text.data, rows, err);
+    buffer_free(&sql.text);
+    return rc;
+}
+
+struct outline_search {
+    store_outline_visitor *visit;
+    void *context;
+};
+
+static int visit_outline(void *context, sqlite3_stmt *row, struct error *err)
+{
+    enum { AT_ID, AT_SAMPLED, AT_SUMMED, AT_END, AT_STORED, AT_SIZE, AT_OWNER, AT_TRAITS };
+    struct outline_search *search = context;
+    struct store_outline outline = {
+        .key = store_key_of(sqlite_text(row, AT_ID), sqlite3_column_int64(row, AT_SUMMED)),
+        .end_ns = sqlite3_column_int64(row, AT_END),
+        .stored_ns = sqlite3_column_int64(row, AT_STORED),
+        .size = sqlite3_column_int64(row, AT_SIZE),
+        .owner = sqlite3_column_int64(row, AT_OWNER),
+        .sampled = sqlite3_column_int(row, AT_SAMPLED),
+    };
+    for (int i = AT_TRAITS; i < sqlite3_column_count(row); i++)
+        outline.traits[i - AT_TRAITS] = sqlite_text(row, i);
+    return search->visit(search->context, &outline, err);
+}
+
+static int scan(struct store *store, const struct store_query *query, bool with_traits,
+                store_outline_visitor *visit, void *context, struct error *err)
+{
+    struct sql sql = { SQL_SQLITE };
+    sql_add(&sql, "SELECT id, sampled, " STORE_NUMBERS "%s", with_traits ? ", " STORE_TRAITS : "");
+    sqlite_add_search(&sql, store, query);
+    sql_add(&sql, " LIMIT %" PRId64, query->limit ?: -1);
+    int rc = sqlite_select(store, sql.text.data, visit_outline,
+                           &(struct outline_search){ visit, context }, err);
     buffer_free(&sql.text);
     return rc;
 }
@@ -171,13 +204,12 @@ static int visit_body(void *context, sqlite3_stmt *row, struct error *err)
                          err);
 }
 
-static int bodies(struct store *store, const cJSON *rows, store_body_visitor *visit, void *context,
-                  struct error *err)
+int sqlite_bodies(struct store *store, const char *select, const cJSON *rows,
+                  store_body_visitor *visit, void *context, struct error *err)
 {
     struct body_search search = { visit, context, 0 };
     struct sql sql = { SQL_SQLITE };
-    sql_add(&sql, "SELECT id, body FROM profiles CROSS JOIN bodies ON profile = stored_ns "
-                  "WHERE id IN (");
+    sql_add(&sql, "%s WHERE id IN (", select);
     for (const cJSON *row = rows->child; row; row = row->next)
         sql_text(&sql, search.missing++ ? "," : "", json_get_string(row, "id", ""));
     sql_add(&sql, ")");
@@ -186,6 +218,14 @@ static int bodies(struct store *store, const cJSON *rows, store_body_visitor *vi
     if (rc == 0 && search.missing)
         return error_set(err, EAGAIN, "a profile was summed or removed meanwhile; try again");
     return rc;
+}
+
+static int bodies(struct store *store, const cJSON *rows, store_body_visitor *visit, void *context,
+                  struct error *err)
+{
+    return sqlite_bodies(store,
+                         "SELECT id, body FROM profiles CROSS JOIN bodies ON profile = stored_ns",
+                         rows, visit, context, err);
 }
 
 static int hosts(struct store *store, int64_t since_ns, int64_t until_ns, cJSON **out,
@@ -221,6 +261,7 @@ static int size(struct store *store, int64_t *bytes, struct error *err)
 void sqlite_add_queries(struct store *store)
 {
     store->list = list;
+    store->scan = scan;
     store->bodies = bodies;
     store->hosts = hosts;
     store->totals = totals;

@@ -2,6 +2,7 @@
 #ifndef DAEMON_STORE_TALLY_H
 #define DAEMON_STORE_TALLY_H
 
+#include <math.h>
 #include <sys/param.h>
 
 #include "daemon/store/store.h"
@@ -23,6 +24,14 @@ static inline void moments_add(struct moments *sum, const struct moments *m)
     sum->count += m->count;
     sum->sum += m->sum;
     sum->squares += m->squares;
+}
+
+/* The sample's standard deviation. */
+static inline double moments_deviation(const struct moments *m)
+{
+    return m->least < m->most
+               ? sqrt(fmax(0, m->squares - m->sum * m->sum / m->count) / (m->count - 1))
+               : 0;
 }
 
 /* What one profile adds to a trend. */
@@ -54,6 +63,16 @@ static inline void store_tally_add(struct store_tally *sum, const struct store_t
     cost_add(&sum->total, &part->total, 1);
     moments_add(&sum->per_call, &part->per_call);
     moments_add(&sum->share, &part->share);
+}
+
+/* Adds one unit, whose figures are `cost`. */
+static inline void store_spread_add(struct store_spread *sum, const struct store_cost *cost)
+{
+    struct moments per_call = moments_of(cost->inclusive, cost->calls);
+    cost_add(&sum->calls, &cost->calls, 1);
+    cost_add(&sum->self, &cost->self, 1);
+    cost_add(&sum->inclusive, &cost->inclusive, 1);
+    moments_add(&sum->per_call, &per_call);
 }
 
 #endif

@@ -79,22 +79,35 @@ static void add_inclusive(const struct sum *s, struct profile_inclusive *into,
     add_cost(s, into->cost, from->cost);
 }
 
+/* Profiles of one program list a function's rows in one order, so the row after the last one that
+ * was found is most often the next, and is far quicker to try than the index. */
+static inline void *value_after(struct table *t, const void *key, size_t key_size, uint32_t *last)
+{
+    if (++*last >= t->count || memcmp(table_key(t, *last), key, key_size) != 0)
+        *last = table_intern(t, key);
+    return table_value(t, *last);
+}
+
 static void add_positions(const struct sum *s, struct profile_part *into,
                           const struct profile_part *from)
 {
+    uint32_t last = 0;
     for (uint32_t row = 0; row < from->self.count; row++) {
         struct profile_position key = map_position(s, table_key(&from->self, row));
-        add_cost(s, table_at(&into->self, &key), table_value(&from->self, row));
+        add_cost(s, value_after(&into->self, &key, sizeof key, &last),
+                 table_value(&from->self, row));
     }
     for (uint32_t row = 0; row < from->calls.count; row++) {
         const struct profile_call *old = table_key(&from->calls, row);
         struct profile_call key = { map_position(s, &old->site), s->functions[old->callee] };
-        add_inclusive(s, table_at(&into->calls, &key), table_value(&from->calls, row));
+        add_inclusive(s, value_after(&into->calls, &key, sizeof key, &last),
+                      table_value(&from->calls, row));
     }
     for (uint32_t row = 0; row < from->jumps.count; row++) {
         const struct profile_jump *old = table_key(&from->jumps, row);
         struct profile_jump key = { map_position(s, &old->from), map_position(s, &old->to) };
-        cost_add(table_at(&into->jumps, &key), table_value(&from->jumps, row), 2);
+        cost_add(value_after(&into->jumps, &key, sizeof key, &last), table_value(&from->jumps, row),
+                 2);
     }
 }
 

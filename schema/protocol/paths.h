@@ -17,6 +17,8 @@
 
 #include "common/error.h"
 
+#define PATHS_DATABASE "livegrind.db" /* in the state folder */
+
 enum paths_scope { PATHS_HOME, PATHS_SYSTEM, PATHS_USER };
 
 struct paths {

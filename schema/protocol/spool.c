@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/file.h"
 #include "common/memory.h"
 #include "schema/protocol/frame.h"
 #include "schema/protocol/paths.h"
@@ -36,15 +37,10 @@ static int write_synced(const char *path, const struct buffer *body, mode_t mode
     return rc;
 }
 
-/* Only the spool's owner may open it. For others, the new name is safe with the next commit of the
- * file system's journal. */
-static void sync_folder(const char *path)
+bool spool_name_ends(const char *name, const char *suffix)
 {
-    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd >= 0) {
-        fsync(fd);
-        close(fd);
-    }
+    const char *dot = strrchr(name, '.');
+    return dot && strcmp(dot, suffix) == 0;
 }
 
 int spool_write(const char *id, const struct buffer *body, struct error *err)
@@ -59,13 +55,13 @@ int spool_write(const char *id, const struct buffer *body, struct error *err)
 
     struct stat folder;
     bool for_another_user = stat(paths.spool, &folder) == 0 && folder.st_uid != geteuid();
-    char *partial = xasprintf("%s/%s.partial", paths.spool, id);
+    char *partial = xasprintf("%s/%s" SPOOL_PARTIAL, paths.spool, id);
     char *whole = xasprintf("%s/%s" SPOOL_SUFFIX, paths.spool, id);
     rc = write_synced(partial, body, for_another_user ? 0640 : 0600);
     if (rc == 0 && rename(partial, whole) < 0)
         rc = -errno;
     if (rc == 0)
-        sync_folder(paths.spool);
+        file_sync_folder(paths.spool);
     else
         unlink(partial);
     free(partial);

@@ -12,11 +12,15 @@
 #include "common/error.h"
 
 #define SPOOL_SUFFIX ".profile"
+#define SPOOL_PARTIAL ".partial" /* while it is written */
+#define SPOOL_REFUSED ".refused" /* added to the name of what the daemon cannot read */
 #define PROFILE_ID_LENGTH 24
 
 /* A new random id, in hexadecimal. */
 void profile_id_new(char id[PROFILE_ID_LENGTH + 1]);
 bool profile_id_valid(const char *id);
+
+bool spool_name_ends(const char *name, const char *suffix);
 
 /* Writes and syncs the profile whose meta.id is id. On failure nothing is left behind. */
 int spool_write(const char *id, const struct buffer *body, struct error *err);

@@ -1,12 +1,14 @@
-/* hosts.c - a simulated fleet for tests/bench/fleet: 1,000 hosts that each have the same real
- * profile, under ids, times, services and labels of their own.
+/* hosts.c - a simulated fleet for tests/bench/fleet. Each of its 1,000 hosts reports one of some
+ * real profiles, with all counts multiplied by a number of its own, so that no two are alike.
  *
- *     hosts upload PROFILE COUNT URL CA-FILE    sends them to a hub, and prints how many a second
- *     hosts fill PROFILE COUNT DATABASE         writes them straight into a store
+ *     hosts upload COUNT URL PROFILE...    sends them to a hub, and prints how many a second
+ *     hosts fill COUNT STORE PROFILE...    writes them straight into a database file or a
+ *                                          ClickHouse, and prints the sum of their totals
  *
- * Whatever their count, they cover the same 30 days and ten versions, so a query has as many rows
- * of answer in a large store as in a small one. */
+ * Whatever their count, a fifth of them cover 30 days, ten services and versions 1 to 8. The rest
+ * are of the service cache-0 in the hour after that, during which version 10 replaces 9. */
 #include <errno.h>
+#include <inttypes.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <uv.h>
@@ -15,30 +17,32 @@
 #include "daemon/fleet/remote.h"
 #include "daemon/store/store.h"
 #include "schema/formats/formats.h"
-#include "schema/protocol/spool.h"
 
 #define HOSTS 1000
 #define SERVICES 10
-#define VERSIONS 10
+#define OLD_VERSIONS 8
 #define SENDERS 32
+#define FILLERS 2
 #define FILLED_AT_ONCE 100
 #define START_NS (1700000000 * NS_PER_SECOND)
-#define SPAN_NS (NS_PER_SECOND * 86400 * 30)
+#define MONTH_NS (NS_PER_SECOND * 86400 * 30)
+#define HOUR_NS (NS_PER_SECOND * 3600)
 
-struct identity {
-    char id[PROFILE_ID_LENGTH + 1], host[16], service[16], version[24];
-    int64_t end_ns;
+struct fleet {
+    long count;
+    char **paths;
+    int path_count;
+    _Atomic long next;
+    struct fetch_request hub;
+    struct buffer *bodies;
+    struct store *store;
+    _Atomic int64_t total;
 };
 
-static struct identity identity_of(long number, long count)
-{
-    struct identity i = { .end_ns = START_NS + SPAN_NS / count * number };
-    profile_id_new(i.id);
-    snprintf(i.host, sizeof i.host, "host-%ld", number % HOSTS);
-    snprintf(i.service, sizeof i.service, "cache-%ld", number % SERVICES);
-    snprintf(i.version, sizeof i.version, "%ld", 1 + number * VERSIONS / count);
-    return i;
-}
+/* One thread's copy of a real profile. */
+struct model {
+    struct profile *real, *scaled;
+};
 
 static void check(int rc, const struct error *err)
 {
@@ -48,114 +52,165 @@ static void check(int rc, const struct error *err)
     }
 }
 
-static void encode_as(struct profile *p, struct identity i, struct buffer *body)
+static struct model *load_models(const struct fleet *f)
 {
-    p->meta.id = profile_string(p, i.id);
-    p->meta.host = profile_string(p, i.host);
-    p->meta.service = profile_string(p, i.service);
-    p->meta.end_ns = i.end_ns;
-    profile_label(p, "version", i.version);
-    profile_encode(p, body);
+    struct model *models = xcalloc(f->path_count, sizeof *models);
+    struct error err;
+    for (int i = 0; i < f->path_count; i++)
+        check(profile_load(f->paths[i], &models[i].real, &err)
+                  ?: profile_load(f->paths[i], &models[i].scaled, &err),
+              &err);
+    return models;
 }
 
-struct uploads {
-    struct fetch_request hub;
-    struct buffer *bodies;
-    long count;
-    _Atomic long next;
-};
+static void free_models(const struct fleet *f, struct model *models)
+{
+    for (int i = 0; i < f->path_count; i++) {
+        profile_free(models[i].real);
+        profile_free(models[i].scaled);
+    }
+    free(models);
+}
+
+static void scale(const struct table *real, struct table *scaled, int64_t factor)
+{
+    size_t words = (real->row_size - real->key_size) / sizeof(int64_t);
+    for (uint32_t row = 0; row < real->count; row++)
+        for (size_t i = 0; i < words; i++)
+            ((int64_t *)table_value(scaled, row))[i] =
+                ((int64_t *)table_value(real, row))[i] * factor;
+}
+
+static const char *numbered(struct profile *p, const char *prefix, long number)
+{
+    char text[32];
+    snprintf(text, sizeof text, "%s%ld", prefix, number);
+    return profile_string(p, text);
+}
+
+static void place(struct profile *p, long number, long count)
+{
+    long old = count / 5, recent = number - old, host = number % HOSTS;
+    char id[PROFILE_ID_LENGTH + 1];
+    profile_id_new(id);
+    p->meta.id = profile_string(p, id);
+    p->meta.host = numbered(p, "host-", host);
+    p->meta.service = numbered(p, "cache-", number < old ? number % SERVICES : 0);
+    p->meta.end_ns = START_NS + (number < old ? MONTH_NS / old * number
+                                              : MONTH_NS + HOUR_NS / (count - old) * recent);
+    bool upgraded = recent * 2 * HOSTS / (count - old) > host;
+    profile_label(
+        p, "version",
+        numbered(p, "",
+                 number < old ? 1 + number * OLD_VERSIONS / old : 1 + OLD_VERSIONS + upgraded));
+}
+
+/* The result lasts until the models are used again. */
+static const struct profile *invent(const struct fleet *f, struct model *models, long number,
+                                    struct buffer *body)
+{
+    struct model *m = &models[arc4random_uniform(f->path_count)];
+    int64_t factor = 1 + arc4random_uniform(10000);
+    for (size_t i = 0; i < m->real->parts.count; i++) {
+        const struct profile_part *real = m->real->parts.items[i];
+        struct profile_part *scaled = m->scaled->parts.items[i];
+        scale(&real->self, &scaled->self, factor);
+        scale(&real->calls, &scaled->calls, factor);
+        scale(&real->paths, &scaled->paths, factor);
+        scale(&real->jumps, &scaled->jumps, factor);
+        scale(&real->inclusive, &scaled->inclusive, factor);
+    }
+    place(m->scaled, number, f->count);
+    profile_encode(m->scaled, body);
+    return m->scaled;
+}
+
+static void run_threads(int count, uv_thread_cb work, struct fleet *f)
+{
+    uv_thread_t threads[SENDERS];
+    for (int i = 0; i < count; i++)
+        uv_thread_create(&threads[i], work, f);
+    for (int i = 0; i < count; i++)
+        uv_thread_join(&threads[i]);
+}
 
 /* A new connection, and so a TLS handshake, for each profile, as with real hosts. */
-static void send_some(void *argument)
+static void send_some(void *fleet)
 {
-    struct uploads *u = argument;
-    for (long number; (number = u->next++) < u->count;) {
-        struct fetcher *f = fetcher_new();
-        struct fetch_request request = u->hub;
+    struct fleet *f = fleet;
+    for (long number; (number = f->next++) < f->count;) {
+        struct fetcher *fetcher = fetcher_new();
+        struct fetch_request request = f->hub;
         struct error err;
         cJSON *result;
-        request.body = &u->bodies[number];
-        check(remote_call(f, &request, "profile.put", &result, NULL, &err), &err);
+        request.body = &f->bodies[number];
+        check(remote_call(fetcher, &request, "profile.put", &result, NULL, &err), &err);
         cJSON_Delete(result);
-        fetcher_free(f);
+        fetcher_free(fetcher);
+        buffer_free(&f->bodies[number]);
     }
 }
 
-static void upload(struct profile *p, long count, const char *url, const char *ca_file)
+static void upload(struct fleet *f, const char *url)
 {
-    struct uploads u = { .hub = { url, getenv("LIVEGRIND_TOKEN"), ca_file, .patience_seconds = 60 },
-                         .bodies = xcalloc(count, sizeof *u.bodies),
-                         .count = count };
-    for (long number = 0; number < count; number++)
-        encode_as(p, identity_of(number, count), &u.bodies[number]);
-    uv_thread_t senders[SENDERS];
+    struct model *models = load_models(f);
+    f->hub = (struct fetch_request){ url, getenv("LIVEGRIND_TOKEN"), getenv("LIVEGRIND_CA_FILE"),
+                                     .patience_seconds = 60 };
+    f->bodies = xcalloc(f->count, sizeof *f->bodies);
+    for (long number = 0; number < f->count; number++)
+        invent(f, models, number, &f->bodies[number]);
     int64_t start_ns = clock_ns(CLOCK_MONOTONIC);
-    for (int i = 0; i < SENDERS; i++)
-        uv_thread_create(&senders[i], send_some, &u);
-    for (int i = 0; i < SENDERS; i++)
-        uv_thread_join(&senders[i]);
-    printf("%.0f\n", 1e9 * (double)count / (double)(clock_ns(CLOCK_MONOTONIC) - start_ns));
-    for (long number = 0; number < count; number++)
-        buffer_free(&u.bodies[number]);
-    free(u.bodies);
+    run_threads(SENDERS, send_some, f);
+    printf("%.0f\n", 1e9 * (double)f->count / (double)(clock_ns(CLOCK_MONOTONIC) - start_ns));
+    free(f->bodies);
+    free_models(f, models);
 }
 
-/* Shares all but its row with the model. */
-static struct store_entry entry_like(const struct store_entry *model, struct identity i)
+static void fill_some(void *fleet)
 {
-    struct store_entry entry = *model;
-    char labels[64];
-    snprintf(labels, sizeof labels, "{\"version\":\"%s\"}", i.version);
-    entry.row = cJSON_Duplicate(model->row, true);
-    json_set(entry.row, "id", cJSON_CreateString(i.id));
-    json_set(entry.row, "host", cJSON_CreateString(i.host));
-    json_set(entry.row, "service", cJSON_CreateString(i.service));
-    json_set(entry.row, "labels", cJSON_CreateString(labels));
-    json_set(entry.row, "end_ns", json_new_int(i.end_ns));
-    json_set(entry.row, "stored_ns", json_new_int(i.end_ns));
-    return entry;
-}
-
-/* Oldest first, and packed as they arrive, as by a daemon. */
-static void fill(struct profile *p, long count, const char *database)
-{
-    static struct store_entry entries[FILLED_AT_ONCE], *batch[FILLED_AT_ONCE];
-    struct store_entry model;
-    struct buffer body = { 0 };
-    struct store *store;
+    struct fleet *f = fleet;
+    struct model *models = load_models(f);
+    struct store_entry entries[FILLED_AT_ONCE], *batch[FILLED_AT_ONCE];
+    struct buffer bodies[FILLED_AT_ONCE] = { 0 };
     struct error err;
-    encode_as(p, identity_of(0, count), &body);
-    check(store_entry_init(&model, p, &body, OWNER_REMOTE, &err), &err);
-    check(store_open_sqlite(database, &store, &err), &err);
-    for (long number = 0; number < count;) {
-        size_t size = 0;
-        for (; size < FILLED_AT_ONCE && number < count; size++) {
-            entries[size] = entry_like(&model, identity_of(number++, count));
+    for (long first; (first = atomic_fetch_add(&f->next, FILLED_AT_ONCE)) < f->count;) {
+        long size = 0;
+        for (; size < FILLED_AT_ONCE && first + size < f->count; size++) {
             batch[size] = &entries[size];
+            check(store_entry_init(batch[size], invent(f, models, first + size, &bodies[size]),
+                                   &bodies[size], OWNER_REMOTE, &err),
+                  &err);
+            f->total += json_get_int(batch[size]->row, "total", 0);
         }
-        check(store->put(store, batch, size, &err), &err);
-        for (int rc; (rc = store->pack(store, &err));)
-            check(rc, &err);
-        while (size)
-            cJSON_Delete(entries[--size].row);
+        check(f->store->put(f->store, batch, size, &err), &err);
+        while (size--) {
+            store_entry_free(&entries[size]);
+            buffer_free(&bodies[size]);
+        }
     }
-    store->close(store);
-    store_entry_free(&model);
-    buffer_free(&body);
+    free_models(f, models);
+}
+
+static void fill(struct fleet *f, const char *store)
+{
+    struct error err;
+    if (strstr(store, "://"))
+        f->store = store_open_clickhouse(store);
+    else
+        check(store_open_sqlite(store, &f->store, &err), &err);
+    run_threads(FILLERS, fill_some, f);
+    f->store->close(f->store);
+    printf("%" PRId64 "\n", (int64_t)f->total);
 }
 
 int main(int argc, char **argv)
 {
-    struct profile *p;
     struct error err;
-    bool uploading = argc == 6 && strcmp(argv[1], "upload") == 0;
-    if (!uploading && argc != 5)
+    if (argc < 5)
         check(error_set(&err, EINVAL, "see the top of tests/bench/hosts.c for usage"), &err);
-    check(profile_load(argv[2], &p, &err), &err);
-    if (uploading)
-        upload(p, strtol(argv[3], NULL, 10), argv[4], argv[5]);
-    else
-        fill(p, strtol(argv[3], NULL, 10), argv[4]);
-    profile_free(p);
+    struct fleet f = { .count = strtol(argv[2], NULL, 10),
+                       .paths = argv + 4,
+                       .path_count = argc - 4 };
+    (strcmp(argv[1], "upload") == 0 ? upload : fill)(&f, argv[3]);
     return 0;
 }

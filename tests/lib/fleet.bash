@@ -43,12 +43,17 @@ make_certificate() {
         -addext subjectAltName=IP:127.0.0.1 -keyout "$WORK/key.pem" -out "$WORK/cert.pem" 2>/dev/null
 }
 
-# store_work CALLS PER_CALL [IMPORT OPTION...] stores a profile in which main calls work, and prints
-# its id.
-store_work() {
-    local cost=$(($1 * $2)) file=$WORK/work.$BASHPID line
+# write_work CALLS PER_CALL prints a profile in which main calls work.
+write_work() {
+    local cost=$(($1 * $2))
     printf 'events: Ir\nfn=main\n1 0\ncfn=work\ncalls=%d 2\n1 %d\nfn=work\n2 %d\ntotals: %d\n' \
-        "$1" "$cost" "$cost" "$cost" >"$file"
+        "$1" "$cost" "$cost" "$cost"
+}
+
+# store_work CALLS PER_CALL [IMPORT OPTION...] stores such a profile, and prints its id.
+store_work() {
+    local file=$WORK/work.$BASHPID line
+    write_work "$1" "$2" >"$file"
     line=$(livegrind import "${@:3}" "$file") && echo "${line%% *}"
 }
 
@@ -57,9 +62,12 @@ has_profiles() {
     [[ $(livegrind history --json --all "${@:2}" | jq length) == "$1" ]]
 }
 
-# Configures a cluster of two shards, whose URLs are ${shard_urls[0]} and ${shard_urls[1]}.
+# Configures a cluster of two shards, whose URLs are ${shard_urls[0]} and ${shard_urls[1]}. Their
+# settings suit tiny tables, unless $SHARD_SETTINGS gives others.
 plan_shards() {
     local shard members='' native=("$(free_port)" "$(free_port)") http
+    local small='<max_threads>1</max_threads><max_read_buffer_size>65536</max_read_buffer_size>'
+    small+='<max_compress_block_size>65536</max_compress_block_size>'
     for shard in 0 1; do
         members+="<shard><replica><host>127.0.0.1</host><port>${native[shard]}</port></replica></shard>"
     done
@@ -75,8 +83,7 @@ plan_shards() {
 			<path>$WORK/shard$shard/</path><mark_cache_size>268435456</mark_cache_size>
 			<remote_servers><livegrind>$members</livegrind></remote_servers>
 			<users_config>config.xml</users_config>
-			<profiles><default><max_threads>1</max_threads><max_read_buffer_size>65536</max_read_buffer_size>
-			<max_compress_block_size>65536</max_compress_block_size></default></profiles>
+			<profiles><default>${SHARD_SETTINGS-$small}</default></profiles>
 			<quotas><default/></quotas>
 			<users><default><password/><networks><ip>127.0.0.1</ip></networks>
 			<profile>default</profile><quota>default</quota></default></users>
@@ -95,6 +102,22 @@ start_shards() {
     for shard; do
         wait_until curl -fs "${shard_urls[shard]}/ping" || return
     done
+}
+
+# Starts the current ClickHouse as the only shard, or skips the test.
+start_current_clickhouse() {
+    local port
+    [[ -d $ROOT/tests/clickhouse/node_modules/chdb ]] || skip "needs chdb: npm ci --prefix tests/clickhouse"
+    port=$(free_port)
+    shard_urls=("http://127.0.0.1:$port")
+    mkdir "$WORK/shard0"
+    spawn shard0 node "$ROOT/tests/clickhouse/server.js" "$WORK/shard0" "$port"
+    WAIT_SECONDS=120 wait_until curl -fs "${shard_urls[0]}/ping"
+}
+
+# ask_clickhouse URL STATEMENT
+ask_clickhouse() {
+    curl -sS --fail-with-body "$1" --data-binary @- <<<"$2"
 }
 
 # Runs the Python on standard input after tests/lib/peer.py, as the user of the last "become".

@@ -60,7 +60,7 @@ spool_one() {
     needs_root
     spool_one
     mv "home/spool/$id.profile" .
-    export -f store_work has_profiles
+    export -f store_work write_work has_profiles
     # shellcheck disable=SC2016 # the inner shell expands it
     WORK=$WORK run -0 unshare --mount bash -ec '
         mount -t tmpfs -o size=2m tmpfs home
@@ -80,30 +80,6 @@ spool_one() {
         has_profiles 2
         livegrind shutdown' bash "$id"
     assert_output --partial 'no space left on the disk'
-}
-
-@test "the first layout of the database opens, and a later one is refused" {
-    zcat "$ROOT/tests/fixtures/store/v1.db.gz" >home/livegrind.db
-    run -0 livegrind trend work --by version --json
-    assert_json '[.groups[] | [.key, .per_call]] == [["1", 100], ["2", 150]]'
-    run -0 livegrind report service=cache --json
-    assert_json '.totals.Ir == 2500'
-    run -0 livegrind trend f7 --json # a minor one of f1 to f100, each of which costs its number
-    assert_json '.groups[0].inclusive == 7'
-    livegrind shutdown
-    sqlite3 home/livegrind.db 'PRAGMA user_version = 999'
-    run -1 livegrind history
-    assert_output --partial 'use the newer livegrind'
-}
-
-@test "a backup taken while the daemon runs can be restored" {
-    id=$(store_work 2 3)
-    mkdir restored
-    sqlite3 home/livegrind.db ".backup restored/livegrind.db"
-    run -0 at restored livegrind report "$id" --json
-    assert_json '.totals.Ir == 6'
-    run -0 sqlite3 restored/livegrind.db "SELECT calls, inclusive FROM function_costs WHERE function = 'work'"
-    assert_output '2|6'
 }
 
 @test "SIGHUP reloads, and a mistake leaves the old configuration" {

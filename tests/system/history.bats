@@ -30,6 +30,32 @@ load ../lib/fleet
     run -0 livegrind diff service=cache,version=1 version=2,since=1h --per work --fail-above 21%
 }
 
+@test "changes lists what moved from each release to the next" {
+    run -2 livegrind changes
+    assert_output --partial 'what names a release'
+    for host in 1 2 3; do
+        store_work 10 $((98 + host)) --service cache --host "$host" --label version=9
+    done
+    run -1 livegrind changes --by version
+    assert_output --partial 'nothing to compare'
+    run -1 livegrind changes --by release
+    assert_output --partial 'has a release'
+    for host in 1 2 3; do
+        store_work 70 150 --service cache --host "$host" --label version=10
+    done
+    for host in 1 2 3; do
+        store_work 10 $((140 + 10 * host)) --service cache --host "$host" --label 'version=a,b'
+    done
+    run -0 livegrind changes service=cache --by version
+    assert_line 'version 10 (3 profiles, 3 hosts) -> a,b (3 profiles, 3 hosts)'
+    assert_line 'No function moved by more than its spread.'
+    assert_line --regexp '^ *\+50\.0% +100 +\+-1(\.0+)? +150 .* \+33\.33% +work$'
+    run -0 livegrind changes --by version --steps 1 --json
+    assert_json '.releases == 3 and (.steps | length) == 1'
+    run -0 livegrind report "$(jq -r '.steps[0].after.selector' <<<"$output")" --json
+    assert_json '.totals.Ir == 1500 + 1600 + 1700'
+}
+
 @test "delete takes its arguments as they stood, and all or none" {
     kept=$(store_work 1 1)
     store_work 1 2

@@ -1,31 +1,14 @@
-/* store.c - the archive's methods and retention, on a real store: SQLite, or the ClickHouse servers
- * in TEST_CLICKHOUSE_URLS (one for each shard). Each test keeps to a service of its own. */
-#include "tests/lib/unit.h"
+/* store.c - the archive's methods and retention. Each test keeps to a service of its own. */
+#include "tests/lib/archive.h"
 
 #include <errno.h>
 #include <math.h>
 #include <time.h>
-#include <unistd.h>
 
-#include "common/clock.h"
-#include "common/units.h"
-#include "daemon/archive/keeper.h"
 #include "daemon/archive/roster.h"
-#include "schema/formats/formats.h"
-#include "schema/protocol/spool.h"
 
-#define MINUTE_NS (60 * NS_PER_SECOND)
-#define HOUR_NS (60 * MINUTE_NS)
-#define DAY_NS (24 * HOUR_NS)
-#define MIDNIGHT_NS (20000 * DAY_NS)
 #define ALICE 1001
 #define BOB 1002
-
-static char folder[] = "/tmp/livegrind-store.XXXXXX";
-static struct config config = { .host = "here", .hub.silent_after_ns = HOUR_NS };
-static VECTOR(struct archive *) shards;
-static struct error err;
-static struct buffer received;
 
 /* main() calls `function` so often, at that cost. The heavier ones push it out of the main ones. */
 struct sketch {
@@ -46,41 +29,6 @@ static void add_callee(struct profile *p, const char *name, int64_t calls, int64
     arc->calls = calls;
     for (uint32_t e = 0; e < p->event_count; e++)
         self[e] = arc->cost[e] = e == 0 ? cost : calls;
-}
-
-static int call_as(struct caller caller, const char *method, const struct buffer *sent,
-                   const char *text, cJSON **result)
-{
-    cJSON *params = NULL;
-    assert_int_equal(json_parse(text, strlen(text), &params, &err), 0);
-    struct archive_call call = { shards.items[0], caller, params, .sent = sent };
-    int rc = archive_method(method)->run(&call, &err);
-    cJSON_Delete(params);
-    buffer_free(&received);
-    received = call.body;
-    cJSON_Delete(*result);
-    *result = call.result;
-    return rc;
-}
-
-/* The latest result, which lasts until the next call. Parameters use ' for ". */
-static cJSON *answer;
-
-static int try_as(int64_t uid, const char *method, const char *params)
-{
-    char *text = xstrdup(params);
-    for (char *quote = text; (quote = strchr(quote, '\''));)
-        *quote = '"';
-    int rc = call_as((struct caller){ uid, 0, uid == 0, uid == 0 }, method, NULL, text, &answer);
-    free(text);
-    return rc;
-}
-
-static cJSON *ask(const char *method, const char *params)
-{
-    if (try_as(0, method, params) < 0)
-        fail_msg("%s %s: %s", method, params, err.message);
-    return answer;
 }
 
 static int count(const char *filter)
@@ -128,22 +76,8 @@ static void put(struct sketch s)
         snprintf(name, sizeof name, "heavy%d", i);
         add_callee(p, name, 1, 1000000);
     }
-    struct buffer body = { 0 };
-    profile_encode(p, &body);
-    if (call_as((struct caller){ .uid = s.owner }, "profile.put", &body, "{}", &answer) < 0)
-        fail_msg("%s", err.message);
-    buffer_free(&body);
+    put_profile(p, s.owner);
     profile_free(p);
-}
-
-static void retain(struct config settings, int64_t now_ns)
-{
-    for (size_t i = 0; i < shards.count; i++) {
-        shards.items[i]->config = &settings;
-        if (retention_apply(shards.items[i], now_ns, &err) < 0)
-            fail_msg("%s", err.message);
-        shards.items[i]->config = &config;
-    }
 }
 
 static const cJSON *group(int index)
@@ -267,6 +201,81 @@ static void trend_marks_the_release_that_changed(UNUSED void **state)
     assert_null(group(1));
 }
 
+static const cJSON *moved(int step, int index)
+{
+    const cJSON *steps = json_get(answer, "steps");
+    return cJSON_GetArrayItem(json_get(cJSON_GetArrayItem(steps, step), "functions"), index);
+}
+
+/* Each host has the same cost in all its profiles, so its figure is known. */
+static void put_release(const char *version, int hour, const char *function, int64_t per_call,
+                        int64_t per_host)
+{
+    static const char *const hosts[] = { "a", "b", "c" };
+    for (int i = 0; i < 15; i++)
+        put((struct sketch){
+            "changes", hosts[i % 3], version, function, .calls = 1000 + i / 3 * 100,
+            .per_call = per_call + (i % 3 - 1) * per_host, .heavier = i % 2 ? 0 : 90,
+            .end_ns = MIDNIGHT_NS + hour * HOUR_NS + i });
+}
+
+static void changes_are_those_beyond_the_spread_across_hosts(UNUSED void **state)
+{
+    begin_batch();
+    put_release("9", 0, "work", 100, 10);
+    put_release("9", 0, "noisy", 100, 30);
+    put_release("9", 0, "steady", 500, 0);
+    put_release("10", 1, "work", 130, 10);
+    put_release("10", 1, "noisy", 150, 30);
+    put_release("10", 1, "steady", 505, 0);
+    put_release("11", 2, "work", 150, 0);
+    put_release("11", 2, "steady", 250, 0);
+    put((struct sketch){ "changes", .version = "12", .sampled = true });
+    put((struct sketch){ "changes", .version = NULL });
+    end_batch();
+    for (int round = 0; round < 2; round++, settle()) {
+        ask("profile.changes", "{'by': 'version', 'filter': 'service=changes'}");
+        assert_int_equal(json_get_int(answer, "releases", 0), 3);
+        assert_int_equal(json_get_int(answer, "unlabelled", 0), 1);
+        assert_string_equal(json_get_string(moved(0, 0), "function", ""), "steady");
+        assert_string_equal(json_get_string(moved(0, 1), "function", ""), "work");
+        assert_null(moved(0, 2));
+        assert_string_equal(json_get_string(moved(1, 0), "function", ""), "work");
+        assert_null(moved(1, 1));
+        const cJSON *before = json_get(moved(1, 0), "before");
+        assert_int_equal(json_get_int(before, "calls", 0), 15 * 1200);
+        assert_float_equal(json_get_double(before, "per_call", 0), 100, 1e-4);
+        assert_float_equal(json_get_double(before, "stddev", 0), 10, 1e-4);
+        assert_float_equal(json_get_double(moved(1, 0), "change", 0), 0.3, 1e-4);
+        assert_float_equal(json_get_double(moved(1, 0), "impact", 0),
+                           30 * 18000.0 / (785 * 18000.0 + 3 * 8 * 90e6), 1e-7);
+    }
+    /* On one host there is no such spread, so the noisy one moved too. */
+    ask("profile.changes", "{'by': 'version', 'filter': 'service=changes,host=a', 'limit': 1}");
+    assert_string_equal(json_get_string(moved(1, 0), "function", ""), "noisy");
+    assert_null(moved(1, 1));
+    assert_int_equal(
+        try_as(0, "profile.changes", "{'by': 'version', 'filter': 'service=changes,version=9'}"),
+        -ENOENT);
+    assert_int_equal(try_as(0, "profile.changes", "{'by': 'host'}"), -EINVAL);
+    assert_int_equal(try_as(BOB, "profile.changes", "{'by': 'version'}"), -ENOENT);
+}
+
+/* ClickHouse keeps each week apart, and refuses an insert into over 100 of them. */
+static void changes_profiles_of_many_weeks_at_once(UNUSED void **state)
+{
+    begin_batch();
+    for (int week = 0; week < 105; week++)
+        put((struct sketch){ "weeks", .end_ns = MIDNIGHT_NS - 7 * DAY_NS * week });
+    end_batch();
+    ask("profile.pin", "{'profile': 'service=weeks'}");
+    assert_int_equal(count("service=weeks"), 105);
+    for (const cJSON *row = answer->child; row; row = row->next)
+        assert_true(json_get_bool(row, "pinned", false));
+    ask("profile.delete", "{'profile': 'service=weeks', 'force': true}");
+    assert_int_equal(count("service=weeks"), 0);
+}
+
 /* A fleet of two days, whose trends are checked against sums made here. */
 enum { FLEET_SIZE = 400, FLEET_HOSTS = 7 };
 #define FLEET_START_NS (MIDNIGHT_NS + 10 * DAY_NS)
@@ -373,16 +382,18 @@ static void check_fleet(const bool *stored)
     }
 }
 
-static void trends_stay_exact_as_profiles_are_packed_and_removed(UNUSED void **state)
+static void trends_stay_exact_as_profiles_are_subtotalled_and_removed(UNUSED void **state)
 {
-    struct archive *archive = shards.items[0];
     bool stored[FLEET_SIZE] = { 0 };
-    for (int turn = 0; turn < FLEET_SIZE; turn++) {
-        int i = turn * 37 % FLEET_SIZE; /* out of order, so that blocks overlap */
-        put(fleet_member(i));
-        stored[i] = true;
-        if (turn > 200)
-            assert_int_equal(keeper_pack(archive, &err), 0);
+    for (int turn = 0; turn < FLEET_SIZE;) {
+        settle();
+        begin_batch();
+        for (int end = turn + FLEET_SIZE / 4; turn < end; turn++) {
+            int i = turn * 37 % FLEET_SIZE; /* out of order, so that subtotals are made again */
+            put(fleet_member(i));
+            stored[i] = true;
+        }
+        end_batch();
     }
     check_fleet(stored);
 
@@ -391,7 +402,7 @@ static void trends_stay_exact_as_profiles_are_packed_and_removed(UNUSED void **s
         stored[i] =
             strcmp(fleet_member(i).host, "b") != 0 || strcmp(fleet_member(i).version, "1") != 0;
     check_fleet(stored);
-    assert_int_equal(keeper_pack(archive, &err), 0);
+    settle();
     check_fleet(stored);
 }
 
@@ -510,32 +521,6 @@ static void lists_hosts_once_each(UNUSED void **state)
     assert_int_equal(cJSON_GetArraySize(ask("hosts.list", "{'silent': true}")), 2);
 }
 
-static int open_store(UNUSED void **state)
-{
-    assert_non_null(mkdtemp(folder));
-    assert_int_equal(chdir(folder), 0);
-    struct store *store;
-    for (char *url, *urls = getenv("TEST_CLICKHOUSE_URLS"); (url = strsep(&urls, " "));) {
-        store = store_open_clickhouse(url);
-        if (store->prepare(store, &err) < 0)
-            fail_msg("%s", err.message);
-        vector_push(&shards, archive_new(store, folder, &config));
-    }
-    if (!shards.count) {
-        assert_int_equal(store_open_sqlite("livegrind.db", &store, &err), 0);
-        vector_push(&shards, archive_new(store, folder, &config));
-    }
-    return 0;
-}
-
-static int close_store(UNUSED void **state)
-{
-    for (size_t i = 0; i < shards.count; i++)
-        archive_free(shards.items[i]);
-    unlink("livegrind.db");
-    return rmdir(folder);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -550,7 +535,9 @@ int main(void)
         cmocka_unit_test(retention_sums_then_deletes),
         cmocka_unit_test(an_old_file_ages_from_its_import),
         cmocka_unit_test(lists_hosts_once_each),
-        cmocka_unit_test(trends_stay_exact_as_profiles_are_packed_and_removed),
+        cmocka_unit_test(changes_are_those_beyond_the_spread_across_hosts),
+        cmocka_unit_test(changes_profiles_of_many_weeks_at_once),
+        cmocka_unit_test(trends_stay_exact_as_profiles_are_subtotalled_and_removed),
     };
     return cmocka_run_group_tests(tests, open_store, close_store);
 }
