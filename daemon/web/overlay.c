@@ -83,13 +83,46 @@ static bool trim_above(struct layer *layers, const uint32_t *nodes)
     return true;
 }
 
+/* By row of the diff. The caller frees it. */
+static bool *find_outermost(const struct diff *d, const struct layer *l)
+{
+    bool *outermost = xcalloc(d->functions.count, sizeof *outermost);
+    for (uint32_t i = 1; i < l->tree->nodes.count; i++)
+        if (!l->left_out[i] && !parent_of(l, i))
+            outermost[row_at(l, i)] = true;
+    return outermost;
+}
+
+/* Leaves out a start that only this side has, such as the loader's, if it leads straight to one of
+ * the other side's. */
+static void trim_other_starts(const struct diff *d, struct layer *l, const struct layer *other)
+{
+    bool *theirs = find_outermost(d, other);
+    for (uint32_t i = 1; i < l->tree->nodes.count; i++) {
+        uint32_t above = l->tree->nodes.items[i].parent;
+        if (above && theirs[row_at(l, i)] && cost_of(l, i) > cost_of(l, above) / 2 &&
+            !theirs[row_at(l, above)] && !parent_of(l, above))
+            l->left_out[above] = true;
+    }
+    free(theirs);
+}
+
+/* An estimate cannot tell how deep a function calls itself, so neither side may. */
+static void fold_recursion(struct layer *l)
+{
+    for (uint32_t i = 1; i < l->tree->nodes.count; i++) {
+        uint32_t above = l->tree->nodes.items[i].parent;
+        l->left_out[i] |= above && row_at(l, above) == row_at(l, i);
+    }
+}
+
 static void add_layer(struct table *paths, const struct layer *l, int side)
 {
     uint32_t *path_of = xcalloc(l->tree->nodes.count, sizeof *path_of);
     for (uint32_t i = 0; i < l->tree->nodes.count; i++) {
+        uint32_t above = path_of[i] = path_of[l->tree->nodes.items[i].parent];
         if (l->left_out[i])
             continue;
-        uint32_t above = path_of[l->tree->nodes.items[i].parent];
         if (i > 0)
             path_of[i] = table_intern(paths, &(struct profile_path){ above, row_at(l, i) });
         ((double *)table_value(paths, path_of[i]))[side] += (double)cost_of(l, i);
@@ -108,6 +141,11 @@ struct table overlay_trees(const struct diff *d, const struct overlay_side *side
     *trimmed = trim_above(layers, nodes);
     find_mains(d, layers, nodes);
     *trimmed |= trim_above(layers, nodes);
+    for (int s = 0; *trimmed && s < DIFF_SIDES; s++)
+        trim_other_starts(d, &layers[s], &layers[!s]);
+    for (int s = 0; s < DIFF_SIDES; s++)
+        if (sides[DIFF_OLD].tree->estimated || sides[DIFF_NEW].tree->estimated)
+            fold_recursion(&layers[s]);
 
     struct table paths;
     table_init(&paths, sizeof(struct profile_path), DIFF_SIDES * sizeof(double));

@@ -10,8 +10,8 @@ import { helpers, merge, store } from "./samples.js";
 
 const FILES = {
   stacks: "main;parse;read 20\nmain;parse 10\nmain;draw 70\n",
-  ours: "_start;__libc_start_call_main;main;work 90\n_start;__libc_start_call_main;main 10\n",
-  theirs: "0x1ab20;(below main);main;work 90\n0x1ab20;(below main);main 10\n",
+  ours: "_start;__libc_start_call_main;main;work 70\n_start;__libc_start_call_main;main 10\nld;load 20\n",
+  theirs: "0x1ab20;(below main);main;work 70\n0x1ab20;(below main);main 10\n0x1ab20;load 20\n",
   flat: "events: Ir\nfl=work.c\nfn=main\n1 5\nfn=work\n2 70\n3 20\n",
   inlined: `positions: instr line\nevents: Ir\nfl=work.c\nfn=work\n0x10 2 70\n0x14 3 20\n0x18 3 5\nfi=util.h\n0x1c 9 1\n`,
   "work.c": "one\ntwo\n",
@@ -143,7 +143,7 @@ test("source and disassembly follow each other, and inlined lines name their fil
 
 test("two tools' names for the start of a program make no difference", async () => {
   await tab.visit({ page: "compare", old: "theirs", new: "ours", shape: "new" });
-  assert.deepEqual(await tab.frames(), ["0 all 100", "1 main 100", "2 work 90"]);
+  assert.deepEqual(await tab.frames(), ["0 all 100", "1 load 20", "1 main 80", "2 work 70"]);
   assert.equal(await tab.page.locator(".frames > [style*='worse']").count(), 0);
 });
 

@@ -251,7 +251,7 @@ export class LivePage {
       rows: costs.functions,
       columns: [
         column(
-          { key: "rate", label: "Self / s", hint: "in the last second" },
+          { key: "rate", label: "Self / s", hint: "just now" },
           (fn) => rates?.of(fn) ?? 0,
           rates?.total ?? 0,
           (value) => quantity(costs, value, brief),
