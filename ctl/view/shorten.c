@@ -80,7 +80,7 @@ static int mark_length(const char *text)
 char *shorten_name(const char *name, int columns)
 {
     int mark = mark_length(name);
-    if (terminal_columns(name) <= columns || mark >= columns)
+    if (terminal_columns(name) <= columns || mark + ELLIPSIS > columns)
         return terminal_fit(name, columns);
     int room = columns - mark;
     char *brief = name_brief(name + mark, (size_t)room);

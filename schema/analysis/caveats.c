@@ -59,9 +59,10 @@ static void add_sampling(sentences *list, const struct profile *p)
         return;
     }
     double margin = analysis_margin(p, 0.5);
-    vector_push(list, xasprintf("Sampled: estimates from %s samples, to %.1f percentage points%s.",
-                                format_count(p->meta.samples).text, 100 * margin,
-                                margin > WIDE_MARGIN ? "; sample longer" : ""));
+    vector_push(list,
+                xasprintf("Sampled: from %s samples, margin of error %.1f percentage points%s.",
+                          format_count(p->meta.samples).text, 100 * margin,
+                          margin > WIDE_MARGIN ? "; sample longer" : ""));
 }
 
 static void add_grave_doubts(sentences *list, const struct profile *p)

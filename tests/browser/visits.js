@@ -139,6 +139,9 @@ test("source and disassembly follow each other, and inlined lines name their fil
   await tab.click(tab.table("disassembly").getByText("0x1c"));
   assert.deepEqual(await tied("source", "line"), ["util.h:9"]);
   assert.doesNotMatch(await tab.table("source").locator(".head").innerText(), /work\.c/);
+  await tab.click(tab.button("Callers"));
+  await tab.click(tab.table("disassembly").getByText("work.c:2"));
+  assert.deepEqual(await tied("source", "line"), ["2"]);
 });
 
 test("two tools' names for the start of a program make no difference", async () => {

@@ -123,13 +123,13 @@ function listing(view, label, rows, columns) {
   return table.element;
 }
 
-/** A line's number, after its file unless that goes without saying; as a link that opens a pane.
+/** A line's number, after its file unless that goes without saying; as a button that opens a pane.
  * @param {Route | undefined} at @param {string} path @param {Route} pane @param {string} title */
-function lineLink(at, path, pane, title) {
+function lineButton(at, path, pane, title) {
   if (!at?.line) return null;
   return html(
-    "a",
-    { class: "place", ...lastingLink({ ...at, ...pane }), tabindex: -1, title },
+    "button",
+    { class: "place", onclick: () => go({ ...at, ...pane }), tabindex: -1, title },
     path && html("span", {}, baseName(path)),
     `${path && ":"}${at.line}`,
   );
@@ -171,7 +171,7 @@ export async function sourcePane(view, fn) {
         width: inlines ? "130px" : "60px",
         numeric: true,
         cell: ({ at }) =>
-          lineLink(at, at?.source ?? "", { lower: "assembly" }, "Show its instructions"),
+          lineButton(at, at?.source ?? "", { lower: "assembly" }, "Show its instructions"),
       },
       {
         key: "code",
@@ -228,7 +228,12 @@ export async function assemblyPane(view, fn) {
         hint: "file and line",
         width: "minmax(110px, 0.6fr)",
         cell: ({ at }) =>
-          lineLink(at, at?.source || view.profile.fileOf(fn), { upper: "source" }, "Show its line"),
+          lineButton(
+            at,
+            at?.source || view.profile.fileOf(fn),
+            { upper: "source" },
+            "Show its line",
+          ),
       },
     ]),
   ];

@@ -10,9 +10,15 @@
  * is there only where a sum has several builds of one object.
  * @typedef {{name: string, file: string, object: string, build?: string}} Identity */
 
-/** @returns {Route} */
+/** Every link asks, so it is read once. */
+let read = { hash: "", route: {} };
+
+/** @returns {Readonly<Route>} */
 export function currentRoute() {
-  return Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+  const { hash } = location;
+  if (hash !== read.hash)
+    read = { hash, route: Object.fromEntries(new URLSearchParams(hash.slice(1))) };
+  return read.route;
 }
 
 /** The link to the current view with some keys changed. An empty value removes its key.

@@ -9,6 +9,13 @@ import { adjust, currentRoute, followRoute } from "viewer/route.js";
 const ROW_HEIGHT = 22;
 const SPARE_ROWS = 3;
 let tableCount = 0;
+/** Made when first needed, since that takes milliseconds. @type {Intl.Collator | undefined} */
+let collator;
+
+/** @param {string} a @param {string} b */
+function compare(a, b) {
+  return (collator ??= new Intl.Collator("en", { numeric: true })).compare(a, b);
+}
 
 /**
  * @template Row
@@ -56,7 +63,6 @@ function sortRows(rows, columns, sort) {
   const value = sortValue(columns, sort);
   if (!value) return rows;
   const sign = sort.startsWith("-") ? -1 : 1;
-  const { compare } = new Intl.Collator("en", { numeric: true });
   return rows
     .map((row) => ({ row, by: value(row) }))
     .sort(({ by: a }, { by: b }) =>

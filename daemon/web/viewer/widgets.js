@@ -139,7 +139,8 @@ export class Field {
   /** @param {string | undefined} value */
   set(value = "") {
     const typing = this.input.matches(":focus") && this.input.defaultValue === value;
-    if (!typing) this.input.value = this.input.defaultValue = value;
+    if (this.input.defaultValue !== value) this.input.defaultValue = value;
+    if (!typing && this.input.value !== value) this.input.value = value;
   }
 }
 
