@@ -1,6 +1,8 @@
 #include "daemon/local.h"
 
 #include <errno.h>
+#include <grp.h>
+#include <pthread.h>
 #include <string.h>
 #include <sys/queue.h>
 #include <unistd.h>
@@ -56,6 +58,7 @@ struct local {
     struct targets *targets;
     struct local_hooks hooks;
     gid_t group;
+    bool group_known;
     LIST_HEAD(, user) users;
     LIST_HEAD(, peer) peers;
     size_t jobs;
@@ -244,6 +247,16 @@ static struct user *user_of(struct local *l, uid_t uid)
     return user;
 }
 
+gid_t local_find_group(void)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* of getgrnam()'s result */
+    pthread_mutex_lock(&lock);
+    const struct group *group = getgrnam("livegrind");
+    gid_t id = group ? group->gr_gid : (gid_t)-1;
+    pthread_mutex_unlock(&lock);
+    return id;
+}
+
 static bool is_in_group(int fd, gid_t primary, gid_t wanted)
 {
     gid_t groups[MAX_PEER_GROUPS];
@@ -282,6 +295,8 @@ static void admit(struct local *l, int fd)
         return;
     }
     bool administers = credentials.uid == 0 || credentials.uid == geteuid();
+    if (!administers && !l->group_known)
+        local_set_group(l, local_find_group());
     struct peer *peer = xcalloc(1, sizeof *peer);
     peer->local = l;
     peer->user = user;
@@ -323,7 +338,6 @@ struct local *local_open(uv_loop_t *loop, int listener, const char *state_folder
     l->listener = listener;
     l->archive = archive;
     l->hooks = hooks;
-    l->group = (gid_t)-1;
     l->targets = targets_open(loop, state_folder);
     l->last_busy_ms = uv_now(loop);
     uv_poll_init(loop, &l->incoming, listener);
@@ -336,6 +350,7 @@ struct local *local_open(uv_loop_t *loop, int listener, const char *state_folder
 void local_set_group(struct local *l, gid_t group)
 {
     l->group = group;
+    l->group_known = true;
 }
 
 uint64_t local_idle_ms(struct local *l)

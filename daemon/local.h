@@ -20,7 +20,9 @@ struct local_hooks {
 /* Serves a listening socket, which stays the caller's. */
 struct local *local_open(uv_loop_t *loop, int listener, const char *state_folder,
                          struct archive *archive, struct local_hooks hooks);
-/* Members of this group see everything; (gid_t)-1 for none. */
+/* The group whose members see everything, or (gid_t)-1. Unless it has been set, it is looked up
+ * when another user first connects, since that loads the name service's libraries. */
+gid_t local_find_group(void);
 void local_set_group(struct local *l, gid_t group);
 /* For how long there has been no connection, request or target. */
 uint64_t local_idle_ms(struct local *l);

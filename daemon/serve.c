@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <grp.h>
 #include <malloc.h>
 #include <signal.h>
 #include <string.h>
@@ -63,12 +62,6 @@ static void tell_manager(const struct daemon *d, const char *state)
         d->ops->tell_manager(state);
 }
 
-static gid_t find_group(void)
-{
-    const struct group *group = getgrnam("livegrind");
-    return group ? group->gr_gid : (gid_t)-1;
-}
-
 /* A hub that cannot start as newly configured is started again as it was. */
 static int apply_config(struct daemon *d, struct config *config, struct error *err)
 {
@@ -97,7 +90,7 @@ static void reload(uv_work_t *work)
     struct daemon *d = work->data;
     struct config *config = NULL;
     struct error err;
-    d->group = find_group();
+    d->group = local_find_group();
     if (serve_load_config(d->paths->config, d->ops, &config, &err) < 0 ||
         apply_config(d, config, &err) < 0) {
         log_line("reload failed, so the old configuration stays: %s", err.message);
@@ -293,7 +286,6 @@ static void run(struct daemon *d)
         d->ops->run_forwarder(d->fleet);
     d->local = local_open(&d->loop, d->instance.listener, d->paths->state, a,
                           (struct local_hooks){ request_stop, describe, d });
-    local_set_group(d->local, find_group());
     log_line("livegrindd " LIVEGRIND_VERSION " is ready, as process %d", getpid());
     tell_manager(d, "READY=1");
 
