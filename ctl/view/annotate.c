@@ -44,7 +44,7 @@ static void disassemble(const struct annotator *an, struct section *s)
     s->listing = listing_new(an->view->analysis, s->function, ANALYSIS_ANY, LISTING_INSTRUCTIONS);
     char folder[PATH_MAX];
     struct source_search search = an->search;
-    search.cache_folder = paths_create_cache(folder) ? folder : NULL;
+    search.cache_folder = paths_find_cache(folder) ? folder : NULL;
     if (disassembly_new(p, s->function, s->listing, &search, &s->disassembly, &err) < 0) {
         vector_push(&s->warnings, xasprintf("Warning: no disassembly: %s.", err.message));
         listing_free(s->listing);

@@ -209,7 +209,7 @@ int main(int argc, char **argv)
     int rc = flags_parse(groups, &site, argv + (argc > 0), false, &profiles, &err);
     if (rc == 0) {
         static char cache_folder[PATH_MAX];
-        site.options.search.cache_folder = paths_create_cache(cache_folder) ? cache_folder : NULL;
+        site.options.search.cache_folder = paths_find_cache(cache_folder) ? cache_folder : NULL;
         struct web_disk disk = { &site.options.search, source_open, disassembly_new,
                                  disassembly_free };
         site.web = web_new(&(struct web_settings){ .mode = site.export ? WEB_FILE : WEB_LOCAL,

@@ -131,16 +131,25 @@ void paths_create_config_folder(const struct paths *paths)
     create_folders(folder, 0755);
 }
 
+static bool home_cache(char out[PATH_MAX])
+{
+    const char *home = variable("LIVEGRIND_HOME");
+    return home && snprintf(out, PATH_MAX, "%s/cache-%u", home, geteuid()) < PATH_MAX;
+}
+
+bool paths_find_cache(char out[PATH_MAX])
+{
+    return (home_cache(out) && access(out, F_OK) == 0) ||
+           xdg_folder(out, "XDG_CACHE_HOME", ".cache");
+}
+
 /* LIVEGRIND_HOME may be shared by several users, of whom not all can write there. */
 bool paths_create_cache(char out[PATH_MAX])
 {
-    const char *home = variable("LIVEGRIND_HOME");
-    if (home && snprintf(out, PATH_MAX, "%s/cache-%u", home, geteuid()) < PATH_MAX &&
-        (access(out, F_OK) == 0 || (create_folders(home, 0755) == 0 && mkdir(out, 0700) == 0) ||
-         errno == EEXIST))
-        return true;
-    return xdg_folder(out, "XDG_CACHE_HOME", ".cache") &&
-           (access(out, F_OK) == 0 || create_folders(out, 0700) == 0);
+    if (home_cache(out) && access(out, F_OK) < 0 &&
+        create_folders(variable("LIVEGRIND_HOME") ?: "", 0755) == 0)
+        mkdir(out, 0700);
+    return paths_find_cache(out) && (access(out, F_OK) == 0 || create_folders(out, 0700) == 0);
 }
 
 /* sun_path holds 107 bytes, so a longer path is reached through a descriptor of its folder. */

@@ -38,7 +38,8 @@ int paths_find(struct paths *paths, enum paths_scope scope, struct error *err);
 int paths_create(const struct paths *paths, struct error *err);
 /* A failure shows when a file is made there. */
 void paths_create_config_folder(const struct paths *paths);
-/* Finds this user's cache, and creates it if it is missing. */
+/* Both find this user's cache. The second creates it if it is missing. */
+bool paths_find_cache(char out[PATH_MAX]);
 bool paths_create_cache(char out[PATH_MAX]);
 
 /* Connects to a Unix socket, or binds one, whatever the length of its path. `flags` may hold
