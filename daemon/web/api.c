@@ -157,6 +157,7 @@ static const struct route {
     { "GET", "assembly", ABOUT_FUNCTION, answer_assembly },
     { "GET", "diff", ABOUT_NOTHING, answer_diff },
     { "GET", "history", ABOUT_NOTHING, answer_history },
+    { "GET", "changes", ABOUT_NOTHING, answer_changes },
     { "GET", "last-dump", ABOUT_NOTHING, answer_last_dump },
     { "GET", "targets", ABOUT_NOTHING, answer_targets },
     { "GET", "live", ABOUT_NOTHING, answer_live },

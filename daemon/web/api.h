@@ -66,7 +66,7 @@ answerer answer_graph;                                         /* graph.c */
 answerer answer_source, answer_assembly;                       /* code.c */
 answerer answer_measured, answer_kept;                         /* measured.c */
 answerer answer_diff;                                          /* compare.c */
-answerer answer_history, answer_last_dump;                     /* relay.c */
+answerer answer_history, answer_changes, answer_last_dump;     /* relay.c */
 answerer answer_targets, answer_live, answer_control;          /* relay.c */
 
 #endif

@@ -70,6 +70,18 @@ int answer_history(const struct question *q, cJSON *answer, struct error *err)
     return rc;
 }
 
+/* That there are no two releases to compare is no failure here. */
+int answer_changes(const struct question *q, cJSON *answer, struct error *err)
+{
+    cJSON *params = parameter(q, "filter"), *changes = NULL;
+    json_add_string(params, "by", question_text(q, "by"));
+    int rc = relay(q, WEB_STORE, "profile.changes", params, &changes, NULL, err);
+    json_add_string(answer, "event", json_get_string(changes, "event", ""));
+    json_set(answer, "steps", cJSON_DetachItemFromObject(changes, "steps") ?: cJSON_CreateArray());
+    cJSON_Delete(changes);
+    return rc == -ENOENT ? 0 : rc;
+}
+
 static bool is_dump_of(const struct question *q, const char *id, uint32_t pid)
 {
     struct buffer body = { 0 };

@@ -117,3 +117,17 @@ test("the legend has every series in a colour of its own, and Compare keeps to t
   await follow({ service: "many", range: `${ends[0]}-${ends[3]}` }, "Compare 2 with 3");
   assert.match(await tab.heading(), /^12 → 13 Ir/);
 });
+
+test("Changes lists what moved between releases, and opens their comparison", async () => {
+  for (const [version, cost] of Object.entries({ 1: 100, 2: 150, 3: 151 }))
+    store(helpers({ a: cost }), "moving", { version });
+  await tab.visit({ page: "history", service: "moving", units: "absolute" });
+  assert.deepEqual(
+    (await tab.rows("changes")).map(({ step, name, change }) => [step, name, change]),
+    [["1 → 2", "helper", "+50.0%"]],
+  );
+  await tab.click(tab.table("changes").getByText("helper"));
+  assert.match(await tab.heading(), /^110 → 160 Ir/);
+  await tab.visit({ page: "history", service: "moving", filter: "version=3" });
+  assert.equal(await tab.table("changes").count(), 0);
+});

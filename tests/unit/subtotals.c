@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <stdatomic.h>
 
-#include "tests/lib/random_profile.h"
+#include "tests/lib/random_calls.h"
 
 /* Later than any is stored, so that retention goes by their ends. */
 #define START_NS (100000 * DAY_NS)
@@ -50,7 +50,11 @@ static const char *numbered(struct profile *p, const char *prefix, uint64_t numb
 static struct profile *fleet_profile(const char *service, uint64_t host, uint64_t version,
                                      int64_t end_ns)
 {
-    struct profile *p = random_run(7 + random_below(&seed, SHAPES)).p;
+    struct run run = random_run(7 + random_below(&seed, SHAPES));
+    struct profile *p = run.p;
+    run.seed = random_next(&seed);
+    if (!random_below(&seed, 20))
+        random_measure(&run, 1 + random_below(&seed, 2), 1 + random_below(&seed, 5));
     char id[PROFILE_ID_LENGTH + 1];
     profile_id_new(id);
     p->meta.id = profile_string(p, id);

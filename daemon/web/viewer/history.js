@@ -2,6 +2,7 @@
 // series such as one release, opens as the sum of exactly the profiles that the page has counted.
 
 import { Questions, get } from "viewer/api.js";
+import { changesOnRequest, changesSection } from "viewer/changes.js";
 import { chart, seriesStyle } from "viewer/chart.js";
 import { textColumn } from "viewer/columns.js";
 import { Turns, html } from "viewer/dom.js";
@@ -218,8 +219,8 @@ function legend(by, series, event) {
 }
 
 /** @param {Entry[]} entries  oldest first @param {Terms} filter @param {Route} route
- * @param {Event} event @param {string} by */
-function draw(entries, filter, route, event, by) {
+ * @param {Event} event @param {string} by @param {boolean} cut  whether more match the filter */
+async function draw(entries, filter, route, event, by, cut) {
   const key = by === "service" || by === "host" || by.startsWith(LABEL) ? by : LABEL + by;
   const { members, terms } = summable(entries, event.name);
   const bounds = route.range?.match(/^(\d+)-(\d+)$/)?.slice(1);
@@ -240,6 +241,11 @@ function draw(entries, filter, route, event, by) {
       return { time: timeOf(entry), value, title: `${moment(entry.end_ns)}  ${name}\n${amount}` };
     }),
   );
+  const compared = bounds ? selectorOf(listed, filter) : selector(filter);
+  const changes =
+    key.startsWith(LABEL) && compared !== undefined && !members[0]?.sampled
+      ? await (cut ? changesOnRequest : changesSection)(compared, key, key.slice(LABEL.length))
+      : [];
   const incomplete = counted.filter((entry) => entry.incomplete).length;
   return [
     incomplete > 0 &&
@@ -258,6 +264,7 @@ function draw(entries, filter, route, event, by) {
       listed.length - counted.length,
     ),
     list(listed, event),
+    ...changes,
   ];
 }
 
@@ -312,7 +319,8 @@ export class HistoryPage {
       const { event, by } = this.#offer(services, entries, route);
       const limit = `Only the newest ${count(MOST_ENTRIES)} profiles can be shown. A filter with until= shows earlier ones.`;
       if (entries.length) {
-        const drawn = draw(entries, terms, route, await this.#describe(event, entries), by);
+        const described = await this.#describe(event, entries);
+        const drawn = await draw(entries, terms, route, described, by, !!cut);
         return [drawn[0], cut && note(limit), ...drawn.slice(1)];
       }
       return [
