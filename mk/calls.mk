@@ -1,0 +1,2 @@
+# --each-call.
+$(UNIT)/keys: $(BUILD)/obj/agent/model/keys.o
