@@ -1,6 +1,6 @@
 # liblivegrind.so, for LD_PRELOAD. It needs only libc, and exports nothing.
 PRELOAD_SOURCES := $(wildcard agent/preload/*.c) \
-	$(addprefix agent/runtime/loader/,selfstart.c image.c) \
+	$(addprefix agent/loader/,selfstart.c image.c) \
 	$(addprefix schema/,options/options.c options/option_flags.c options/caches.c protocol/paths.c protocol/claim.c \
 		options/call_options.c protocol/process_socket.c) \
 	$(addprefix common/,buffer.c error.c file.c flag_values.c flags.c memory.c linux/process.c linux/tracing.c units.c)

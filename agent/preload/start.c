@@ -10,9 +10,9 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "agent/loader/selfstart.h"
 #include "agent/preload/spawn.h"
 #include "agent/preload/yama.h"
-#include "agent/runtime/loader/selfstart.h"
 #include "common/linux/process.h"
 #include "common/linux/tracing.h"
 #include "schema/protocol/claim.h"

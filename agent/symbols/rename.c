@@ -6,8 +6,8 @@
 
 #include "agent/symbols/locate.h"
 #include "agent/symbols/namer.h"
-#include "agent/tracer/tally.h"
 #include "schema/formats/import.h"
+#include "schema/profile/measured.h"
 
 struct renaming {
     struct profile *profile;
@@ -188,7 +188,7 @@ static void rename_parts(struct renaming *r)
         for (size_t t = 0; t < COUNT_OF(tables); t++)
             rename_table(r, part, tables[t]);
         if (r->resolved && part->inclusive.count)
-            tally_bound_inclusive(r->profile, part);
+            profile_bound_inclusive(r->profile, part);
     }
 }
 

@@ -164,6 +164,11 @@ struct image *symbols_image(struct symbols *s, uint64_t number)
     return image;
 }
 
+const struct object *symbols_object(struct symbols *s, uint64_t number)
+{
+    return (const struct object *)symbols_image(s, number);
+}
+
 static void keep_hexadecimal(char text[WIRE_BUILD_ID_SIZE])
 {
     text[WIRE_BUILD_ID_SIZE - 1] = '\0';

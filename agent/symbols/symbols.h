@@ -77,6 +77,9 @@ void symbols_free(struct symbols *s);
 const struct object *symbols_open(struct symbols *s, pid_t tid, const struct mapping *mapping,
                                   uint64_t *bias);
 
+/* The object of a place. Borrowed from s. */
+const struct object *symbols_object(struct symbols *s, uint64_t number);
+
 /* The extent that holds an address as linked, or NULL. */
 const struct extent *object_find_extent(const struct object *object, uint64_t address);
 /* The entry of the function that holds it, also from a fragment. Else the address itself. */

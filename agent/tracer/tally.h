@@ -89,9 +89,4 @@ void tally_name_measured(const struct tally_part *part, struct namer *namer, str
  * has no name gets its object and offset. */
 struct profile *tally_to_profile(const struct tally *t, struct symbols *symbols, bool lines);
 
-/* Code can run without having been called (a jump into its middle, a switch of stacks), and two
- * entries of one function can be open at once. This keeps its inclusive cost between its self cost
- * and the total. */
-void tally_bound_inclusive(const struct profile *p, struct profile_part *part);
-
 #endif

@@ -243,36 +243,6 @@ static void inclusive_from_paths(struct profile_part *part)
     }
 }
 
-void tally_bound_inclusive(const struct profile *p, struct profile_part *part)
-{
-    int64_t totals[PROFILE_MAX_EVENTS] = { 0 };
-    struct table own;
-    table_init(&own, sizeof(uint64_t), p->event_count * sizeof(int64_t));
-    uint64_t function = 0;
-    uint32_t own_row = TABLE_NONE;
-    for (uint32_t row = 0; row < part->self.count; row++) {
-        const struct profile_position *position = table_key(&part->self, row);
-        if (own_row == TABLE_NONE || position->function != function) {
-            function = position->function;
-            own_row = table_intern(&own, &function);
-        }
-        add_row(&own, own_row, &part->self, row);
-    }
-    for (uint32_t row = 0; row < own.count; row++) {
-        table_intern(&part->inclusive, table_key(&own, row));
-        cost_add(totals, table_value(&own, row), p->event_count);
-    }
-    for (uint32_t row = 0; row < part->inclusive.count; row++) {
-        int64_t *cost = ((struct profile_inclusive *)table_value(&part->inclusive, row))->cost;
-        const int64_t *self = table_at(&own, table_key(&part->inclusive, row));
-        for (uint32_t event = 0; event < p->event_count; event++) {
-            cost[event] = cost[event] < self[event] ? self[event] : cost[event];
-            cost[event] = cost[event] > totals[event] ? totals[event] : cost[event];
-        }
-    }
-    table_free(&own);
-}
-
 static void convert_part(struct conversion *c, struct profile *p)
 {
     c->to = profile_part(p, c->from->pid, c->from->tid);
@@ -286,7 +256,7 @@ static void convert_part(struct conversion *c, struct profile *p)
     if (!c->from->inclusive.count)
         inclusive_from_paths(c->to);
     if (c->to->inclusive.count || !c->to->calls.count) /* else it is derived from the calls */
-        tally_bound_inclusive(p, c->to);
+        profile_bound_inclusive(p, c->to);
     free(c->calls);
     free(c->path_entries);
 }

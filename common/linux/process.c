@@ -70,7 +70,9 @@ long long process_file_number(const char *path, const char *label, int base, lon
     char text[4096];
     read_text(path, text, sizeof text);
     const char *found = *text ? strstr(text, label) : NULL;
-    return found ? strtoll(found + strlen(label), NULL, base) : missing;
+    char *end = NULL;
+    long long number = found ? strtoll(found += strlen(label), &end, base) : 0;
+    return end != found ? number : missing;
 }
 
 uid_t process_owner(pid_t pid)

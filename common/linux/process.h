@@ -22,7 +22,7 @@ struct process_stat {
 
 /* False if there is no such process. */
 bool process_stat(pid_t pid, struct process_stat *out);
-/* The number that follows `label` in a small file of /proc, or `missing`. */
+/* The number that follows `label` in a small file of /proc; `missing` if there is none. */
 long long process_file_number(const char *path, const char *label, int base, long long missing);
 /* The real user, who started it, also if the program is setuid. (uid_t)-1 if it is gone. */
 uid_t process_owner(pid_t pid);

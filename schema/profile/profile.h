@@ -186,6 +186,11 @@ int profile_fold(struct profile *into, const struct profile *from, struct error 
 /* A new profile whose one part is the sum of those of this process and thread; 0 stands for all. */
 struct profile *profile_select(const struct profile *p, int32_t pid, int32_t tid);
 
+/* Code can run without having been called (a jump into its middle, a switch of stacks), and two
+ * entries of one function can be open at once. This keeps its inclusive cost between its self cost
+ * and the total. */
+void profile_bound_inclusive(const struct profile *p, struct profile_part *part);
+
 /* From a status as wait() gives it. */
 struct profile_ending ending_of_status(int wait_status);
 /* What follows "the program": "exited with status 0", "died of SIGSEGV". */

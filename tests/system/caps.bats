@@ -4,23 +4,32 @@
 load ../lib/test
 load ../lib/profiling
 
-@test "--max-memory caps what is added to the target" {
+@test "--max-memory caps what is added to the target, which is counted on without a gap" {
     start_puppet
     before=$(proc_status "$puppet" RssAnon)
-    livegrind attach "$puppet" --max-memory 16M
+    livegrind attach "$puppet" --max-memory 8M
     agent=$(status_of "$puppet" agent_pid)
-    for ((step = 1; step <= 200; step++)); do
+    for ((step = 1; step <= 60; step++)); do
         ask generate 1024
         # The resident size would count the code cache twice, once for each of its mappings.
         shared=$(find "/proc/$agent/fd" -lname '/memfd:*' -exec stat -Lc %b {} + | awk '{ sum += $1 } END { print int(sum / 2) }')
         own_code=$((8 * step))
-        assert [ $((shared + $(proc_status "$puppet" RssAnon) - before - own_code)) -le $((16 * 1024)) ]
-        is_in_state "$puppet" on || break
+        assert [ $((shared + $(proc_status "$puppet" RssAnon) - before - own_code)) -le $((8 * 1024)) ]
     done
+    is_in_state "$puppet" on
     ask state
     livegrind detach "$puppet"
-    run -0 livegrind report last
-    assert_output --regexp 'max-memory'
+    run -0 livegrind report last --json
+    assert_json '.incomplete == false'
+    assert_json '[.functions[] | select(.object == "[generated]")] | length == 61440 and all(.calls == 1 and .self.Ir == 2)'
+}
+
+@test "code that does not fit under --max-memory sends the target native, and the profile says so" {
+    compiler=$(gcc -print-prog-name=cc1)
+    run -0 livegrind run -q -o profile --max-memory 4M "$compiler" -quiet -O2 -fpreprocessed "$BUILD/tests/workloads/generated.i" -o counted.s
+    assert_output --regexp 'Incomplete.*max-memory'
+    "$compiler" -quiet -O2 -fpreprocessed "$BUILD/tests/workloads/generated.i" -o native.s
+    cmp native.s counted.s
 }
 
 @test "--max-on ends the slow time by itself, and keeps the counts" {

@@ -28,12 +28,11 @@ assert_hot() {
     wait_until is_hot "$1"
 }
 
-# serves_http NAME REGEX [COMMAND...] runs COMMAND just before the hot functions are looked at.
+# serves_http NAME REGEX expects a hot function whose name matches.
 serves_http() {
     start_http_load
     switch_rapidly "$server_pid" "$CYCLES"
     livegrind on "$server_pid"
-    "${@:3}"
     assert_hot "$2"
     livegrind detach "$server_pid"
     stop_http_load
@@ -79,14 +78,13 @@ serves_http() {
 }
 
 @test "Node.js, with its compiled JavaScript named" {
-    start_node --perf-basic-prof --no-turbo-inlining
-    HOT_IN='[generated]' serves_http Node.js 'checksum'
+    start_node
+    HOT_IN='[JavaScript]' serves_http Node.js 'checksum'
 }
 
 @test "a JVM, with its compiled Java named" {
-    write_perf_map() { jcmd "$server_pid" Compiler.perfmap && grep -q Server.checksum "/tmp/perf-$server_pid.map"; }
     start_java
-    serves_http JVM 'Server\.checksum' wait_until write_perf_map
+    serves_http JVM 'Server\.checksum'
 }
 
 @test "a JVM is counted from its start to its end" {

@@ -166,7 +166,9 @@ void arena_unmap(struct stay *stay)
 {
     for (size_t i = 0; i < stay->areas.count; i++) {
         unmap_linked(stay->areas.items[i]->shared, sizeof(struct thread_area));
-        munmap(stay->areas.items[i]->baseline, baseline_offset(&stay->layout, stay->layout.sums));
+        vector_free(&stay->areas.items[i]->baseline.counters);
+        vector_free(&stay->areas.items[i]->baseline.meters);
+        vector_free(&stay->areas.items[i]->baseline.sums);
         free(stay->areas.items[i]);
     }
     vector_free(&stay->areas);
@@ -181,21 +183,34 @@ uint64_t arena_area_offset(const struct stay *stay, uint32_t number)
     return stay->layout.areas + (uint64_t)number * stay->layout.area_size;
 }
 
+void window_close(struct window *window)
+{
+    if (window->size)
+        munmap((void *)window->start, window->size);
+    *window = (struct window){ 0 };
+}
+
+bool window_open(struct window *window, const struct stay *stay, uint32_t area_number,
+                 uint32_t offset, size_t size, bool whole)
+{
+    window_close(window);
+    void *start = size
+                      ? mmap(NULL, size, PROT_READ, MAP_SHARED | (whole ? MAP_POPULATE : 0),
+                             stay->arena_fd, (off_t)(arena_area_offset(stay, area_number) + offset))
+                      : NULL;
+    if (start != MAP_FAILED)
+        *window = (struct window){ start, size };
+    return start != MAP_FAILED;
+}
+
 static bool add_area(struct stay *stay)
 {
     struct area_view view = {
         .shared = map_linked(stay, arena_area_offset(stay, stay->areas.count),
                              sizeof(struct thread_area)),
-        .baseline =
-            mmap(NULL, baseline_offset(&stay->layout, stay->layout.sums), PROT_READ | PROT_WRITE,
-                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0),
     };
-    if (!view.shared || view.baseline == MAP_FAILED) {
-        unmap_linked(view.shared, sizeof(struct thread_area));
-        if (view.baseline != MAP_FAILED)
-            munmap(view.baseline, baseline_offset(&stay->layout, stay->layout.sums));
+    if (!view.shared)
         return false;
-    }
     link_futex(stay, &view.shared->attention_word);
     vector_push(&stay->areas, memcpy(xcalloc(1, sizeof view), &view, sizeof view));
     return true;
@@ -203,7 +218,7 @@ static bool add_area(struct stay *stay)
 
 uint32_t arena_update_areas(struct stay *stay)
 {
-    uint32_t wanted = stay->header->area_count;
+    uint32_t wanted = stay->header->contents.areas;
     pthread_mutex_lock(&stay->lock);
     while (stay->areas.count < wanted && stay->areas.count < RUNTIME_MAX_THREADS && add_area(stay))
         ;

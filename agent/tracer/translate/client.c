@@ -1,6 +1,6 @@
 /* client.c - what a program asks for by Valgrind's client requests, or through a rule on one of its
  * functions. */
-#include "agent/runtime/client.h"
+#include "agent/model/client.h"
 
 #include <inttypes.h>
 #include <stdio.h>

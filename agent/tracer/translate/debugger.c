@@ -48,7 +48,7 @@ static bool all_stand_still(struct debugger *d)
     for (uint32_t i = 0, count = arena_update_areas(d->stay); i < count; i++) {
         const struct thread_area *area = area_numbered(d, i);
         if (is_live(area) && area->state != THREAD_HALTED && area->state != THREAD_IN_SYSCALL &&
-            !(area->state == THREAD_PARKED && area->request >= ASK_EXIT))
+            !(area->state == THREAD_ASKING && area->request >= ASK_EXIT))
             return false;
     }
     return true;
@@ -187,7 +187,7 @@ int debugger_get_registers(struct debugger *d, pid_t tid, struct user_regs_struc
     struct registers registers = area->registers;
     /* A thread in a system call has not copied them out, but they do not change meanwhile. */
     if (area->state == THREAD_IN_SYSCALL)
-        memory_read(d->stay->host.memory_fd, (uint64_t)area->thread, &registers, sizeof registers);
+        memory_read(d->stay->host.memory_fd, (uint64_t)area->live, &registers, sizeof registers);
     *general = (struct user_regs_struct){
         .cs = USER_CODE_SEGMENT, .ss = USER_DATA_SEGMENT, .fs_base = area->fs_base, .orig_rax = -1
     };

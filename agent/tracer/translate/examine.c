@@ -11,10 +11,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "agent/runtime/filter.h"
+#include "agent/abi/filter.h"
+#include "agent/abi/layout.h"
 #include "common/clock.h"
-#include "common/file.h"
 #include "common/linux/proc.h"
+#include "common/linux/process.h"
 
 #define MIB (UINT64_C(1) << 20)
 #define DEFAULT_CAP (2048 * MIB)
@@ -141,16 +142,10 @@ int examine_protections(struct host *host, bool trust_unreadable, struct error *
 /* The number after `label` in a small file, or UINT64_MAX. */
 static uint64_t read_number(const char *directory, const char *name, const char *label)
 {
-    char *path = xasprintf("%s/%s", directory, name), *end = NULL;
-    struct buffer text = { 0 };
-    struct error ignored;
-    const char *at =
-        file_read(path, 1 << 16, &text, &ignored) == 0 ? status_value(text.data, label) : "";
-    uint64_t number = strtoull(at, &end, 10);
-    bool found = end != at;
-    buffer_free(&text);
+    char *path = xasprintf("%s/%s", directory, name);
+    uint64_t number = process_file_number(path, label, 10, -1);
     free(path);
-    return found ? number : UINT64_MAX;
+    return number;
 }
 
 static const struct cgroup_kind {
@@ -238,7 +233,7 @@ int examine_memory(pid_t pid, uint64_t wanted, struct arena_config *config, stru
                              "raise that, or use --sample",
                              pid);
         arena_lay_out(config, &l);
-        if (2 * l.areas - l.code + threads * (l.area_size + BLOCK_BYTES) <= space)
+        if (2 * l.areas - l.code + threads * (l.area_size + BERTH_BYTES) <= space)
             break;
     }
     if (!may_size_file(l.size))

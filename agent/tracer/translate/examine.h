@@ -3,7 +3,7 @@
 #ifndef AGENT_TRANSLATE_EXAMINE_H
 #define AGENT_TRANSLATE_EXAMINE_H
 
-#include "agent/runtime/arena.h"
+#include "agent/abi/arena.h"
 #include "agent/tracer/translate/inject.h"
 
 /* Refuses a shadow stack, and a seccomp filter that forbids a call of the runtime's or, unless

@@ -9,14 +9,13 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/ptrace.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "agent/tracer/translate/examine.h"
 #include "agent/tracer/translate/translator.h"
+#include "common/linux/privilege.h"
 #include "common/linux/proc.h"
 
 enum { SYSCALL_STOP = SIGTRAP | 0x80, MAX_ARGUMENTS_MATCHED = 256 };
@@ -152,7 +151,7 @@ static void *follower_main(void *argument)
 
     if (rc == 0 && run_to_new_program(f) && (rc = enter_program(f, &err)) < 0 && f->from &&
         rc != -ESRCH)
-        translator_remark(tr, "%s; it was not counted", err.message);
+        translator_gap(tr, f->tid, "%s; it was not counted", err.message);
     pthread_mutex_lock(&tr->lock);
     tr->execs_followed--;
     pthread_mutex_unlock(&tr->lock);
@@ -205,21 +204,6 @@ int exec_launch(struct translator *tr, int go_fd, struct error *err)
                            err);
 }
 
-/* The kernel withholds a program's privileges from a traced process. */
-static bool gains_privileges(pid_t tid, int directory, const char *path)
-{
-    char *seen = *path == '/' ? xasprintf("/proc/%d/root%s", tid, path)
-                 : directory == AT_FDCWD
-                     ? xasprintf("/proc/%d/cwd/%s", tid, path)
-                     : xasprintf("/proc/%d/fd/%d%s%s", tid, directory, *path ? "/" : "", path);
-    struct stat status;
-    bool gains = stat(seen, &status) == 0 && S_ISREG(status.st_mode) &&
-                 (status.st_mode & (S_ISUID | S_ISGID) ||
-                  getxattr(seen, "security.capability", NULL, 0) > 0);
-    free(seen);
-    return gains;
-}
-
 static bool matches_any(const char *patterns, const char *text)
 {
     char *copy = xstrdup(patterns ?: ""), *rest = copy;
@@ -260,8 +244,11 @@ bool exec_follow(struct stay *stay, const struct thread_area *area)
 
     bool followed = false;
     if (tid && stay->header->mode != MODE_LEAVE && is_wanted(stay, path, area->arguments[2])) {
-        if (gains_privileges(tid, (int)area->arguments[0], path))
-            error_format(&err, EPERM, "it gains privileges");
+        const char *privilege =
+            privilege_preview_exec(tid, (int)area->arguments[0], path, (int)area->arguments[3])
+                .privilege;
+        if (privilege)
+            error_format(&err, EPERM, "it %s, and would lose its privileges", privilege);
         else if (tr->without_ptrace)
             error_format(&err, EPERM, "ptrace is not allowed");
         else
@@ -274,8 +261,8 @@ bool exec_follow(struct stay *stay, const struct thread_area *area)
                                                      host, HOST_CONTROL(host, extras_denied)) },
                               &err) == 0;
         if (!followed)
-            translator_remark(tr, "%s ran natively in process %d, and was not counted: %s", path,
-                              tid, err.message);
+            translator_gap(tr, 0, "%s ran natively in process %d, and was not counted: %s", path,
+                           tid, err.message);
     }
     if (!followed && host->memory_fd >= 0)
         stay->exec_unseen = true;

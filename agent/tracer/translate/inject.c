@@ -1,7 +1,7 @@
 /* inject.c - the switch itself. Each step leaves the threads a way back:
  *
  *   1. stop every thread                         the kernel lets them go if the tracer dies
- *   2. map the image, and a block for each       the borrowed thread's code ends by restoring it
+ *   2. map the image, and a berth for each       the borrowed thread's code ends by restoring it
  *   3. send each thread to the runtime's entry   it returns by itself if no agent adopts it */
 #include "agent/tracer/translate/inject.h"
 
@@ -100,7 +100,9 @@ static int load_image(struct injection *in, struct tracee *t)
     image_move(&in->image, base);
     long data = remote_map(t, in->cave, base + d->code_size, d->size - d->code_size,
                            PROT_READ | PROT_WRITE);
-    if (failed(data) || !memory_write(host->memory_fd, base, in->image.bytes, in->image.filled)) {
+    if (failed(data) || !tracee_write(t, host->memory_fd, base, in->image.bytes, d->code_size) ||
+        !memory_write(host->memory_fd, data, in->image.bytes + d->code_size,
+                      in->image.filled - d->code_size)) {
         tracee_syscall(t, in->cave, SYS_munmap, (uint64_t[6]){ base, d->size });
         return -ENOMEM;
     }
@@ -108,20 +110,36 @@ static int load_image(struct injection *in, struct tracee *t)
     return 0;
 }
 
-static int add_blocks(struct injection *in, struct tracee *t, size_t wanted)
+static size_t count_free_berths(const struct control *control)
+{
+    size_t count = 0;
+    for (uint32_t berth = 0; berth < control->berth_count; berth++)
+        count += !control->berth_taken[berth];
+    return count;
+}
+
+static int add_berths(struct injection *in, struct tracee *t, size_t more)
 {
     struct control *control = in->control;
-    if (wanted <= control->block_count)
-        return 0;
-    long memory = remote_map(t, in->cave, 0, (wanted - control->block_count) * BLOCK_BYTES,
-                             PROT_READ | PROT_WRITE);
-    for (; !failed(memory) && control->block_count < wanted; memory += BLOCK_BYTES)
-        control->blocks[control->block_count++] = memory;
+    if (more > RUNTIME_MAX_THREADS - control->berth_count)
+        return -ENOMEM;
+    long memory = remote_map(t, in->cave, 0, more * BERTH_BYTES, PROT_READ | PROT_WRITE);
+    for (; !failed(memory) && more > 0; more--, memory += BERTH_BYTES) {
+        control->berth_taken[control->berth_count] = false;
+        control->berths[control->berth_count++] = memory;
+    }
     return failed(memory) ? (int)memory : 0;
 }
 
-/* Makes sure of the image and of enough blocks, and leaves in->control as the process has it. */
-static int furnish(struct injection *in, struct tracee *t, size_t thread_count)
+static bool write_control(const struct injection *in, size_t start, size_t end)
+{
+    return memory_write(in->host->memory_fd, HOST_CONTROL(in->host, xsave) + start,
+                        (const char *)in->control + start, end - start);
+}
+
+/* Makes sure of the image and of enough berths, and leaves in->control as the process has it. A
+ * thread that would not stop may be in an earlier stay, and keeps all that it has of that. */
+static int furnish(struct injection *in, struct tracee *t, size_t thread_count, bool all_stopped)
 {
     struct host *host = in->host;
     struct control *control = in->control;
@@ -130,37 +148,43 @@ static int furnish(struct injection *in, struct tracee *t, size_t thread_count)
         (host->runtime &&
          !memory_read(host->memory_fd, HOST_CONTROL(host, xsave), control, sizeof *control)))
         return -EAGAIN; /* it has become another program */
-    if (control->block_count > RUNTIME_MAX_THREADS)
-        control->block_count = 0;
+    if (control->berth_count > RUNTIME_MAX_THREADS)
+        control->berth_count = 0;
+    if (all_stopped) {
+        memset(control->berth_taken, 0, sizeof control->berth_taken);
+        control->failure = 0;
+        control->opening = control->translated = 0;
+    }
 
     int rc = 0;
-    if (!host->runtime || control->block_count < thread_count) {
+    size_t free_berths = count_free_berths(control);
+    if (free_berths < thread_count) {
         if (!tracee_borrow(t, host->memory_fd, in->cave))
             return -EIO;
         tracee_fault_point("attach-borrowed");
         rc = host->runtime ? 0 : load_image(in, t);
         tracee_fault_point("attach-loaded");
-        rc = rc < 0 ? rc : add_blocks(in, t, thread_count);
+        rc = rc < 0 ? rc : add_berths(in, t, thread_count - free_berths);
         tracee_give_back(t);
-        memory_write(host->memory_fd, in->cave, original, sizeof original);
+        tracee_write(t, host->memory_fd, in->cave, original, sizeof original);
     }
     if (rc < 0) {
         in->obstacle = rc == -ESRCH ? NO_OBSTACLE : NO_MEMORY;
         return rc;
     }
     control->xsave = host->image->descriptor.xsave;
-    control->failure = 0;
-    control->opening = 0;
     control->extras_denied |= host->extras_denied;
-    return memory_write(host->memory_fd, HOST_CONTROL(host, xsave), control,
-                        offsetof(struct control, blocks[control->block_count]))
-               ? 0
-               : -EAGAIN;
+    bool written = write_control(in, 0, offsetof(struct control, opening)) &&
+                   write_control(in,
+                                 all_stopped ? offsetof(struct control, opening)
+                                             : offsetof(struct control, berths),
+                                 offsetof(struct control, berths[control->berth_count]));
+    return written ? 0 : -EAGAIN;
 }
 
 /* The kernel aborts a restartable sequence by the address that the thread returns to, which is
- * about to be ours. */
-static void abort_rseq(const struct host *host, struct tracee *t)
+ * about to be ours. Returns the address that the thread has registered, or 0. */
+static uint64_t abort_rseq(const struct host *host, struct tracee *t)
 {
     struct __ptrace_rseq_configuration registered = { 0 };
     struct rseq_cs sequence;
@@ -172,25 +196,28 @@ static void abort_rseq(const struct host *host, struct tracee *t)
         address && memory_read(host->memory_fd, address, &sequence, sizeof sequence) &&
         t->regs.rip - sequence.start_ip < sequence.post_commit_offset)
         t->regs.rip = sequence.abort_ip;
+    return registered.rseq_abi_pointer;
 }
 
-static void send_in(const struct injection *in, struct tracee *t, struct arrival arrival)
+static void send_in(const struct injection *in, struct tracee *t, struct thread_arrival arrival)
 {
     const struct host *host = in->host;
-    uint64_t block = in->control->blocks[arrival.block];
-    abort_rseq(host, t);
+    uint64_t berth = in->control->berths[arrival.berth];
+    arrival.rseq_address = abort_rseq(host, t);
     bool in_syscall = tracee_in_syscall(t, host->memory_fd);
     struct user_regs_struct regs = in_syscall ? t->regs : tracee_restarted(t);
     registers_from_kernel(&arrival.registers, &regs);
     arrival.signal_mask = t->signal_mask;
     arrival.syscall = in_syscall ? (int64_t)regs.orig_rax : -1;
-    if (!memory_write(host->memory_fd, block, &arrival, sizeof arrival)) {
+    if (!memory_write(host->memory_fd, berth, &arrival, sizeof arrival) ||
+        !memory_write(host->memory_fd, HOST_CONTROL(host, berth_taken) + arrival.berth,
+                      &(bool){ true }, sizeof(bool))) {
         tracee_release(t);
         return;
     }
     regs.rip = host->runtime + host->image->descriptor.enter;
-    regs.rdi = block;
-    regs.rsp = block + BLOCK_STACK_END - sizeof(uint64_t);
+    regs.rdi = berth;
+    regs.rsp = berth + BERTH_STACK_END - sizeof(uint64_t);
     regs.eflags = FLAGS_AT_ENTRY;
     regs.orig_rax = -1;
     tracee_send(t, &regs, true);
@@ -288,16 +315,18 @@ static int send_threads(struct injection *in, int verdict)
         if (t->state == TRACEE_STOPPED && !count++)
             first = t;
     }
-    int rc = !first ? -EAGAIN : usable ? furnish(in, first, count) : verdict;
+    int rc = !first ? -EAGAIN : usable ? furnish(in, first, count, verdict == 0) : verdict;
     tracee_fault_point("attach-furnished");
     if (in->shielded && tracee_is_orphan()) /* nobody would adopt it */
         verdict = -ECANCELED;
 
-    struct arrival arrival = { .stay = verdict < 0 ? 0 : (in->control->stay + 1) ?: 1, .thread_count = count };
+    struct thread_arrival arrival = { .stay = verdict < 0 ? 0 : (in->control->stay + 1) ?: 1, .thread_count = count };
     for (struct tracee *t = in->threads; t < end; t++) {
         if (t->state == TRACEE_STOPPED && rc == 0) {
+            while (in->control->berth_taken[arrival.berth])
+                arrival.berth++;
             send_in(in, t, arrival);
-            arrival.block++;
+            arrival.berth++;
             tracee_fault_point("attach-sending");
         }
         tracee_release(t);

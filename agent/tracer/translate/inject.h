@@ -2,7 +2,7 @@
 #ifndef AGENT_TRANSLATE_INJECT_H
 #define AGENT_TRANSLATE_INJECT_H
 
-#include "agent/runtime/loader/image.h"
+#include "agent/loader/image.h"
 #include "agent/tracer/translate/tracee.h"
 #include "common/linux/maps.h"
 

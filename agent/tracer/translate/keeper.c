@@ -22,6 +22,7 @@ static void bury(struct translator *tr, pid_t pid)
             continue;
         epoll_ctl(tr->epoll_fd, EPOLL_CTL_DEL, member->pidfd, NULL);
         close(member->pidfd);
+        free(member->gap);
         *member = tr->members.items[--tr->members.count];
     }
     pthread_mutex_unlock(&tr->lock);

@@ -2,6 +2,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "agent/symbols/runtimes.h"
 #include "agent/tracer/translate/translator.h"
 #include "common/linux/proc.h"
 
@@ -16,25 +17,49 @@ _Static_assert((int)ACTION_TOGGLE == FUNCTION_TOGGLE_COLLECT &&
 
 #define KERNEL_SPACE (UINT64_C(1) << 56)
 
+/* Go's ways from a goroutine to its scheduler. */
+static void mark_detaching(struct symbols *symbols, const struct object *object, uint8_t *actions)
+{
+    static const char *const names[] = { "runtime.mcall", "runtime.morestack",
+                                         "runtime.morestack.abi0" };
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        struct symbol found;
+        const struct extent *extent = symbols_find(symbols, object, names[i], &found)
+                                          ? object_find_extent(object, found.address)
+                                          : NULL;
+        if (extent)
+            actions[extent - object->extents] |= ACTION_DETACH;
+    }
+}
+
 static void publish_extents(struct stay *stay, struct known_object *known)
 {
     struct translator *tr = stay->translator;
     const struct object *object = known->object;
-    if (object->extent_count > stay->layout.max_extents - stay->extents_used)
-        return; /* it is counted all the same, but its tail calls are not seen */
+    if (object->extent_count > stay->layout.max_extents - stay->extents_used) {
+        stay_ask_to_leave(stay, LEAVE_MEMORY_CAP);
+        return;
+    }
     uint8_t *actions = xcalloc(object->extent_count, 1);
     pthread_mutex_lock(&tr->lock);
     if (tr->options.rules.count)
         symbols_match(tr->symbols, object, &tr->options, actions);
     pthread_mutex_unlock(&tr->lock);
+    for (size_t i = 0; i < object->extent_count; i++)
+        actions[i] &= ACTION_DETACH - 1;
+    if (object->has_runtime)
+        mark_detaching(tr->symbols, object, actions);
 
     struct arena_extent *extents = (void *)((char *)stay->header + stay->layout.extents);
     known->first_extent = stay->extents_used;
     known->extent_count = object->extent_count;
     for (size_t i = 0; i < object->extent_count; i++) {
         const struct extent *e = &object->extents[i];
+        uint64_t owner =
+            e->kind == EXTENT_FRAGMENT ? object_function_start(object, e->start) : e->start;
         extents[stay->extents_used++] =
-            (struct arena_extent){ e->start, e->size, e->kind, actions[i] & ~FUNCTION_SKIP };
+            (struct arena_extent){ e->start, e->kind, actions[i], e->size,
+                                   (int32_t)(owner - e->start) };
     }
     free(actions);
 }
@@ -87,13 +112,29 @@ static struct region_reply describe_region(struct stay *stay, uint64_t address)
         reply.start = m->start, reply.end = m->end;
         reply.first_extent = stay->objects.items[reply.object].first_extent;
         reply.extent_count = stay->objects.items[reply.object].extent_count;
-        reply.unstable = object->generated || m->shared || m->protection & PROT_WRITE;
+        reply.generated = object->generated;
+        reply.named = object->generated && symbols_generates_code(stay->translator->symbols, tid);
+        reply.checked = m->shared || m->protection & PROT_WRITE;
         pthread_mutex_lock(&stay->lock);
         unwinder_add(stay->unwinder, tid, m);
         pthread_mutex_unlock(&stay->lock);
     }
     maps_free(&maps);
     return reply;
+}
+
+static struct function_reply describe_function(struct stay *stay, uint64_t address,
+                                               const struct registers *registers)
+{
+    struct symbols *symbols = stay->translator->symbols;
+    struct generated_function found;
+    if (stay->objects.count == ARENA_MAX_OBJECTS ||
+        !symbols_generated_at(symbols, proc_live_thread(stay->host.pid), address,
+                              registers->general[RDI], registers->general[RBP], &found))
+        return (struct function_reply){ 0 };
+    uint64_t object = number_object(stay, symbols_object(symbols, found.place.object));
+    return (struct function_reply){ found.start, found.size,
+                                    object << PLACE_OBJECT_SHIFT | found.place.address };
 }
 
 size_t serve_unwind(struct stay *stay, const struct registers *registers,
@@ -111,7 +152,7 @@ size_t serve_unwind(struct stay *stay, const struct registers *registers,
 /* A signal handler is a root, and a frame is of no use without the stack pointer that ends it. */
 static void unwind(struct stay *stay, struct thread_area *area)
 {
-    struct unwound_frame frames[ARENA_MAX_UNWOUND];
+    struct unwound_frame frames[AREA_MAX_UNWOUND];
     struct registers registers = area->registers;
     bool whole;
     size_t count = serve_unwind(stay, &registers, frames, COUNT_OF(frames), &whole), kept = 0;
@@ -138,14 +179,65 @@ static void adopt_child(struct stay *stay, uint32_t local_pid)
     tr->listener.changed(tr->listener.context);
 }
 
-static void answer(struct stay *stay, struct thread_area *area)
+/* Whatever the process names, the worst that comes of it is that a part of the target goes native.
+ */
+static void release(struct stay *asker, uint32_t local_id)
 {
+    struct stay_list list = { 0 };
+    pid_t tid = arena_host_id(asker, local_id) ?: (pid_t)(local_id & INT32_MAX);
+    translator_list_stays(asker->translator, (pid_t)proc_status_number(tid, "Tgid", 10, -1), &list);
+    for (size_t i = 0; i < list.stays.count; i++) {
+        if (list.stays.items[i] == asker)
+            continue; /* the kernel refuses that */
+        stay_ask_to_leave(list.stays.items[i], LEAVE_TRACED);
+        stay_see_out(list.stays.items[i]);
+    }
+    stay_list_free(&list);
+}
+
+static void keep_counts(struct stay *stay, uint32_t number, bool of_all)
+{
+    pthread_mutex_lock(&stay->translator->counts_lock);
+    if (of_all) {
+        harvest_stay(stay, stay_keeping(stay), false);
+        stay->blocks_flushed = harvest_block_count(stay);
+    } else {
+        harvest_thread(stay, stay_keeping(stay), number);
+    }
+    pthread_mutex_unlock(&stay->translator->counts_lock);
+}
+
+/* Under Valgrind's rules each process has a last dump of its own, while it still lives. */
+static void see_off(struct stay *stay, int wait_status)
+{
+    struct profile_ending ending = ending_of_status(wait_status);
+    stay->exit_status = wait_status;
+    if (!stay->config.drop_in)
+        return;
+    if (ending_is_crash(ending))
+        translator_gap(stay->translator, 0, "process %d %s", stay->host.pid,
+                       ending_words(ending).text);
+    translator_ask(stay->translator, REQUEST_EXIT, stay->host.pid, 0, NULL);
+}
+
+static void answer(struct stay *stay, uint32_t number)
+{
+    struct thread_area *area = arena_area(stay, number)->shared;
     uint64_t first = area->arguments[0], second = area->arguments[1];
     switch (atomic_load(&area->request)) {
     case ASK_NOTHING:
         return;
     case ASK_REGION:
         area->region = describe_region(stay, first);
+        break;
+    case ASK_FUNCTION:
+        area->function = describe_function(stay, first, &area->registers);
+        break;
+    case ASK_RELEASE:
+        release(stay, first);
+        break;
+    case ASK_HARVEST:
+        keep_counts(stay, number, first);
         break;
     case ASK_STACK:
         unwind(stay, area);
@@ -157,9 +249,7 @@ static void answer(struct stay *stay, struct thread_area *area)
         area->result = exec_follow(stay, area);
         break;
     case ASK_EXIT:
-        stay->exit_status = (int)(first & 0xffff);
-        if (stay->config.drop_in)
-            translator_ask(stay->translator, REQUEST_EXIT, stay->host.pid, 0, NULL);
+        see_off(stay, (int)(first & 0xffff));
         break;
     case ASK_CLIENT:
         area->result = client_serve(stay, arena_host_id(stay, area->tid), first, second);
@@ -182,7 +272,9 @@ void serve_requests(struct stay *stay)
              bits &= bits - 1) {
             uint32_t number = word * 64 + __builtin_ctzll(bits);
             if (number < arena_update_areas(stay))
-                answer(stay, arena_area(stay, number)->shared);
+                answer(stay, number);
+            else
+                stay_ask_to_leave(stay, LEAVE_AGENT_MEMORY);
         }
     }
 }

@@ -1,129 +1,210 @@
 #include "agent/tracer/translate/snapshot.h"
 
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "common/clock.h"
 #include "common/linux/process.h"
 
 #define SAFE_POINT_PATIENCE_NS NS_PER_SECOND
+enum { MAX_NESTED_HANDLERS = 64 };
 
 static uint32_t at_most(uint32_t value, uint32_t limit)
 {
     return value < limit ? value : limit;
 }
 
+/* Each count is read before those of the records that its own refer to. */
 void records_read(struct records *records, const struct stay *stay)
 {
     const struct arena_layout *l = &stay->layout;
-    const struct arena_header *header = stay->header;
-    const char *arena = (const char *)header;
+    const struct arena_contents *contents = &stay->header->contents;
+    const char *arena = (const char *)stay->header;
     *records = (struct records){
-        .places = (const void *)(arena + l->places),
-        .traits = (const void *)(arena + l->traits),
+        .units = (const void *)(arena + l->units),
+        .blocks = (const void *)(arena + l->blocks),
         .edges = (const void *)(arena + l->edges),
+        .insns = (const void *)(arena + l->insns),
         .meters = (const void *)(arena + l->meters),
-        .functions = (const void *)(arena + l->functions),
-        .arcs = (const void *)(arena + l->arcs),
-        .arc_count = at_most(header->arc_count, l->max_arcs),
-        .edge_count = at_most(header->edge_count, l->max_edges),
-        .meter_count = at_most(header->meter_count, l->max_meters),
-        .function_count = at_most(header->function_count, l->max_functions),
     };
-    records->insn_count =
-        at_most(header->insn_count, l->max_insns); /* last, as edges refer to them */
+    records->meter_count = at_most(contents->meters, l->max_meters);
+    records->unit_count = at_most(contents->units, l->max_units);
+    records->counter_count = at_most(contents->counters, l->max_counters);
+    records->edge_count = at_most(contents->edges, l->max_edges);
+    records->block_count = at_most(contents->blocks, l->max_blocks);
+    records->insn_count = at_most(contents->insns, l->max_insns);
 }
 
-struct arena_edge records_edge(const struct records *records, uint32_t number)
+void counts_extend(count_list *counts, size_t count)
 {
-    if (number >= records->edge_count)
-        return (struct arena_edge){ 0 };
-    struct arena_edge edge = *(const volatile struct arena_edge *)&records->edges[number];
-    bool valid =
-        edge.count <= UINT8_MAX && (uint64_t)edge.first + edge.count <= records->insn_count;
-    return valid ? edge : (struct arena_edge){ 0 };
+    if (counts->count >= count)
+        return;
+    vector_reserve(counts, count);
+    memset(counts->items + counts->count, 0, (count - counts->count) * sizeof *counts->items);
+    counts->count = count;
 }
 
-struct arena_arc records_arc(const struct records *records, uint32_t number)
+/* By pread, because reading a hole through a mapping would allocate it. */
+void counts_read(count_list *counts, const struct stay *stay, uint32_t area_number, uint32_t offset,
+                 size_t count)
 {
-    if (number >= records->arc_count)
-        return (struct arena_arc){ 0 };
-    struct arena_arc arc = *(const volatile struct arena_arc *)&records->arcs[number];
-    return arc.function < records->function_count ? arc : (struct arena_arc){ 0 };
-}
-
-void snapshot_init(struct snapshot *s, const struct stay *stay)
-{
-    *s = (struct snapshot){ .area = xcalloc(stay->layout.area_size, 1) };
+    vector_reserve(counts, count);
+    ssize_t size = pread(stay->arena_fd, counts->items, count * sizeof *counts->items,
+                         (off_t)(arena_area_offset(stay, area_number) + offset));
+    counts->count = size > 0 ? size / sizeof *counts->items : 0;
+    counts_extend(counts, count);
 }
 
 void snapshot_free(struct snapshot *s)
 {
-    free(s->area);
+    vector_free(&s->counters);
+    vector_free(&s->meters);
+    vector_free(&s->sums);
+    vector_free(&s->running);
+    window_close(&s->origins);
+    window_close(&s->contexts);
 }
 
-/* By pread, because reading a hole through a mapping would allocate it. */
-static void copy_part(struct snapshot *s, const struct stay *stay, uint32_t area_number,
-                      uint64_t offset, uint64_t size)
+struct origin snapshot_origin(const struct snapshot *s, uint32_t node)
 {
-    if (pread(stay->arena_fd, in_area(s->area, offset), size,
-              (off_t)(arena_area_offset(stay, area_number) + offset)) != (ssize_t)size)
-        memset(in_area(s->area, offset), 0, size);
+    struct origin origin = ((const volatile struct origin *)s->origins.start)[node];
+    bool valid = origin.caller < s->context_count && origin.callee < s->context_count;
+    return valid ? origin : (struct origin){ 0 };
 }
 
-static uint32_t frame_offset(const struct arena_layout *l, const struct thread_area *area,
-                             const struct frame *frame)
+struct context snapshot_context(const struct snapshot *s, uint32_t number)
 {
-    uint64_t offset = (uint64_t)frame - area->address, bottom = l->area_size - l->frame_size;
-    return offset >= l->frames && offset <= bottom && (bottom - offset) % l->frame_size == 0
-               ? offset
-               : bottom;
+    struct context context = ((const volatile struct context *)s->contexts.start)[number];
+    context.parent = context.parent < number ? context.parent : 0;
+    return context;
 }
 
-static int64_t count_at(const struct snapshot *s, uint32_t account)
+static bool copy_nodes(struct snapshot *s, const struct stay *stay, uint32_t number)
 {
-    return ((const struct account *)in_area(s->area, account))->count;
+    const struct arena_layout *l = &stay->layout;
+    struct window nodes = { 0 };
+    if (!window_open(&nodes, stay, number, l->nodes, (size_t)s->node_count * l->node_size, true))
+        return false;
+    s->sums.count = (size_t)s->node_count * (1 + l->columns);
+    vector_reserve(&s->sums, s->sums.count);
+    int64_t *sums = s->sums.items;
+    for (uint32_t i = 0; i < s->node_count; i++) {
+        const struct node *node = (const void *)(nodes.start + (size_t)i * l->node_size);
+        *sums++ = node->calls;
+        for (uint32_t column = 0; column < l->columns; column++)
+            *sums++ = node->cost[column];
+    }
+    window_close(&nodes);
+    return true;
 }
 
-/* The top of the shadow stack was in a register. But a function counts its open activations, which
- * is the last step of a call and the first of a return. */
-static uint32_t recount_top(const struct snapshot *s, const struct arena_layout *l)
+struct stack_walk {
+    struct snapshot *snapshot;
+    const struct arena_layout *layout;
+    struct window frames, stacks;
+    uint32_t stack_count;
+    void (*visit)(struct stack_walk *walk, const struct open_call *call);
+    struct open_call call;
+};
+
+/* NULL if there is no open frame at that offset. */
+static const struct frame *frame_at(const struct stack_walk *walk, uint64_t offset)
 {
-    uint64_t open = 0;
-    for (uint32_t i = 1; i < s->records.function_count; i++)
-        open += count_at(s, function_account(l, i));
-    return open <= (s->counted - l->frames) / l->frame_size ? s->counted - open * l->frame_size
-                                                            : s->counted;
+    const struct arena_layout *l = walk->layout;
+    if (offset < l->frames || offset % sizeof(uint64_t) ||
+        offset - l->frames + l->frame_size > walk->frames.size)
+        return NULL;
+    const struct frame *frame = (const void *)(walk->frames.start + offset - l->frames);
+    return frame->node ? frame : NULL;
 }
 
-static void copy(struct snapshot *s, const struct stay *stay, uint32_t number,
+/* The top may be in a register, but no frame above it has a node. Visits from the top down. */
+static void walk_stack(struct stack_walk *walk, struct call_stack stack)
+{
+    const struct arena_layout *l = walk->layout;
+    uint64_t top = stack.bottom;
+    while (top + l->frame_size < stack.end && frame_at(walk, top + l->frame_size))
+        top += l->frame_size;
+    for (const struct frame *frame; top > stack.bottom && (frame = frame_at(walk, top));
+         top -= l->frame_size) {
+        walk->call.node = node_number(l, frame->node);
+        for (uint32_t column = 0; column < l->columns; column++)
+            walk->call.cost[column] =
+                (int64_t)((uint64_t)walk->call.cost[column] + frame->cost[column]);
+        if (walk->call.node < walk->snapshot->node_count)
+            walk->visit(walk, &walk->call);
+    }
+}
+
+static void close_call(struct stack_walk *walk, const struct open_call *call)
+{
+    uint64_t *sums = (uint64_t *)snapshot_sums(walk->snapshot, walk->layout, call->node);
+    sums[0]++;
+    for (uint32_t column = 0; column < walk->layout->columns; column++)
+        sums[1 + column] += call->cost[column];
+}
+
+static void list_call(struct stack_walk *walk, const struct open_call *call)
+{
+    vector_push(&walk->snapshot->running, *call);
+}
+
+static void walk_stacks(struct stack_walk *walk, uint32_t running)
+{
+    const volatile struct call_stack *stacks = (const void *)walk->stacks.start;
+    walk->visit = close_call;
+    for (uint32_t i = 0; i < walk->stack_count; i++) {
+        memset(walk->call.cost, 0, walk->layout->columns * sizeof *walk->call.cost);
+        if (stacks[i].state != STACK_FREE)
+            walk_stack(walk, stacks[i]);
+    }
+    walk->visit = list_call;
+    for (int depth = 0; depth < MAX_NESTED_HANDLERS; depth++) {
+        uint32_t i = (running - walk->layout->stacks) / sizeof *stacks;
+        if (i >= walk->stack_count || stacks[i].state == STACK_FREE)
+            break;
+        walk->call = (struct open_call){ 0 };
+        walk_stack(walk, stacks[i]);
+        running = stacks[i].interrupted;
+    }
+}
+
+static bool close_frames(struct snapshot *s, const struct stay *stay, uint32_t number,
+                         const struct thread_area *area)
+{
+    const struct arena_layout *l = &stay->layout;
+    struct stack_walk walk = { s, l, .stack_count = at_most(area->stack_count, l->max_stacks) };
+    bool mapped = window_open(&walk.frames, stay, number, l->frames,
+                              at_most(area->frame_bytes, l->max_frame_bytes), false) &&
+                  window_open(&walk.stacks, stay, number, l->stacks,
+                              walk.stack_count * sizeof(struct call_stack), true);
+    if (mapped)
+        walk_stacks(&walk, area->stack);
+    window_close(&walk.frames);
+    window_close(&walk.stacks);
+    return mapped;
+}
+
+/* The counts of a thread that has not yet noticed a flush were harvested before it. */
+static bool copy(struct snapshot *s, const struct stay *stay, uint32_t number,
                  const struct thread_area *area)
 {
     const struct arena_layout *l = &stay->layout;
-    const struct records *records = &s->records;
-    struct ledger *ledger = &s->area->ledger;
-    records_read(&s->records, stay);
-    *ledger = area->ledger;
-    ledger->sum_count = at_most(ledger->sum_count, l->max_sums - 1);
-    s->path_count = at_most(area->path_count, l->max_paths);
     s->tid = area->tid;
     s->registers = area->registers;
     s->gone = area->state == THREAD_GONE;
-    copy_part(s, stay, number, l->edge_counts, records->edge_count * sizeof(int64_t));
-    copy_part(s, stay, number, l->meter_counts, records->meter_count * sizeof(int64_t));
-    copy_part(s, stay, number, l->function_accounts,
-              (uint64_t)records->function_count * l->account_size);
-    copy_part(s, stay, number, l->arc_accounts, (uint64_t)records->arc_count * l->account_size);
-    copy_part(s, stay, number, l->paths, (uint64_t)s->path_count * l->path_size);
-    if (l->max_sums)
-        copy_part(s, stay, number, l->sums,
-                  (ledger->sum_count + 1ul) * l->columns * sizeof(int64_t));
-
-    s->bottom = l->area_size - l->frame_size;
-    s->counted = frame_offset(l, area, area->counted);
-    s->top = s->torn ? recount_top(s, l) : frame_offset(l, area, area->top);
-    copy_part(s, stay, number, s->top, s->bottom - s->top);
+    s->generation = area->generation;
+    s->tree_generation = area->tree_generation;
+    s->counters.count = s->meters.count = s->sums.count = s->running.count = 0;
+    s->node_count = s->context_count = 0;
+    records_read(&s->records, stay);
+    if (s->generation != stay->header->contents.generation)
+        return true;
+    s->node_count = at_most(area->node_count, l->max_nodes);
+    s->context_count = at_most(area->context_count, l->max_nodes);
+    counts_read(&s->counters, stay, number, l->counters, s->records.counter_count);
+    counts_read(&s->meters, stay, number, l->meter_counts, s->records.meter_count);
+    return copy_nodes(s, stay, number) && close_frames(s, stay, number, area);
 }
 
 static bool cannot_run(const struct stay *stay)
@@ -133,83 +214,37 @@ static bool cannot_run(const struct stay *stay)
            (process.state == 'Z' && process.threads == 1);
 }
 
-void snapshot_take(struct snapshot *s, struct stay *stay, uint32_t area_number)
+bool snapshot_take(struct snapshot *s, struct stay *stay, uint32_t area_number)
 {
+    const struct arena_layout *l = &stay->layout;
     struct thread_area *area = arena_area(stay, area_number)->shared;
     int64_t start_ns = clock_ns(CLOCK_MONOTONIC);
+    bool copied = true;
     area->hold = true;
-    area->attention = 0x80;
-    for (bool settled = false; !settled;) {
+    area->attention = ATTENTION;
+    for (bool settled = false; !settled && copied;) {
         int64_t waited_ns = clock_ns(CLOCK_MONOTONIC) - start_ns;
         s->sequence = area->sequence;
         s->torn = area->state == THREAD_RUNNING;
         settled = waited_ns > SAFE_POINT_PATIENCE_NS || stay->dead ||
                   (waited_ns > NS_PER_MS && cannot_run(stay));
         if (s->torn && !settled) {
-            area->attention = 0x80;
+            area->attention = ATTENTION;
             shared_wait(&area->state, THREAD_RUNNING, NS_PER_MS);
             continue;
         }
         int64_t copy_start_ns = clock_ns(CLOCK_MONOTONIC);
-        copy(s, stay, area_number, area);
+        copied = copy(s, stay, area_number, area);
         settled |= area->sequence == s->sequence;
         if (!stay->dead && !s->gone)
             translator_note_pause(stay->translator, copy_start_ns);
     }
     area->hold = false;
     shared_wake(&area->hold);
-}
-
-struct arena_arc snapshot_frame_arc(const struct snapshot *s, const struct arena_layout *l,
-                                    uint32_t offset)
-{
-    const struct frame *frame = in_area(s->area, offset);
-    uint32_t number = (uint32_t)(frame->arc - l->arc_accounts) / l->account_size;
-    uint32_t path = (frame->path - l->paths) / l->path_size;
-    struct arena_arc arc = records_arc(&s->records, number);
-    bool valid = frame->arc == arc_account(l, number) &&
-                 frame->function == function_account(l, arc.function) &&
-                 (!frame->path || (path < s->path_count && frame->path == path_offset(l, path)));
-    return valid ? arc : (struct arena_arc){ 0 };
-}
-
-static uint64_t edge_instructions(const struct records *records, struct arena_edge edge)
-{
-    uint64_t count = 0;
-    for (uint32_t i = edge.first; i < edge.first + edge.count; i++)
-        count += traits_cost(records->traits[i], EVENT_IR);
-    return edge.flags & (EDGE_SITE_ONLY | EDGE_MUTED) ? 0 : count;
-}
-
-/* The running count was in a register. The counters add up to it, but for the last block. */
-static uint64_t recount_instructions(const struct snapshot *s, const struct arena_layout *l)
-{
-    const uint64_t *counts = in_area(s->area, l->edge_counts);
-    uint64_t total = 0;
-    for (uint32_t i = 1; i < s->records.edge_count; i++)
-        total += counts[i]
-                     ? counts[i] * edge_instructions(&s->records, records_edge(&s->records, i))
-                     : 0;
-    for (uint32_t i = 1; i < s->records.arc_count; i++) {
-        uint32_t site = records_arc(&s->records, i).site;
-        struct arena_edge edge = records_edge(&s->records, site_edge(site));
-        if (edge.flags & EDGE_CALL && !(site & SITE_AGAIN))
-            total += count_at(s, arc_account(l, i)) * edge_instructions(&s->records, edge);
-    }
-    return total;
-}
-
-void snapshot_close_frames(struct snapshot *s, const struct arena_layout *l)
-{
-    struct ledger *ledger = &s->area->ledger;
-    bool recounted = s->torn && !l->lanes;
-    if (recounted)
-        ledger->words[0] = recount_instructions(s, l) - ledger->totals[0];
-    for (uint32_t offset = s->top; offset < s->counted; offset += l->frame_size) {
-        struct frame *frame = in_area(s->area, offset);
-        if (recounted && (int64_t)frame->words[0] > (int64_t)ledger->words[0])
-            frame->words[0] = ledger->words[0];
-        if (snapshot_frame_arc(s, l, offset).function)
-            ledger_close(s->area, l, frame);
-    }
+    s->node_count = s->context_count ? s->node_count : 0;
+    return copied &&
+           window_open(&s->origins, stay, area_number, l->origins,
+                       s->node_count * sizeof(struct origin), true) &&
+           window_open(&s->contexts, stay, area_number, l->contexts,
+                       s->context_count * sizeof(struct context), true);
 }

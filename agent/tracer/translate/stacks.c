@@ -1,39 +1,31 @@
-/* stacks.c - each thread's stack, from its shadow stack, and the count of blocks run. */
-#include <unistd.h>
-
+/* stacks.c - each thread's stack, from its frames, and the count of blocks run. */
 #include "agent/tracer/translate/snapshot.h"
 
 typedef VECTOR(struct engine_frame) frame_list;
 
-static void list_shadow_frames(struct stay *stay, const struct snapshot *s, frame_list *frames)
+static void list_open_calls(struct stay *stay, const struct snapshot *s, frame_list *frames)
 {
     const struct arena_layout *l = &stay->layout;
-    for (uint32_t offset = s->bottom - l->frame_size; offset >= s->top; offset -= l->frame_size) {
-        const struct frame *frame = in_area(s->area, offset);
-        struct arena_arc arc = snapshot_frame_arc(s, l, offset);
-        struct engine_frame shown = { 0 };
-        if (!arc.function ||
-            !stay_place(stay, s->records.functions[arc.function].entry, &shown.place))
+    for (size_t i = s->running.count; i-- > 0;) {
+        const struct open_call *call = &s->running.items[i];
+        struct origin origin = snapshot_origin(s, call->node);
+        struct engine_frame shown = { .calls = snapshot_sums(s, l, call->node)[0] };
+        if (!stay_place(stay, snapshot_context(s, origin.callee).place, &shown.place))
             continue;
-        int64_t costs[EVENT_COUNT];
-        ledger_frame_cost(s->area, l, frame, costs);
         for (int event = 0; event < EVENT_COUNT; event++)
             if (l->column_of[event] >= 0 && !s->torn)
-                shown.cost[event] = costs[l->column_of[event]];
-        shown.calls = ((const struct account *)in_area(s->area, frame->arc))->count;
-
-        struct arena_edge site = records_edge(&s->records, site_edge(arc.site));
-        if (site.count && frames->count)
-            stay_place(stay, s->records.places[site.first + site.count - 1],
+                shown.cost[event] = call->cost[l->column_of[event]];
+        if (origin.caller && frames->count)
+            stay_place(stay, snapshot_context(s, origin.caller).place + origin.site,
                        &frames->items[frames->count - 1].place);
         vector_push(frames, shown);
     }
 }
 
-/* A thread that has been blocked since the switch has no shadow stack yet. */
+/* A thread that has been blocked since the switch has no frames yet. */
 static void list_unwound_frames(struct stay *stay, const struct snapshot *s, frame_list *frames)
 {
-    struct unwound_frame unwound[ARENA_MAX_UNWOUND];
+    struct unwound_frame unwound[AREA_MAX_UNWOUND];
     bool whole;
     for (size_t i = serve_unwind(stay, &s->registers, unwound, COUNT_OF(unwound), &whole);
          i-- > 0;) {
@@ -49,16 +41,14 @@ static void list_unwound_frames(struct stay *stay, const struct snapshot *s, fra
 void harvest_stacks(struct stay *stay,
                     void (*visit)(void *context, const struct engine_stack *stack), void *context)
 {
-    struct snapshot s;
+    struct snapshot s = { 0 };
     frame_list frames = { 0 };
-    snapshot_init(&s, stay);
     for (uint32_t i = 0, count = arena_update_areas(stay); i < count; i++) {
-        snapshot_take(&s, stay, i);
-        pid_t tid = s.gone ? 0 : arena_host_id(stay, s.tid);
+        pid_t tid = snapshot_take(&s, stay, i) && !s.gone ? arena_host_id(stay, s.tid) : 0;
         if (!tid)
             continue;
         frames.count = 0;
-        (s.top == s.bottom ? list_unwound_frames : list_shadow_frames)(stay, &s, &frames);
+        (s.running.count ? list_open_calls : list_unwound_frames)(stay, &s, &frames);
         visit(context, &(struct engine_stack){ stay->host.pid, tid, frames.items, frames.count });
     }
     vector_free(&frames);
@@ -68,14 +58,16 @@ void harvest_stacks(struct stay *stay,
 uint64_t harvest_block_count(struct stay *stay)
 {
     struct records records;
+    count_list counters = { 0 };
+    uint64_t total = stay->blocks_flushed;
     records_read(&records, stay);
-    uint64_t total = 0, *counts = xcalloc(records.edge_count, sizeof *counts);
     for (uint32_t i = 0, count = arena_update_areas(stay); i < count; i++) {
-        ssize_t size = pread(stay->arena_fd, counts, records.edge_count * sizeof *counts,
-                             (off_t)(arena_area_offset(stay, i) + stay->layout.edge_counts));
-        for (ssize_t edge = 1; edge < size / (ssize_t)sizeof *counts; edge++)
-            total += counts[edge];
+        if (arena_area(stay, i)->shared->generation != stay->header->contents.generation)
+            continue;
+        counts_read(&counters, stay, i, stay->layout.counters, records.counter_count);
+        for (size_t counter = 0; counter < counters.count; counter++)
+            total += counters.items[counter];
     }
-    free(counts);
+    vector_free(&counters);
     return total;
 }

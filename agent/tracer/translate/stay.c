@@ -119,7 +119,7 @@ void stay_note_death(struct stay *stay)
 void stay_call_attention(struct stay *stay)
 {
     for (uint32_t i = 0, count = arena_update_areas(stay); i < count; i++)
-        arena_area(stay, i)->shared->attention = 0x80;
+        arena_area(stay, i)->shared->attention = ATTENTION;
 }
 
 void stay_set_mode(struct stay *stay, enum arena_mode mode)
@@ -161,8 +161,8 @@ static bool wake_parked(struct stay *stay)
     shared_wake(&stay->header->halt);
     for (uint32_t i = 0, count = arena_update_areas(stay); i < count; i++) {
         struct thread_area *area = arena_area(stay, i)->shared;
-        area->attention = 0x80;
-        if (area->state == THREAD_PARKED)
+        area->attention = ATTENTION;
+        if (area->state == THREAD_ASKING)
             shared_wake(&area->request);
         blocked |= area->state == THREAD_IN_SYSCALL;
     }
@@ -235,11 +235,11 @@ static int open_stay(struct stay *stay)
 
 uint64_t stay_measure_memory(const struct stay *stay)
 {
-    enum { BLOCK_BYTES_USED = 6 * PAGE_BYTES };
+    enum { BERTH_BYTES_USED = 6 * PAGE_BYTES };
     struct stat status = { 0 };
     fstat(stay->arena_fd, &status);
     return (uint64_t)status.st_blocks * 512 + stay->host.image->filled +
-           (uint64_t)(stay->header->area_count % (RUNTIME_MAX_THREADS + 1)) * BLOCK_BYTES_USED;
+           (uint64_t)(stay->header->contents.areas % (RUNTIME_MAX_THREADS + 1)) * BERTH_BYTES_USED;
 }
 
 /* The runtime keeps to the cap by an estimate. This goes by what the kernel says. */
@@ -283,7 +283,7 @@ static void report_leaving(struct stay *stay)
              leave_texts[reason]);
     char *remark = xstrdup(tr->reason);
     pthread_mutex_unlock(&tr->lock);
-    translator_remark(tr, "%s", remark);
+    translator_gap(tr, stay->host.pid, "%s", remark);
     free(remark);
     stay->explained = true;
     tr->listener.changed(tr->listener.context);
@@ -337,6 +337,13 @@ static void serve(struct stay *stay)
     }
 }
 
+/* One that outlasted a change of events would shut out the counts that are wanted now. */
+struct tally *stay_keeping(const struct stay *stay)
+{
+    struct translator *tr = stay->translator;
+    return stay->config.events == options_events(&tr->options) ? &tr->kept : NULL;
+}
+
 static void *server_main(void *argument)
 {
     struct stay *stay = argument;
@@ -351,13 +358,12 @@ static void *server_main(void *argument)
         serve(stay);
         report_leaving(stay);
     } else if (rc != -ESRCH && stay->first_mode != MODE_LEAVE && !stay->stopped_ns) {
-        translator_remark(tr, "%s; it was not counted", stay->failure.message);
+        translator_gap(tr, stay->host.pid, "%s; it was not counted", stay->failure.message);
     }
     arena_disown(stay);
 
     pthread_mutex_lock(&tr->counts_lock);
-    /* One that outlasted a change of events would shut out the counts that are wanted now. */
-    if (rc == 0 && stay->config.events == options_events(&tr->options))
+    if (rc == 0 && stay_keeping(stay))
         harvest_stay(stay, &tr->kept, true);
     set_phase(stay, rc == 0 ? STAY_ENDED : STAY_FAILED);
     pthread_mutex_unlock(&tr->counts_lock);

@@ -135,7 +135,7 @@ static void switch_other(struct translator *tr, pid_t pid)
 {
     struct error err;
     if (switch_member(tr, pid, 1, &err) < 0 && proc_live_thread(pid))
-        translator_remark(tr, "%s; it was not counted", err.message);
+        translator_gap(tr, pid, "%s; it was not counted", err.message);
 }
 
 static void list_members(struct translator *tr, bool only_pending, struct pid_list *list)
@@ -185,6 +185,10 @@ static void set_mode(struct translator *tr, enum arena_mode mode, struct stay_li
     pthread_mutex_lock(&tr->lock);
     tr->mode = mode;
     *tr->reason = '\0';
+    for (size_t i = 0; i < tr->members.count; i++) {
+        free(tr->members.items[i].gap);
+        tr->members.items[i].gap = NULL;
+    }
     pthread_mutex_unlock(&tr->lock);
     translator_list_stays(tr, 0, list);
     for (size_t i = 0; i < list->stays.count; i++)

@@ -241,7 +241,7 @@ bool tracee_borrow(struct tracee *t, int memory_fd, uint64_t code_address)
     at = put(at, "\xff\x25\0\0\0\0", 6); /* jmp [rip] */
     put(at, &back.app_pc, sizeof back.app_pc);
     put(code + MASK_AT, &t->signal_mask, sizeof t->signal_mask);
-    if (!memory_write(memory_fd, code_address, code, sizeof code))
+    if (!tracee_write(t, memory_fd, code_address, code, sizeof code))
         return false;
 
     regs.rip = code_address + SYSCALL_BYTES;
@@ -284,6 +284,22 @@ void tracee_give_back(struct tracee *t)
     struct user_regs_struct regs = tracee_restarted(t);
     ptrace(PTRACE_SETSIGMASK, t->tid, sizeof t->signal_mask, &t->signal_mask);
     ptrace(PTRACE_SETREGS, t->tid, NULL, &regs);
+}
+
+/* Since Linux 6.12, /proc/PID/mem may be set to heed protections. ptrace, which is slower, does
+ * not. */
+bool tracee_write(const struct tracee *t, int memory_fd, uint64_t address, const void *bytes,
+                  size_t size)
+{
+    if (!fault_is_chosen("no-forced-writes") && memory_write(memory_fd, address, bytes, size))
+        return true;
+    for (size_t at = 0; at < size; at += sizeof(long)) {
+        long word;
+        memcpy(&word, (const char *)bytes + at, sizeof word);
+        if (ptrace(PTRACE_POKEDATA, t->tid, address + at, word) < 0)
+            return false;
+    }
+    return true;
 }
 
 bool memory_read(int memory_fd, uint64_t address, void *bytes, size_t size)

@@ -11,7 +11,7 @@
 #include <sys/types.h>
 #include <sys/user.h>
 
-#include "agent/runtime/control.h"
+#include "agent/abi/control.h"
 
 struct tracee {
     pid_t tid;
@@ -54,6 +54,10 @@ long tracee_syscall(struct tracee *t, uint64_t code_address, long number,
                     const uint64_t arguments[6]);
 /* Ends the borrowing, with the thread still stopped. */
 void tracee_give_back(struct tracee *t);
+
+/* Writes to memory that a stopped thread's process may not. `size` is a multiple of 8. */
+bool tracee_write(const struct tracee *t, int memory_fd, uint64_t address, const void *bytes,
+                  size_t size);
 
 bool memory_read(int memory_fd, uint64_t address, void *bytes, size_t size);
 bool memory_write(int memory_fd, uint64_t address, const void *bytes, size_t size);

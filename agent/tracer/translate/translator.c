@@ -57,7 +57,7 @@ void stay_list_free(struct stay_list *list)
     vector_free(&list->stays);
 }
 
-void translator_remark(struct translator *tr, const char *format, ...)
+void translator_gap(struct translator *tr, pid_t pid, const char *format, ...)
 {
     char text[1200];
     va_list arguments;
@@ -65,7 +65,12 @@ void translator_remark(struct translator *tr, const char *format, ...)
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     pthread_mutex_lock(&tr->counts_lock);
-    tally_remark(&tr->kept, "%s", text);
+    tally_gap(&tr->kept, "%s", text);
+    pthread_mutex_lock(&tr->lock);
+    for (size_t i = 0; i < tr->members.count; i++)
+        if (tr->members.items[i].pid == pid && !tr->members.items[i].gap && tr->mode != MODE_LEAVE)
+            tr->members.items[i].gap = xstrdup(text);
+    pthread_mutex_unlock(&tr->lock);
     pthread_mutex_unlock(&tr->counts_lock);
 }
 
@@ -252,6 +257,16 @@ static int engine_off(struct engine *e, struct error *err)
     return 0;
 }
 
+/* For the next harvest. */
+static void repeat_gaps(struct translator *tr)
+{
+    pthread_mutex_lock(&tr->lock);
+    for (size_t i = 0; i < tr->members.count; i++)
+        if (tr->members.items[i].gap && tr->mode == MODE_COUNT)
+            tally_gap(&tr->kept, "%s", tr->members.items[i].gap);
+    pthread_mutex_unlock(&tr->lock);
+}
+
 static void engine_harvest(struct engine *e, pid_t only, struct tally *tally)
 {
     struct translator *tr = translator_of(e);
@@ -260,6 +275,7 @@ static void engine_harvest(struct engine *e, pid_t only, struct tally *tally)
     if (tally && tr->image.bytes)
         tally_set_columns(tally, NULL, 0, options_events(&tr->options));
     tally_take(tally, &tr->kept, only);
+    repeat_gaps(tr);
     translator_list_stays(tr, only, &list);
     for (size_t i = 0; i < list.stays.count; i++) {
         struct stay *stay = list.stays.items[i];
@@ -342,7 +358,7 @@ static void engine_count_blocks(struct engine *e, pid_t pid, struct engine_block
         if (stay->phase != STAY_OPEN)
             continue;
         blocks->executed += harvest_block_count(stay);
-        blocks->distinct += stay->header->edge_count;
+        blocks->distinct += stay->header->contents.blocks;
     }
     pthread_mutex_unlock(&tr->counts_lock);
     stay_list_free(&list);

@@ -12,7 +12,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "agent/runtime/arena.h"
+#include "agent/abi/layout.h"
 #include "agent/symbols/unwind.h"
 #include "agent/tracer/engine.h"
 #include "agent/tracer/translate/inject.h"
@@ -20,6 +20,7 @@
 struct member {
     pid_t pid;
     int pidfd;
+    char *gap;    /* why it runs natively, while it should be counted; or NULL */
     bool pending; /* it could not be switched on yet, and the keeper tries again */
 };
 
@@ -34,7 +35,7 @@ struct translator {
     pthread_mutex_t switch_lock; /* one switch at a time */
 
     pthread_mutex_t counts_lock; /* all harvesting */
-    struct tally kept;           /* from the stays that have ended; and remarks */
+    struct tally kept;           /* from the stays that have ended or been flushed; and gaps */
 
     pthread_mutex_t lock; /* the rest */
     pthread_cond_t progress;
@@ -59,20 +60,23 @@ struct known_object {
     uint32_t first_extent, extent_count;
 };
 
-struct area_view {
-    struct thread_area *shared; /* the start of the area, mapped */
-    char *baseline;    /* its counters as they were last harvested: see baseline_offset() */
-    bool has_baseline; /* else that is all zeroes, and takes no memory */
-    uint32_t harvested_sequence;
+typedef VECTOR(int64_t) count_list;
+
+/* A thread's counts as they were last harvested: see struct snapshot. */
+struct baseline {
+    count_list counters, meters, sums;
+    uint32_t sequence, generation, tree_generation;
 };
 
-/* Counters are at the same offsets as in the area. Accounts need more room, as plain costs. */
-static inline size_t baseline_offset(const struct arena_layout *l, uint32_t offset)
-{
-    size_t plain_size = (1 + l->columns) * sizeof(int64_t);
-    size_t scale = (plain_size + l->account_size - 1) / l->account_size;
-    return offset < l->function_accounts ? offset : offset * scale;
-}
+struct area_view {
+    struct thread_area *shared; /* the start of the area, mapped */
+    struct baseline baseline;
+};
+
+struct window {
+    const char *start;
+    size_t size;
+};
 
 struct stay {
     struct translator *translator;
@@ -90,7 +94,7 @@ struct stay {
     bool running;                       /* it has started; under the translator's lock */
     _Atomic bool explained;             /* why it went native has been reported */
     unsigned ticks;
-    uint64_t blocks_dumped, memory_bytes;
+    uint64_t blocks_dumped, blocks_flushed, memory_bytes;
     _Atomic enum { STAY_ARRIVING, STAY_OPEN, STAY_FAILED, STAY_ENDED } phase;
     struct error failure;
     _Atomic bool dead;        /* the process has ended, or become another program */
@@ -119,8 +123,9 @@ struct stay_list {
 };
 void translator_list_stays(struct translator *tr, pid_t only, struct stay_list *list);
 void stay_list_free(struct stay_list *list);
-__attribute__((format(printf, 2, 3))) void translator_remark(struct translator *tr,
-                                                             const char *format, ...);
+/* Says why some work was not counted. Every dump says so while that process (0: none) runs on. */
+__attribute__((format(printf, 3, 4))) void translator_gap(struct translator *tr, pid_t pid,
+                                                          const char *format, ...);
 bool translator_ask(struct translator *tr, enum engine_request_kind kind, pid_t pid, pid_t tid,
                     const char *text);
 /* Runs work() on a thread of its own, which destroy() waits for. */
@@ -165,6 +170,9 @@ void stay_see_out(struct stay *stay);
 void translator_note_pause(struct translator *tr, int64_t since_ns);
 /* What has been added to the process. */
 uint64_t stay_measure_memory(const struct stay *stay);
+/* Where counts go that must be taken before a dump asks; NULL if they are wanted no more. Needs
+ * counts_lock. */
+struct tally *stay_keeping(const struct stay *stay);
 void stay_ring(struct stay *stay);
 void stay_note_death(struct stay *stay);
 
@@ -179,6 +187,11 @@ void arena_unmap(struct stay *stay);
 uint32_t arena_update_areas(struct stay *stay);
 struct area_view *arena_area(struct stay *stay, uint32_t number);
 uint64_t arena_area_offset(const struct stay *stay, uint32_t number);
+/* Maps a part of an area for reading, in place of what the window showed; with `whole`, all its
+ * pages at once. False, with errno, if the agent has no room for it. */
+bool window_open(struct window *window, const struct stay *stay, uint32_t area_number,
+                 uint32_t offset, size_t size, bool whole);
+void window_close(struct window *window);
 /* The id here of a thread or child that the process knows as local_id; or 0. */
 pid_t arena_host_id(const struct stay *stay, uint32_t local_id);
 void shared_wait(_Atomic uint32_t *word, uint32_t expected, int64_t timeout_ns);
@@ -212,6 +225,7 @@ int exec_launch(struct translator *tr, int go_fd, struct error *err);
 /* Adds what has been counted since the last time to a tally, which may be NULL. After the `last`
  * there must be no other. */
 void harvest_stay(struct stay *stay, struct tally *tally, bool last);
+void harvest_thread(struct stay *stay, struct tally *tally, uint32_t area_number);
 void harvest_stacks(struct stay *stay,
                     void (*visit)(void *context, const struct engine_stack *stack), void *context);
 /* About how many blocks the process has run. */

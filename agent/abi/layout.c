@@ -1,0 +1,115 @@
+#include "agent/abi/layout.h"
+
+#include "agent/model/cache.h"
+
+enum { MIB = 1 << 20, LINE_BYTES = 64, VECTOR_BYTES = 16 };
+
+static uint64_t clamp(uint64_t value, uint64_t low, uint64_t high)
+{
+    return value < low ? low : value > high ? high : value;
+}
+
+static uint64_t round_up(uint64_t size, uint64_t step)
+{
+    return (size + step - 1) / step * step;
+}
+
+/* Returns the offset of `size` more bytes. Every part starts on a page. */
+static uint64_t take(uint64_t *end, uint64_t size)
+{
+    uint64_t start = *end;
+    *end = round_up(start + size, PAGE_BYTES);
+    return start;
+}
+
+static void lay_out_caches(const struct arena_config *config, struct arena_layout *l, uint64_t *end)
+{
+    l->simulator = take(end, SIMULATOR_BYTES);
+    l->recent_lines = take(end, RECENT_LINES * sizeof(struct recent_line));
+    l->displaced_counts = take(end, RECENT_LINES * sizeof(uint16_t));
+    for (int level = CACHE_I1; level < CACHE_LL; level++) {
+        const struct cache_geometry *g = &config->caches[level];
+        l->cache_lines[level] =
+            take(end, g->size / g->line_size * (sizeof(struct recent_line) + sizeof(uint32_t)));
+    }
+    l->cache_lines[CACHE_LL] = take(end, cache_bytes(&config->caches[CACHE_LL]));
+}
+
+/* What a flush empties lies together, and so does what a new tree does. */
+static void lay_out_area(const struct arena_config *config, struct arena_layout *l)
+{
+    bool caches = config->events & EVENTS_CACHE;
+    uint64_t end = 0;
+    take(&end, sizeof(struct thread_area));
+    l->counters = take(&end, l->max_counters * sizeof(int64_t));
+    l->meter_counts = take(&end, l->max_meters * sizeof(int64_t));
+    l->doors = take(&end, (uint64_t)l->max_labels * DOOR_BYTES);
+    l->functions = take(&end, (uint64_t)l->max_functions * FUNCTION_STATE_BYTES);
+    l->switch_table = take(&end, SWITCH_TABLE_BYTES);
+
+    l->sentinels = take(&end, MAX_SITES * sizeof(uint64_t) + sizeof(struct node));
+    l->nodes = take(&end, (uint64_t)l->max_nodes * l->node_size);
+    l->origins = take(&end, l->max_nodes * sizeof(struct origin));
+    l->contexts = take(&end, l->max_nodes * sizeof(struct context));
+    l->slots = take(&end, l->max_slot_bytes);
+    l->index = take(&end, l->max_index_bytes);
+
+    l->stacks = take(&end, l->max_stacks * sizeof(struct call_stack));
+    l->frames = take(&end, l->max_frame_bytes);
+    l->code_lines = take(&end, l->max_code_lines * sizeof(uint64_t));
+    if (caches)
+        lay_out_caches(config, l, &end);
+    l->area_size = end;
+}
+
+/* Several columns are added up in pairs. */
+static void size_records(uint32_t events, struct arena_layout *l)
+{
+    for (int event = 0; event < EVENT_COUNT; event++)
+        l->column_of[event] = (int8_t)(events & EVENT_BIT(event) ? (int)l->columns++ : -1);
+    uint64_t cost_bytes = l->columns * sizeof(int64_t);
+    if (l->columns > 1)
+        cost_bytes = round_up(cost_bytes, VECTOR_BYTES);
+    l->node_size = round_up(sizeof(struct node) + cost_bytes, LINE_BYTES);
+    l->frame_size = sizeof(struct frame) + cost_bytes;
+}
+
+static void set_limits(uint64_t cap, struct arena_layout *l)
+{
+    l->max_labels = clamp(cap / 1024, 1 << 15, 1 << 21);
+    l->max_units = l->max_labels;
+    l->max_functions = l->max_labels / 2;
+    l->max_blocks = l->max_counters = 4 * l->max_labels;
+    l->max_edges = 3 * l->max_blocks;
+    l->max_insns = 8 * l->max_blocks;
+    l->max_meters = l->columns > 1 ? 4 * l->max_blocks : l->max_labels;
+    l->max_extents = clamp(cap / 256, 1 << 18, 1 << 23);
+    l->max_nodes = clamp(cap / 32 / l->node_size, 1 << 12, 1 << 20);
+    l->max_slot_bytes = l->max_nodes * 64 + MIB;
+    l->max_index_bytes = l->max_nodes * 8 * INDEX_ENTRY_BYTES + MIB;
+    l->max_stacks = clamp(cap / 8192, 1 << 9, 1 << 18);
+    l->max_frame_bytes = clamp(cap / 4, MIB, 512ull * MIB);
+}
+
+void arena_lay_out(const struct arena_config *config, struct arena_layout *l)
+{
+    *l = (struct arena_layout){ 0 };
+    size_records(config->events, l);
+    set_limits(config->memory_cap, l);
+    l->max_code_lines = config->events & EVENTS_CACHE ? l->max_labels : 0;
+    lay_out_area(config, l);
+
+    uint64_t end = 0;
+    take(&end, sizeof(struct arena_header));
+    l->units = take(&end, l->max_units * sizeof(struct arena_unit));
+    l->blocks = take(&end, l->max_blocks * sizeof(struct arena_block));
+    l->edges = take(&end, l->max_edges * sizeof(struct arena_edge));
+    l->insns = take(&end, l->max_insns * sizeof(struct arena_insn));
+    l->meters = take(&end, l->max_meters * sizeof(struct arena_meter));
+    l->extents = take(&end, l->max_extents * sizeof(struct arena_extent));
+    l->line_numbers = take(&end, l->max_code_lines * 2ul * 3 * sizeof(uint32_t));
+    l->heap = take(&end, clamp(config->memory_cap, 32ull * MIB, 1024ull * MIB));
+    l->code = take(&end, clamp(config->memory_cap, 32ull * MIB, 768ull * MIB));
+    l->areas = end;
+    l->size = end + (uint64_t)RUNTIME_MAX_THREADS * l->area_size + PAGE_BYTES;
+}

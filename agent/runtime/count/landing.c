@@ -1,0 +1,391 @@
+#include "agent/runtime/count/landing.h"
+
+#include "agent/model/paths.h"
+#include "agent/runtime/count/links.h"
+#include "agent/runtime/sys/app_memory.h"
+#include "agent/runtime/sys/ask.h"
+
+enum { SAME_KEY_BYTES = 256, LOOSE_RETURN_BYTES = 4096 };
+
+struct landing {
+    uint64_t app_pc, sp;
+    struct label *label;
+    struct transfer jump; /* what it is, if it is none of the others */
+    bool by_return, sp_loaded;
+};
+
+static bool is_within(uint64_t a, uint64_t b, uint64_t distance)
+{
+    return a - b + distance < 2 * distance;
+}
+
+/* Whether sp lies in the frame of a function, which made its call in progress (if any) at
+ * callee_sp. A root's frame has no known top, and a callee may be on another stack. */
+static bool fits(uint64_t sp, uint64_t frame_sp, uint64_t callee_sp, bool root, bool strictly)
+{
+    uint64_t reach = strictly ? PATHS_NEAR_BYTES : PATHS_FRAME_BYTES;
+    if (root)
+        return callee_sp ? sp - callee_sp < reach : is_within(sp, frame_sp, reach);
+    return sp < frame_sp && (sp - callee_sp < reach || frame_sp - sp < reach) &&
+           (sp >= callee_sp || frame_sp - callee_sp > PATHS_FRAME_BYTES);
+}
+
+/* The frame of a call stack that the thread has landed in, or 0. */
+static uint32_t find_frame(const struct call_stack *stack, const struct landing *at, bool strictly)
+{
+    const struct arena_layout *l = &process.layout;
+    const struct thread_area *owner = process.areas[stack->area_number];
+    uint64_t callee_sp = 0;
+    for (uint32_t top = stack->top, call = top, bottom = stack->bottom; call > bottom;
+         call -= l->frame_size) {
+        uint32_t offset = frame_at(owner, call)->node;
+        if (node_number(l, offset) >= owner->node_count)
+            return 0; /* its owner has taken it up again */
+        const struct node *node = node_at(owner, offset);
+        if (node->flags & NODE_TAIL)
+            continue;
+        uint64_t sp = frame_sp(frame_at(owner, call));
+        if (fits(at->sp, sp, callee_sp, !node->return_pc, strictly))
+            for (; top >= call; top -= l->frame_size)
+                if (context_of(owner, frame_at(owner, top)->node ?: l->nodes)->place ==
+                    at->label->function->place)
+                    return top;
+        top = call - l->frame_size;
+        if (node->return_pc == at->app_pc && (strictly ? at->sp - sp < PATHS_POPPED_BYTES
+                                                       : is_within(at->sp, sp, LOOSE_RETURN_BYTES)))
+            return top;
+        callee_sp = sp;
+    }
+    return 0;
+}
+
+/* Handlers that are left without a return end, down to the call stack that is to run. */
+static void leave_running(struct thread_area *area, const struct call_stack *next)
+{
+    struct call_stack *stack = stack_running(area);
+    if (!stack->transient && !stack_is_empty(stack)) {
+        stack_suspend(area);
+        return;
+    }
+    do {
+        uint32_t interrupted = stack->interrupted;
+        stack_close(area, stack);
+        stack = interrupted ? in_area(area, interrupted) : NULL;
+    } while (stack && stack != next && stack->transient && stack->state == STACK_SUSPENDED);
+}
+
+static void resume(struct thread_area *area, struct call_stack *stack, uint32_t kept)
+{
+    leave_running(area, stack);
+    stack_resume(area, stack);
+    if (area->stack != offset_in_area(area, stack))
+        return;
+    calls_close_to(area, kept);
+    if (stack->variant != area->variant && !stack->transient)
+        calls_change_variant(area);
+}
+
+/* The frame under the call that returns to where the thread stands, if that is on top; else 0. */
+static uint32_t returned_from_top(const struct thread_area *area, const struct call_stack *stack)
+{
+    uint32_t call = frame_of_call(area, stack->top);
+    const struct frame *frame = frame_at(area, call);
+    bool returned = frame_sp(frame) == area->live->general[RSP] &&
+                    node_at(area, frame->node)->return_pc == area->live->app_pc;
+    return returned ? call - process.layout.frame_size : 0;
+}
+
+/* The usual return, and the usual switch of stacks, need no label. */
+static bool land_at_once(struct thread_area *area)
+{
+    uint32_t kept = returned_from_top(area, stack_running(area));
+    struct call_stack *other = kept ? NULL : stacks_recall(area, area->live->general[RSP]);
+    if (kept)
+        calls_close_to(area, kept);
+    else if (other && (kept = returned_from_top(area, other)))
+        resume(area, other, kept);
+    return kept;
+}
+
+static bool resume_own(struct thread_area *area, uint32_t offset, const struct landing *at)
+{
+    struct call_stack *stack = in_area(area, offset);
+    uint32_t kept = offset && stack->state == STACK_SUSPENDED ? find_frame(stack, at, true) : 0;
+    if (kept)
+        resume(area, stack, kept);
+    return kept;
+}
+
+static bool resume_any(struct thread_area *area, const struct landing *at)
+{
+    if (resume_own(area, stack_running(area)->interrupted, at) ||
+        resume_own(area, area->previous_stack, at))
+        return true;
+    struct call_stack *near[STACK_NEIGHBOURS], *found = NULL;
+    struct frame_list list = { 0 };
+    uint32_t kept = 0;
+    process_lock(area);
+    for (unsigned i = 0, count = stacks_near(at->sp, near); i < count && !kept; i++)
+        kept = find_frame(found = near[i], at, true);
+    bool foreign = kept && found->area_number != area->number;
+    if (foreign) {
+        list = calls_list(area, found, kept, 0);
+        stack_discard(found);
+    }
+    process_unlock();
+    if (foreign) {
+        leave_running(area, NULL);
+        calls_restore(area, list);
+    } else if (kept) {
+        resume(area, found, kept);
+    }
+    return kept;
+}
+
+/* What was on the same memory before has been abandoned. */
+static void discard_predecessors(struct thread_area *area)
+{
+    struct call_stack *near[STACK_NEIGHBOURS];
+    const struct call_stack *stack = stack_running(area);
+    if (!area->stack || stack_is_empty(stack))
+        return;
+    uint64_t key = frame_sp(frame_at(area, stack->bottom + process.layout.frame_size));
+    process_lock(area);
+    for (unsigned i = stacks_near(key, near); i-- > 0;)
+        if (is_within(near[i]->key, key, SAME_KEY_BYTES))
+            stack_discard(near[i]);
+    process_unlock();
+}
+
+/* The frame under a call that returns to the landing, if the program's stack now holds the return
+ * addresses of all its callers, at a distance of *moved; else 0. */
+static uint32_t find_moved(const struct thread_area *area, const struct call_stack *stack,
+                           const struct landing *at, int64_t *moved)
+{
+    uint32_t size = process.layout.frame_size, kept = 0;
+    uint64_t readable_page = 0;
+    for (uint32_t offset = stack->top; offset > stack->bottom; offset -= size) {
+        const struct frame *frame = frame_at(area, offset);
+        const struct node *node = node_at(area, frame->node);
+        if (node->flags & NODE_TAIL || !node->return_pc)
+            continue;
+        if (!kept) {
+            kept = node->return_pc == at->app_pc ? offset - size : 0;
+            *moved = (int64_t)(at->sp - frame_sp(frame));
+            continue;
+        }
+        uint64_t slot = frame_sp(frame) + *moved - sizeof slot;
+        if (slot % sizeof slot ||
+            (slot / PAGE_BYTES != readable_page && !app_readable(slot, sizeof slot)) ||
+            *(const uint64_t *)slot != node->return_pc)
+            return 0;
+        readable_page = slot / PAGE_BYTES;
+    }
+    return kept > stack->bottom + size ? kept : 0;
+}
+
+/* Go moves a stack that must grow. A fiber that has the same callers as the last one looks alike,
+ * so the old call stack stays. */
+static bool copy_moved(struct thread_area *area, const struct landing *at)
+{
+    const struct call_stack *stack = stack_running(area);
+    if (stack->transient && area->previous_stack)
+        stack = in_area(area, area->previous_stack);
+    int64_t moved = 0;
+    uint32_t kept = stack->state == STACK_FREE ? 0 : find_moved(area, stack, at, &moved);
+    if (!kept)
+        return false;
+    struct frame_list list = calls_list(area, stack, kept, moved);
+    leave_running(area, NULL);
+    calls_restore(area, list);
+    discard_predecessors(area);
+    return true;
+}
+
+static struct label *label_for(struct thread_area *area, uint64_t app_pc)
+{
+    struct function *from = calls_function(area);
+    enum variant variant = from ? from->variant : stack_running(area)->variant;
+    return label_resolve(area, (struct label_query){ app_pc, variant, false, from });
+}
+
+/* A return address may lie just past its function, so the byte before it stands in. */
+static void unwind(struct thread_area *area)
+{
+    struct transfer call = { 0 };
+    if (!agent_ask(area, ASK_STACK, 0))
+        return;
+    stack_running(area)->whole = area->unwound_whole;
+    for (uint32_t i = area->unwound_count; i-- > 0;) {
+        uint64_t inside = area->unwound[i].app_pc - (i > 0);
+        const struct label *label =
+            label_resolve(area, (struct label_query){ .app_pc = inside,
+                                                      .variant = stack_running(area)->variant });
+        if (!label)
+            continue;
+        call.target = label->function->app_pc;
+        calls_reopen(area, call, area->unwound[i].sp ?: area->unwound[i - (i > 0)].sp ?: area->live->general[RSP]);
+        call = (struct transfer){ .return_pc = area->unwound[i].app_pc,
+                                  .site = (int32_t)(inside - call.target),
+                                  .kind = TRANSFER_CALL };
+    }
+}
+
+static void make_root(struct thread_area *area)
+{
+    if (!stack_running(area)->whole)
+        unwind(area);
+    const struct label *label =
+        stack_is_empty(stack_running(area)) ? label_for(area, area->live->app_pc) : NULL;
+    if (label)
+        calls_reopen(area, (struct transfer){ .target = label->function->app_pc },
+                     area->live->general[RSP]);
+}
+
+static void begin_stack(struct thread_area *area, const struct landing *at)
+{
+    bool fresh = at->app_pc == at->label->function->app_pc || at->label->uses & LABEL_ROOT;
+    if (!fresh && copy_moved(area, at))
+        return;
+    leave_running(area, NULL);
+    if (!stack_begin(area, area->variant, fresh))
+        return;
+    make_root(area);
+    if (!fresh && area->unwound_count == 1)
+        at->label->uses |= LABEL_ROOT;
+    discard_predecessors(area);
+}
+
+/* The thread is still on its stack, in a function that has no frame. */
+static void go_on(struct thread_area *area, const struct landing *at)
+{
+    struct call_stack *stack = stack_running(area);
+    uint32_t call = frame_of_call(area, stack->top),
+             root = stack->bottom + process.layout.frame_size;
+    bool closed = false;
+    for (; call > root && frame_sp(frame_at(area, call)) <= at->sp; closed = true) {
+        calls_close_to(area, call - process.layout.frame_size);
+        call = frame_of_call(area, stack->top);
+    }
+    bool to_other_object =
+        (calls_function(area)->place ^ at->label->function->place) >> PLACE_OBJECT_SHIFT;
+    if (call == root && !closed && (at->by_return || (to_other_object && at->sp_loaded))) {
+        stack->whole |= at->app_pc == at->label->function->app_pc;
+        calls_close_to(area, stack->bottom);
+    } else if (calls_function(area)->place != at->label->function->place) {
+        struct transfer jump = at->jump;
+        jump.site = closed ? 0 : jump.site;
+        calls_follow(area, jump, 0);
+    }
+}
+
+static void land(struct thread_area *area, struct landing at)
+{
+    struct call_stack *stack = stack_running(area);
+    at.app_pc = at.jump.target = area->live->app_pc;
+    at.sp = area->live->general[RSP];
+    if (stack_is_empty(stack) || land_at_once(area) || !(at.label = label_for(area, at.app_pc)))
+        return;
+    const struct frame *call = frame_at(area, frame_of_call(area, stack->top));
+    bool at_entry = at.app_pc == at.label->function->app_pc;
+    bool nearby = is_within(at.sp, frame_sp(call), PATHS_NEAR_BYTES);
+    bool may_switch = at.sp_loaded || (!nearby && at.by_return);
+    /* A jump to an entry is a call, even of a function that has a frame already. */
+    uint32_t kept = at_entry && at.label->function->size ? 0 : find_frame(stack, &at, true);
+    if (!kept && may_switch && !at_entry && resume_any(area, &at))
+        return;
+    if (kept || (!at_entry && (kept = find_frame(stack, &at, false))))
+        calls_close_to(area, kept);
+    else if (at.sp_loaded && !nearby)
+        begin_stack(area, &at);
+    else
+        go_on(area, &at);
+}
+
+void landing_after_return(struct thread_area *area)
+{
+    const struct function *from = calls_function(area);
+    land(area, (struct landing){ .jump = { .kind = TRANSFER_TAIL },
+                                 .by_return = true,
+                                 .sp_loaded = from && from->loads_sp });
+}
+
+void landing_after_jump(struct thread_area *area, const struct site *site)
+{
+    struct transfer jump = { .site = (int32_t)(site->app_pc - site->function->app_pc),
+                             .kind = TRANSFER_INDIRECT };
+    land(area, (struct landing){ .jump = jump, .sp_loaded = site->function->loads_sp });
+}
+
+void landing_on_scheduler(struct thread_area *area)
+{
+    leave_running(area, NULL);
+    if (stack_begin(area, area->variant, true))
+        stack_running(area)->transient = true;
+}
+
+void landing_in_handler(struct thread_area *area, enum variant variant, uint64_t interrupted_pc,
+                        uint64_t interrupted_sp)
+{
+    uint32_t interrupted = area->stack, previous = area->previous_stack;
+    stack_suspend(area);
+    area->previous_stack = previous;
+    if (!stack_begin(area, variant, true))
+        return;
+    struct call_stack *stack = stack_running(area);
+    stack->transient = true;
+    stack->interrupted = interrupted;
+    stack->interrupted_pc = interrupted_pc;
+    stack->interrupted_sp = interrupted_sp;
+}
+
+/* A handler may have the interrupted code call a function, as Go's does to preempt it. */
+void landing_after_handler(struct thread_area *area)
+{
+    const struct registers *now = area->live;
+    struct call_stack handler = *stack_running(area);
+    struct call_stack *interrupted = in_area(area, handler.interrupted);
+    uint64_t sp = now->general[RSP], pushed = 0;
+    if (handler.interrupted && interrupted->state == STACK_SUSPENDED) {
+        resume(area, interrupted, interrupted->top);
+        if (!area->stack || stack_is_empty(stack_running(area)) ||
+            (now->app_pc == handler.interrupted_pc && sp == handler.interrupted_sp))
+            return;
+    }
+    if (handler.interrupted && sp + sizeof sp == handler.interrupted_sp &&
+        app_read(&pushed, sp, sizeof pushed) && pushed == handler.interrupted_pc &&
+        calls_function(area)) {
+        int32_t site = (int32_t)(pushed - calls_function(area)->app_pc);
+        calls_follow(area, (struct transfer){ now->app_pc, pushed, site, TRANSFER_CALL, 0 },
+                     handler.interrupted_sp);
+    } else if (handler.interrupted) {
+        land(area, (struct landing){ .jump = { .kind = TRANSFER_TAIL }, .sp_loaded = true });
+    } else { /* the handler began before its frames did */
+        stack_close(area, stack_running(area));
+        stack_begin(area, area->variant, false);
+    }
+}
+
+struct label *landing_here(struct thread_area *area)
+{
+    uint64_t app_pc = area->live->app_pc;
+    for (int tries = 0; area->stack && !process_is_leaving(); tries++) {
+        if (stack_is_empty(stack_running(area)))
+            make_root(area);
+        const struct function *top = calls_function(area);
+        struct label *label = label_for(area, app_pc);
+        if (!label || label->function == top)
+            return label;
+        if (!top)
+            continue;
+        if (tries > 1) {
+            calls_close_to(area, stack_running(area)->bottom);
+            stack_running(area)->whole = true;
+        } else if (top->state == FUNCTION_DEAD) {
+            calls_replace_top(area, label);
+        } else {
+            calls_follow(area, (struct transfer){ .target = app_pc, .kind = TRANSFER_TAIL }, 0);
+        }
+    }
+    return NULL;
+}

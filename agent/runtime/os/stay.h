@@ -1,0 +1,15 @@
+/* stay.h - the beginning and the end of a process's stay in the code cache, and its threads' areas.
+ */
+#ifndef AGENT_RUNTIME_OS_STAY_H
+#define AGENT_RUNTIME_OS_STAY_H
+
+#include "agent/runtime/os/thread.h"
+
+/* Creates the arena and waits for the agent. Returns 0 or -errno. */
+int stay_open(struct announcement announcement, bool restarting);
+/* These need the lock. */
+void stay_close(void);
+/* NULL if there can be no more. */
+struct thread_area *stay_claim_area(void);
+
+#endif

@@ -1,0 +1,171 @@
+#include "agent/runtime/transfer.h"
+
+#include "agent/runtime/count/index.h"
+#include "agent/runtime/count/landing.h"
+#include "agent/runtime/count/links.h"
+#include "agent/runtime/count/progress.h"
+#include "agent/runtime/reach.h"
+
+/* What a jump that is not linked adds to its function's heat, so that it is soon recompiled. */
+enum { UNLINKED_HEAT = 4 };
+
+static uint64_t sp_after_return(const struct thread *t)
+{
+    return t->registers.general[RSP] + sizeof(uint64_t);
+}
+
+static void link_landing(struct thread_area *area, struct node *node, const struct label *label)
+{
+    if (links_are_current(area, label) && !(node->flags & (NODE_HOP | NODE_TAIL)))
+        node->landing = door_of(area, label)->cache_pc;
+}
+
+static void call_from_site(struct thread *t, struct site *site, enum transfer_kind kind)
+{
+    struct thread_area *area = t->area;
+    struct transfer transfer = {
+        .target = t->registers.app_pc,
+        .return_pc = kind == TRANSFER_CALL ? site->app_pc + site->length : 0,
+        .site = (int32_t)(site->app_pc - site->function->app_pc),
+        .kind = kind,
+    };
+    uint32_t node = tree_attach(area, calls_context(area), transfer, site->slot);
+    if (!node)
+        return;
+    struct label *callee = door_label(node_at(area, node)->door);
+    if (!(node_at(area, node)->flags & NODE_HOP))
+        reach_judge(area, callee);
+    if (site->landing) {
+        reach_judge(area, site->landing);
+        link_landing(area, node_at(area, node), site->landing);
+    }
+    calls_enter(area, node, sp_after_return(t));
+}
+
+static void jump_within(struct thread *t, struct site *site, struct label *label, uint32_t block)
+{
+    struct thread_area *area = t->area;
+    struct function *function = site->function;
+    site->stays_within = true;
+    if (process.config.collect_jumps) {
+        progress_add_jump(area, block, label->app_pc);
+        return;
+    }
+    if (!(label->uses & LABEL_SWITCHED))
+        label->uses |= LABEL_SWITCHED;
+    function->heat += UNLINKED_HEAT;
+    links_prepare_door(area, label);
+    index_put(area, index_owner(OWNER_FUNCTION, function->number), label->app_pc,
+              door_offset(label));
+}
+
+/* Only a jump to a function's entry, on the same stack, is sure to be a tail call each time. */
+static void jump_from_site(struct thread *t, struct site *site, uint32_t block)
+{
+    struct thread_area *area = t->area;
+    struct function *function = site->function;
+    uint64_t target = t->registers.app_pc;
+    if (site->after_sp_load) {
+        landing_after_jump(area, site);
+        return;
+    }
+    struct label *label =
+        label_resolve(area, (struct label_query){ target, function->variant, false, function });
+    if (!label)
+        return;
+    bool to_entry = target == label->function->app_pc;
+    if (label->function == function && !(to_entry && function->size && function->kind != CODE_PLT))
+        jump_within(t, site, label, block);
+    else if (process.config.collect_jumps)
+        calls_follow(area,
+                     (struct transfer){ target, 0, (int32_t)(site->app_pc - function->app_pc),
+                                        TRANSFER_INDIRECT, 0 },
+                     0);
+    else if ((to_entry || function->kind == CODE_PLT || label->function->kind == CODE_PLT) &&
+             !function->loads_sp)
+        call_from_site(t, site, TRANSFER_INDIRECT);
+    else
+        landing_after_jump(area, site);
+}
+
+/* `slot` is a site's in the present context. A direct call has pushed a sentinel's return address.
+ */
+static void leave_site(struct thread *t, uint32_t slot, uint64_t computed, uint32_t block)
+{
+    struct site *site = calls_function(t->area)->sites[slot];
+    t->registers.app_pc = site->target ?: computed;
+    if (site->kind == SITE_CALL)
+        *(uint64_t *)t->registers.general[RSP] = site->app_pc + site->length;
+    if (site->kind == SITE_JUMP)
+        jump_from_site(t, site, block);
+    else if (site->kind == SITE_CALL && site->function->actions & ACTION_DETACH)
+        landing_on_scheduler(t->area);
+    else
+        call_from_site(t, site, site->kind == SITE_CALL ? TRANSFER_CALL : TRANSFER_TAIL);
+}
+
+static uint32_t slot_of(const struct thread_area *area, uint32_t node)
+{
+    if (is_sentinel(node))
+        return (node - process.layout.sentinels) / sizeof(uint64_t);
+    return (node_at(area, node)->slot - node_at(area, frame_top(area)->node)->slots) / sizeof node;
+}
+
+/* A node that follows a hop finds the frame's sp where the last one left it. */
+static void enter(struct thread *t, uint32_t node)
+{
+    struct thread_area *area = t->area;
+    const struct frame *next = frame_at(area, stack_running(area)->top + process.layout.frame_size);
+    uint64_t sp = frame_sp(next);
+    t->registers.app_pc = node_at(area, node)->target;
+    calls_enter(area, tree_revalidate(area, node), sp);
+}
+
+static void land(struct thread *t, uint32_t node)
+{
+    struct thread_area *area = t->area;
+    t->registers.app_pc = node_at(area, node)->return_pc;
+    struct label *label = landing_here(area);
+    if (!label || t->stepping || t->passing)
+        return;
+    if (!function_of(context_of(area, node))->restores_flags)
+        reach_judge(area, label);
+    if (label->function != function_of(context_numbered(area, origin_of(area, node)->caller)))
+        return;
+    if (!(label->uses & LABEL_LANDING))
+        label->uses |= LABEL_LANDING;
+    if (!area->attention && reach_label(t, label))
+        link_landing(area, node_at(area, node), label);
+}
+
+static void return_elsewhere(struct thread *t, uint64_t target)
+{
+    struct thread_area *area = t->area;
+    const struct function *from = calls_function(area);
+    t->registers.app_pc = target;
+    landing_after_return(area);
+    struct label *label = from->restores_flags ? NULL : landing_here(area);
+    if (label)
+        reach_judge(area, label);
+}
+
+void transfer_finish(struct thread *t, const struct exit *exit)
+{
+    struct thread_area *area = t->area;
+    switch (exit->kind) {
+    case EXIT_ENTRY:
+        enter(t, exit->subject);
+        break;
+    case EXIT_LANDING:
+        land(t, exit->subject);
+        break;
+    case EXIT_RETURN:
+        return_elsewhere(t, exit->target);
+        break;
+    case EXIT_JUMP:
+        leave_site(t, area->site / sizeof(uint32_t), exit->target, area->point);
+        break;
+    default:
+        leave_site(t, slot_of(area, exit->subject), exit->target, 0);
+    }
+}

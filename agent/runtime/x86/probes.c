@@ -1,0 +1,272 @@
+/* The code of probes. An address goes in r9, and its place among the recent lines in r8. */
+#include "agent/runtime/x86/probes.h"
+
+/* The register that holds a source, which is loaded into `scratch` if need be. */
+static enum reg fetch_source(struct stream *a, uint8_t source, enum reg scratch)
+{
+    if (source == REG_NONE ||
+        (source < FIRST_SAVED && !((BORROWED & ~emitter.swapped) >> source & 1)))
+        return source;
+    x86_load(a, scratch,
+             source < FIRST_SAVED ? spill_slot(source)
+                                  : gs(AREA(saved) + (source - FIRST_SAVED) * sizeof(uint64_t)));
+    return scratch;
+}
+
+static size_t recent_line(size_t field)
+{
+    return process.layout.recent_lines + field;
+}
+
+static void emit_address(struct stream *a, const struct probe *probe, int32_t offset)
+{
+    int64_t displacement = (int64_t)probe->address + offset -
+                           (probe->base == RSP ? plan.block->sp_moved[emitter.now.completed] : 0);
+    enum reg base = fetch_source(a, probe->base, R9);
+    enum reg index = fetch_source(a, probe->index, R8);
+    if (base == REG_NONE && index == REG_NONE) {
+        x86_move_value(a, R9, probe->address32 ? (uint32_t)displacement : (uint64_t)displacement);
+    } else if (base != R9 || index != REG_NONE || displacement || probe->address32) {
+        int32_t part = (int32_t)(fits_int32(displacement) ? displacement : displacement / 2);
+        (probe->address32 ? x86_lea32 : x86_lea)(a, R9, indexed(base, index, probe->scale, part));
+        if (part != displacement)
+            (probe->address32 ? x86_lea32 : x86_lea)(a, R9, at(R9, (int32_t)(displacement - part)));
+    }
+    if (probe->fs)
+        x86_alu_load(a, ALU_ADD, QWORD, R9, gs(AREA(fs_base)));
+}
+
+/* A cold call into C, on the runtime's stack, which comes back to the hot position. */
+static void emit_slow_path(const struct probe *probe, uint64_t routine)
+{
+    struct stream *cold = emitter.cold;
+    if (!is_swapped(TOP))
+        x86_store(cold, gs(AREA(top)), TOP);
+    x86_store(cold, gs(AREA(app_sp)), RSP);
+    x86_load(cold, RSP, gs(AREA(host_sp)));
+    x86_push_value(cold, (int32_t)((const char *)probe - (char *)in_arena(process.layout.heap)));
+    x86_call(cold, routine);
+    x86_load(cold, RSP, gs(AREA(app_sp)));
+    x86_jump(cold, CC_ALWAYS, emitter.out->cache_pc);
+}
+
+static void emit_stamp(struct mem time, unsigned order)
+{
+    if (order)
+        x86_lea(emitter.out, R9, at(CLOCK, (int32_t)(order * CLOCK_STEP)));
+    x86_store(emitter.out, time, order ? R9 : CLOCK);
+}
+
+static void emit_fetch(const struct probe *probe)
+{
+    bool two_lines = probe->code_lines[0] != probe->code_lines[1];
+    for (int i = probe->continues; i <= two_lines; i++) {
+        x86_alu_memory(emitter.out, ALU_CMP, QWORD, gs(probe->code_lines[i]), 0);
+        x86_jump(emitter.out, CC_E, emitter.cold->cache_pc);
+        emit_stamp(gs(probe->code_lines[i]), probe->orders[i]);
+    }
+    emit_slow_path(probe, code.routines.simulate_fetch);
+}
+
+/* A line that is known now. */
+static void emit_fixed_line(const struct probe *probe, uint64_t line)
+{
+    struct stream *a = emitter.out;
+    uint64_t line_size = process.config.caches[CACHE_D1].line_size, key = line * line_size;
+    size_t recent = recent_line(line % RECENT_LINES * sizeof(struct recent_line));
+    if (fits_int32((int64_t)key)) {
+        x86_alu_memory(a, ALU_CMP, QWORD, gs(recent), (int32_t)key);
+    } else {
+        x86_move_value(a, R9, key);
+        x86_alu_load(a, ALU_CMP, QWORD, R9, gs(recent));
+    }
+    x86_jump(a, CC_NE, emitter.cold->cache_pc);
+    emit_stamp(gs(recent + offsetof(struct recent_line, used)), probe->orders[0]);
+}
+
+/* One comparison tells that the line is the recent one, and that `size` bytes end within it. */
+static void emit_line(const struct probe *probe, int32_t offset, int32_t size)
+{
+    struct stream *a = emitter.out;
+    int32_t line_size = (int32_t)process.config.caches[CACHE_D1].line_size;
+    emit_address(a, probe, offset);
+    x86_move_narrow(a, DWORD, R8, R9);
+    x86_shr32(a, R8, __builtin_ctz(line_size / sizeof(struct recent_line)));
+    x86_alu_value(a, ALU_AND, DWORD, R8, (RECENT_LINES - 1) * sizeof(struct recent_line));
+    x86_alu_load(a, ALU_SUB, QWORD, R9, gs_at(R8, recent_line(offsetof(struct recent_line, key))));
+    x86_alu_value(a, ALU_CMP, QWORD, R9, line_size - size);
+    x86_jump(a, size > line_size ? CC_ALWAYS : CC_A, emitter.cold->cache_pc);
+    emit_stamp(gs_at(R8, recent_line(offsetof(struct recent_line, used))), probe->orders[0]);
+}
+
+/* Whether a run is unlikely to lie in two lines: it is short, or no longer than its first access.
+ */
+static bool is_compact(const struct probe *first)
+{
+    enum { SHORT_RUN = 8 };
+    int32_t span = first->high - first->low;
+    return span <= SHORT_RUN || span == first->size;
+}
+
+static void emit_run(const struct probe *first)
+{
+    uint64_t line_size = process.config.caches[CACHE_D1].line_size;
+    uint64_t low = first->address + first->low, high = first->address + first->high - 1;
+    bool fixed = first->base == REG_NONE && first->index == REG_NONE && !first->fs &&
+                 !first->address32 && low / line_size == high / line_size;
+    if (fixed) {
+        emit_fixed_line(first, low / line_size);
+    } else if (is_compact(first)) {
+        emit_line(first, first->low, first->high - first->low);
+    } else {
+        emit_line(first, first->low, 1);
+        emit_line(first, first->high - 1, 1);
+    }
+    if (!fixed && first->run == 1) {
+        emit_slow_path(first, code.routines.simulate_access);
+    } else {
+        emit_address(emitter.cold, first, 0);
+        emit_slow_path(first, code.routines.simulate_run);
+    }
+}
+
+static void emit_mispredicted(const struct probe *probe, enum event event)
+{
+    struct stream *cold = emitter.cold;
+    if (probe->meter) {
+        x86_inc(cold, QWORD, gs(probe->meter));
+        if (is_swapped(TOP))
+            x86_load(cold, R9, gs(AREA(top)));
+        x86_inc(cold, QWORD,
+                frame_cost(is_swapped(TOP) ? R9 : TOP, process.layout.column_of[event]));
+    }
+    x86_jump(cold, CC_ALWAYS, emitter.out->cache_pc);
+}
+
+/* Nothing but the history changes where the counter is already saturated the way the branch went.
+ */
+static void emit_branch(const struct probe *probe, bool taken)
+{
+    struct stream *a = emitter.out, *cold = emitter.cold;
+    struct mem counter = gs_at(R8, AREA(branches.counters[probe->address % BRANCH_ROWS]));
+    x86_move_narrow(a, DWORD, R8, CLOCK);
+    x86_alu_value(a, ALU_AND, DWORD, R8, BRANCH_HISTORIES - 1);
+    x86_alu(a, ALU_ADD, BYTE, CLOCK, CLOCK);
+    if (taken)
+        x86_alu_value(a, ALU_OR, QWORD, CLOCK, 1);
+    x86_alu_memory(a, ALU_CMP, BYTE, counter, taken ? BRANCH_STRONGLY_TAKEN : 0);
+    x86_jump(a, CC_NE, cold->cache_pc);
+
+    x86_alu_memory(cold, ALU_CMP, BYTE, counter, BRANCH_WEAKLY_TAKEN);
+    (taken ? x86_inc : x86_dec)(cold, BYTE, counter);
+    x86_jump(cold, taken ? CC_AE : CC_B, a->cache_pc);
+    emit_mispredicted(probe, EVENT_BCM);
+}
+
+static void emit_indirect(const struct probe *probe)
+{
+    struct mem last = gs(AREA(branches.targets[probe->address % BRANCH_TARGETS]));
+    x86_load(emitter.out, R9, gs(AREA(target)));
+    x86_alu_load(emitter.out, ALU_CMP, QWORD, R9, last);
+    x86_jump(emitter.out, CC_NE, emitter.cold->cache_pc);
+    x86_store(emitter.cold, last, R9);
+    emit_mispredicted(probe, EVENT_BIM);
+}
+
+static void emit_probe(const struct probe *probe, bool jumped)
+{
+    if (probe->kind == PROBE_FETCH)
+        emit_fetch(probe);
+    else if (probe->run)
+        emit_run(probe);
+    else if (probe->kind == PROBE_INDIRECT)
+        emit_indirect(probe);
+    else if (probe->kind >= PROBE_BRANCH && probe->kind <= PROBE_LOCKED)
+        emit_branch(probe, probe->kind != PROBE_LOCKED &&
+                               jumped != (probe->kind == PROBE_BRANCH_INVERTED));
+}
+
+static bool is_waiting(void)
+{
+    const struct block_probes *block = plan.block;
+    return emitter.now.simulated < block->count &&
+           block->probes[emitter.now.simulated].insn < emitter.now.completed;
+}
+
+static void catch_up(bool jumped)
+{
+    for (; is_waiting(); emitter.now.simulated++) {
+        emit_borrow(1 << R8 | 1 << R9 | 1 << CLOCK);
+        emit_probe(&plan.block->probes[emitter.now.simulated], jumped);
+    }
+}
+
+void probes_emit_due(const struct graph_block *block, unsigned index)
+{
+    if (index == 0 && plan.block->count && plan.block->probes->kind == PROBE_DYNAMIC) {
+        uint64_t jump = x86_jump_ahead(emitter.out, CC_ALWAYS);
+        x86_resolve(emitter.out, jump, emit_point_exit(EXIT_DYNAMIC, emit_point(REG_NONE)));
+    }
+    if (plan.steps[index].due && index <= draft_of(block)->transfer)
+        catch_up(false);
+}
+
+void probes_emit_saves(unsigned index)
+{
+    unsigned number = plan.steps[index].first_saved;
+    for (unsigned saves = plan.steps[index].saves; saves; saves &= saves - 1)
+        x86_store(emitter.out, gs(AREA(saved) + number++ * sizeof(uint64_t)), __builtin_ctz(saves));
+}
+
+static bool stamps_lines(void)
+{
+    for (unsigned i = 0; i < plan.block->count; i++)
+        if (plan.block->probes[i].kind <= PROBE_WRITE ||
+            plan.block->probes[i].kind == PROBE_DYNAMIC)
+            return true;
+    return false;
+}
+
+void probes_emit_rest(bool jumped, unsigned live_flags)
+{
+    bool parks = live_flags && is_waiting();
+    if (parks)
+        emit_park_flags(emitter.out, emit_borrow_scratch());
+    catch_up(jumped);
+    if (parks)
+        emit_unpark_flags(emitter.out, R8);
+    if (stamps_lines()) {
+        emit_borrow(1 << CLOCK);
+        x86_lea(emitter.out, CLOCK, at(CLOCK, (plan.block->count + 1) * CLOCK_STEP));
+    }
+}
+
+/* Calls a function for the address in r9 and the probe pushed before the call. The C code uses no
+ * vector registers, needs no aligned stack, and copies no strings. */
+static void emit_routine(struct stream *a, uint64_t function)
+{
+    static const uint8_t kept[] = { RAX, RCX, RDX, RSI, RDI, R10, R11 };
+    for (size_t i = 0; i < sizeof kept; i++)
+        x86_push(a, kept[i]);
+    x86_load(a, RDI, gs(AREA(self)));
+    x86_move_value(a, RSI, (uint64_t)in_arena(process.layout.heap));
+    x86_alu_load(a, ALU_ADD, QWORD, RSI, at(RSP, (sizeof kept + 1) * sizeof(uint64_t)));
+    x86_move(a, RDX, CLOCK);
+    x86_move(a, RCX, R9);
+    x86_move_value(a, RAX, function);
+    x86_call_register(a, RAX);
+    for (size_t i = sizeof kept; i-- > 0;)
+        x86_pop(a, kept[i]);
+    x86_ret(a, 0);
+}
+
+void probes_emit_routines(struct stream *a)
+{
+    code.routines.simulate_fetch = a->cache_pc;
+    emit_routine(a, (uint64_t)caches_fetch);
+    code.routines.simulate_run = a->cache_pc;
+    emit_routine(a, (uint64_t)caches_run);
+    code.routines.simulate_access = a->cache_pc;
+    x86_alu_load(a, ALU_ADD, QWORD, R9, gs_at(R8, recent_line(offsetof(struct recent_line, key))));
+    emit_routine(a, (uint64_t)caches_access);
+}

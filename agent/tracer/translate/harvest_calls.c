@@ -1,0 +1,132 @@
+/* The sums over a thread's nodes: see agent/abi/tree.h. A context's own cost is what came in by its
+ * nodes, less what went out. That holds under folded recursion too, where a path's inclusive cost
+ * can only be had by adding those up again. */
+#include <string.h>
+
+#include "agent/tracer/translate/harvest.h"
+
+enum { MAX_PATHS = 1 << 20, MAX_PATH_DEPTH = 1024 };
+
+/* For each context, its calls and then its cost. */
+struct context_sums {
+    int64_t *words;
+    size_t width;
+};
+
+static int64_t *sums_of(struct context_sums sums, uint32_t context)
+{
+    return sums.words + context * sums.width;
+}
+
+static void add_stub_cost(struct harvest *h, arena_place site, const int64_t *cost, bool outwards)
+{
+    if (has_counts(cost, h->layout->columns))
+        (outwards ? subtract_counts : add_counts)(table_at(&h->stub_costs, &site), cost,
+                                                  h->layout->columns);
+}
+
+/* A stub has one way in. */
+static arena_place site_of_stub(const struct harvest *h, struct context stub)
+{
+    const struct snapshot *s = &h->snapshot;
+    uint32_t node = node_number(h->layout, stub.first_in);
+    struct origin origin = node < s->node_count ? snapshot_origin(s, node) : (struct origin){ 0 };
+    return origin.caller ? snapshot_context(s, origin.caller).place + origin.site : stub.place;
+}
+
+static void add_node(struct harvest *h, struct context_sums own, struct origin origin,
+                     int64_t *sums)
+{
+    struct context caller = snapshot_context(&h->snapshot, origin.caller);
+    struct context callee = snapshot_context(&h->snapshot, origin.callee);
+    arena_place site = caller.place + origin.site;
+    if (callee.flags & CONTEXT_MUTED)
+        sums[0] = 0;
+    if (caller.flags & CONTEXT_STUB)
+        add_stub_cost(h, site = site_of_stub(h, caller), sums + 1, true);
+    subtract_counts(sums_of(own, origin.caller) + 1, sums + 1, own.width - 1);
+    add_counts(sums_of(own, origin.callee), sums, own.width);
+    if (callee.flags & CONTEXT_STUB) {
+        add_stub_cost(h, site_of_stub(h, callee), sums + 1, false);
+        return;
+    }
+    if (!has_counts(sums, own.width))
+        return;
+    struct tally_call call = { harvest_place(h, site), harvest_place(h, callee.place) };
+    if (origin.caller)
+        add_counts(table_at(&h->part->calls, &call), sums, own.width);
+    add_counts(table_at(&h->part->inclusive, &call.callee), sums,
+               callee.flags & CONTEXT_NESTED ? 1 : own.width);
+}
+
+/* Makes each context's cost inclusive, and marks those that are to have a path. */
+static void sum_up(const struct harvest *h, struct context_sums sums, uint32_t *rows)
+{
+    for (uint32_t number = h->snapshot.context_count; number-- > 1;) {
+        int64_t *own = sums_of(sums, number);
+        uint32_t parent = snapshot_context(&h->snapshot, number).parent;
+        for (size_t i = 0; i < sums.width; i++)
+            own[i] = own[i] > 0 ? own[i] : 0;
+        rows[number] |= has_counts(own, sums.width);
+        rows[parent] |= rows[number];
+        add_counts(sums_of(sums, parent) + 1, own + 1, sums.width - 1);
+    }
+}
+
+static uint32_t path_row(struct harvest *h, uint32_t parent_row, struct context context)
+{
+    struct table *paths = &h->part->paths;
+    struct tally_path path = { context.parent && parent_row != TABLE_NONE ? parent_row
+                                                                          : PROFILE_NO_PARENT,
+                               harvest_place(h, context.place) };
+    uint32_t row = context.depth > MAX_PATH_DEPTH ? TABLE_NONE
+                   : paths->count < MAX_PATHS     ? table_intern(paths, &path)
+                                                  : table_find(paths, &path);
+    if (row == TABLE_NONE)
+        h->tally->flags |= PROFILE_PATHS_CUT;
+    return row;
+}
+
+static void add_paths(struct harvest *h, struct context_sums sums)
+{
+    const struct snapshot *s = &h->snapshot;
+    uint32_t *rows = xcalloc(s->context_count, sizeof *rows);
+    bool *cut = xcalloc(s->context_count, sizeof *cut);
+    sum_up(h, sums, rows);
+    rows[0] = TABLE_NONE;
+    if (!h->part->paths.count)
+        table_reserve(&h->part->paths, s->context_count);
+    for (uint32_t number = 1; number < s->context_count; number++) {
+        struct context context = snapshot_context(s, number);
+        cut[number] = !rows[number] || cut[context.parent];
+        rows[number] = rows[context.parent];
+        if (cut[number] || context.flags & CONTEXT_STUB)
+            continue;
+        rows[number] = path_row(h, rows[number], context);
+        if (!(cut[number] = rows[number] == TABLE_NONE))
+            add_counts(table_value(&h->part->paths, rows[number]), sums_of(sums, number),
+                       sums.width);
+    }
+    free(cut);
+    free(rows);
+}
+
+void harvest_calls(struct harvest *h)
+{
+    const struct snapshot *s = &h->snapshot;
+    struct context_sums own = { .width = 1 + h->layout->columns };
+    own.words = xcalloc(s->context_count, own.width * sizeof *own.words);
+    for (uint32_t node = 1; node < s->node_count; node++) {
+        int64_t *sums = snapshot_sums(s, h->layout, node);
+        if (!has_counts(sums, own.width))
+            continue;
+        for (size_t i = 0; i < own.width; i++) /* those of a torn snapshot are only nearly right */
+            sums[i] = sums[i] > 0 ? sums[i] : 0;
+        struct origin origin = snapshot_origin(s, node);
+        if (origin.callee)
+            add_node(h, own, origin, sums);
+    }
+    if (h->stay->config.call_paths)
+        add_paths(h, own);
+    free(own.words);
+}
