@@ -7,3 +7,5 @@ $(PLANTED)/Planted.class: tests/planted/Planted.java
 	javac -d $(@D) $<
 
 test-programs check-runtimes: $(addprefix $(PLANTED)/,probe Planted.class)
+
+$(UNIT)/runtimes: $(call objects,agent/symbols/languages)

@@ -30,10 +30,15 @@ writeFileSync("stacks", STACKS);
 writeFileSync("old", calls(7, 10, 1000));
 writeFileSync("new", calls(8, 40, 6000));
 writeFileSync("hostile", calls(9, 1, 100, NAMES));
+writeFileSync(
+  "python",
+  `events: Ir\nob=[Python]\nfn=view\n1 10\ncob=python3\ncfn=PyList_Sort\ncalls=1 1\n1 30
+ob=python3\nfn=PyList_Sort\n1 30\n`,
+);
 livegrind("merge", "old", "new", "-o", "both");
 
 const browser = await launch();
-const server = await serve(["stacks", "old", "new", "hostile", "both"]);
+const server = await serve(["stacks", "old", "new", "hostile", "both", "python"]);
 const tab = await Tab.open(browser, server.url);
 after(() => tab.close().finally(() => Promise.all([browser.close(), server.stop()])));
 
@@ -143,4 +148,16 @@ test("an unreachable daemon or server gives a message", async () => {
   await other.visit({ page: "flame" });
   assert.match(await other.alert(), /does not answer/);
   await other.close();
+});
+
+test("an interpreter opens on its own functions, served and exported", async () => {
+  livegrind("export", "python", "-o", "python.html");
+  const exported = await Tab.open(browser, pathToFileURL("python.html").href);
+  for (const shown of [tab, exported]) {
+    await shown.visit({ ...(shown === tab && { profile: "python" }), page: "flame" });
+    assert.deepEqual(await shown.frames(), ["0 all 100", "1 view 100"]);
+    await shown.choose("Functions", "native");
+    assert.deepEqual(await shown.frames(), ["0 all 100", "1 view 100", "2 PyList_Sort 75"]);
+  }
+  await exported.close();
 });

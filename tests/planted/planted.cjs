@@ -11,7 +11,7 @@ function größe(count) {
 
 /** @param {number} count */
 function units(count) {
-  return Array.from({ length: count }, () => größe(20000)).length;
+  return Array.from({ length: count }, () => größe(80000)).length;
 }
 
 class Jobs {
@@ -28,7 +28,7 @@ class Jobs {
 function main(left) {
   new Jobs().heavy();
   new Jobs().light();
-  if (left % 16 === 0) globalThis.gc?.();
+  if (left % 4 === 0) globalThis.gc?.();
   if (left) setImmediate(main, left - 1);
 }
 

@@ -1,7 +1,12 @@
 // Planted work, for ever: heavy does three units for each one of light. unit has no frame.
+// Given a file, it writes Go's own profile of a few rounds there instead.
 package main
 
-import "fmt"
+import (
+	"fmt"
+	"os"
+	"runtime/pprof"
+)
 
 var sink int
 
@@ -28,7 +33,16 @@ func light() { units(10) }
 
 func main() {
 	fmt.Println("ready")
-	for {
+	rounds := 1 << 60
+	if len(os.Args) > 1 {
+		file, err := os.Create(os.Args[1])
+		if err != nil || pprof.StartCPUProfile(file) != nil {
+			os.Exit(1)
+		}
+		defer pprof.StopCPUProfile()
+		rounds = 1000
+	}
+	for ; rounds > 0; rounds-- {
 		heavy()
 		light()
 	}
