@@ -42,6 +42,7 @@ struct region_reply {
 struct function_reply {
     uint64_t start, size;
     arena_place place;
+    uint16_t actions;
 };
 
 enum thread_state {
@@ -94,6 +95,8 @@ struct thread_area {
     uint64_t spill[16], fs_base;
     uint64_t rseq_cs; /* the address of that field of the thread's struct rseq, or of the next */
     uint64_t no_rseq_cs;
+
+    struct measure_state measure;
 
     /* Shared with the agent. */
     _Atomic uint32_t state;    /* futex */

@@ -16,6 +16,7 @@
 #include <stdint.h>
 
 #include "agent/abi/control.h"
+#include "agent/abi/measure.h"
 #include "schema/profile/events.h"
 
 #define ARENA_NAME "livegrind"
@@ -30,7 +31,8 @@ struct arena_config {
     uint32_t systime_unit_ns;
     bool call_paths, collect_jumps, collect_atstart, separate_threads, skip_plt;
     int32_t ptracer; /* whom a forked child must let past Yama, as its parent did; or 0 */
-    bool drop_in;    /* standing in for Valgrind: says so when asked, and waits at the exit */
+    struct measure_config measure;
+    bool drop_in; /* standing in for Valgrind: says so when asked, and waits at the exit */
 };
 
 enum arena_mode { MODE_COUNT, MODE_STANDBY, MODE_LEAVE };
@@ -42,6 +44,7 @@ enum arena_mode { MODE_COUNT, MODE_STANDBY, MODE_LEAVE };
     X(AGENT_MEMORY, "its agent ran out of address space; raise the limit (ulimit -v)")         \
     X(INSTRUCTION, "it came to an instruction that cannot be translated")                      \
     X(GS, "it uses the GS register, which livegrind needs")                                    \
+    X(CLOCK, "it may not read the time-stamp counter, which --each-call needs")                \
     X(TRAP_FLAG, "it runs with the trap flag or the alignment check flag set")                 \
     X(RSEQ, "a restartable sequence (rseq) of its own never completes when translated")        \
     X(KILLED, "a child that shared its memory was killed while it translated code")            \
@@ -118,7 +121,10 @@ enum {
     ACTION_DUMP_AFTER = 1 << 2,
     ACTION_ZERO_BEFORE = 1 << 3,
     ACTION_DETACH = 1 << 4, /* what it calls runs on a scheduler's stack, and never returns */
-    ACTIONS_WATCHING = ACTION_DUMP_BEFORE | ACTION_DUMP_AFTER | ACTION_ZERO_BEFORE,
+    ACTION_MEASURE = 1 << 5,
+    ACTION_KEY = 1 << 6,
+    ACTIONS_WATCHING =
+        ACTION_DUMP_BEFORE | ACTION_DUMP_AFTER | ACTION_ZERO_BEFORE | ACTION_MEASURE | ACTION_KEY,
 };
 
 #endif

@@ -9,6 +9,7 @@
 #include <stdint.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -69,6 +70,8 @@ static const struct own_call {
     EXTRA(munlock, POINTER, 4096),
     EXTRA(getsockopt, 3, SOL_SOCKET, SO_TYPE, POINTER, POINTER),
     EXTRA(getpid, 0),
+    EXTRA(getrusage, RUSAGE_THREAD, POINTER),
+    EXTRA(prctl, PR_GET_TSC, POINTER),
     EXTRA(rt_tgsigqueueinfo, 2, 2, SIGSEGV, POINTER),
     EXTRA(prctl, PR_SET_PTRACER, 2),
 };

@@ -59,6 +59,11 @@ static void lay_out_area(const struct arena_config *config, struct arena_layout 
     l->code_lines = take(&end, l->max_code_lines * sizeof(uint64_t));
     if (caches)
         lay_out_caches(config, l, &end);
+    if (config->measure.on) {
+        l->call_log = take(&end, LOG_BYTES);
+        l->call_scratch = take(&end, sizeof(struct call_scratch));
+        l->call_sums = take(&end, sizeof(struct call_sums));
+    }
     l->area_size = end;
 }
 
@@ -95,6 +100,8 @@ void arena_lay_out(const struct arena_config *config, struct arena_layout *l)
 {
     *l = (struct arena_layout){ 0 };
     size_records(config->events, l);
+    if (config->measure.timeline) /* the time at which a frame was opened */
+        l->frame_size += l->columns > 1 ? VECTOR_BYTES : sizeof(uint64_t);
     set_limits(config->memory_cap, l);
     l->max_code_lines = config->events & EVENTS_CACHE ? l->max_labels : 0;
     lay_out_area(config, l);
@@ -108,6 +115,11 @@ void arena_lay_out(const struct arena_config *config, struct arena_layout *l)
     l->meters = take(&end, l->max_meters * sizeof(struct arena_meter));
     l->extents = take(&end, l->max_extents * sizeof(struct arena_extent));
     l->line_numbers = take(&end, l->max_code_lines * 2ul * 3 * sizeof(uint32_t));
+    if (config->measure.on) {
+        l->call_pool_bytes = clamp(config->memory_cap / 8, 0, 1024ull * MIB);
+        l->call_board = take(&end, sizeof(struct measure_board));
+        l->call_pool = take(&end, l->call_pool_bytes);
+    }
     l->heap = take(&end, clamp(config->memory_cap, 32ull * MIB, 1024ull * MIB));
     l->code = take(&end, clamp(config->memory_cap, 32ull * MIB, 768ull * MIB));
     l->areas = end;

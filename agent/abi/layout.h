@@ -33,6 +33,10 @@ struct arena_layout {
     uint32_t stacks, frames;
     uint32_t simulator, recent_lines, displaced_counts, cache_lines[CACHE_LEVELS];
     uint32_t area_size;
+
+    /* With --each-call: see measure.h. */
+    uint64_t call_board, call_pool;
+    uint32_t call_pool_bytes, call_log, call_scratch, call_sums;
 };
 
 void arena_lay_out(const struct arena_config *config, struct arena_layout *layout);

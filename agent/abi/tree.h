@@ -104,6 +104,7 @@ struct call_stack {
     uint64_t interrupted_pc, interrupted_sp;
     uint64_t key; /* an address on the program's stack, by which it is registered; or 0 */
     struct call_stack *lower, *higher;
+    struct call_record *_Atomic measured; /* the calls under way, while it is not running */
 };
 
 #endif

@@ -18,6 +18,7 @@
 #include "agent/runtime/sys/kernel.h"
 #include "agent/runtime/sys/string.h"
 #include "agent/runtime/transfer.h"
+#include "agent/runtime/watch/each_call.h"
 #include "agent/runtime/watch/watch.h"
 #include "agent/runtime/x86/decode.h"
 
@@ -81,7 +82,11 @@ static void make_syscall(struct thread *t, uint32_t block)
     int64_t start_cpu_ns = cpu_timed ? clock_ns(CLOCK_THREAD_CPUTIME_ID) : 0;
     if (!process_has_agent())
         process_leave(LEAVE_AGENT, 0);
+    long number = (int32_t)t->registers.general[RAX];
+    each_call_going_on(area);
     bool made = syscall_make(t);
+    if (made && area->stack)
+        each_call_after_syscall(area, number);
     if (!made)
         t->registers.app_pc -= SYSCALL_BYTES;
     if (!attend_holds_code(area))
@@ -165,6 +170,9 @@ static struct label *handle_exit(struct thread *t, const struct exit *exit)
     case EXIT_CLIENT_REQUEST:
         serve_client(t);
         break;
+    case EXIT_KEY_PROBE:
+        each_call_at_probe(t->area);
+        break;
     case EXIT_EMULATED:
         break;
     default:
@@ -184,11 +192,13 @@ static void simulate_dynamic(struct thread *t, uint32_t block)
 
 static struct label *run(struct thread *t, uint64_t cache_pc)
 {
+    each_call_going_on(t->area);
     struct exit exit = run_code(t->area, cache_pc, 0);
     while (exit.kind == EXIT_DYNAMIC) {
         simulate_dynamic(t, exit.point.block);
         exit = run_code(t->area, process.code + exit.point.cache_offset, exit.point.swapped);
     }
+    each_call_after_code(t->area);
     if (sequences_notice(t->area))
         stale_await_others(t->area);
     return handle_exit(t, &exit);
@@ -229,11 +239,14 @@ static void dispatch(struct thread *t)
 {
     struct thread_area *area = t->area;
     call_hooks = &watch_hooks;
+    each_call_open(area);
     for (struct label *label = NULL;;) {
         for (; area->attention; label = NULL)
             attend(t);
         if (t->wait.kind != WAIT_NONE) {
+            each_call_going_on(area);
             wait_continue(t);
+            each_call_after_syscall(area, t->wait.number);
             continue;
         }
         area->restarting = false;

@@ -308,12 +308,12 @@ static int run(struct invocation *call, struct error *err)
     const char *function = call->operands.items[1];
     rc = s.call ? show_call(p, function, s.call, call->json, err)
                 : show_functions(p, function, &s, call->json, err);
-    if (rc == 0)
-        sentences_print(call->json ? stderr : stdout, STYLE_YELLOW, caveats_of_counts(p));
-    if (rc == 0 && !call->json)
+    if (rc == 0 && !call->json) {
+        sentences_print(stdout, STYLE_YELLOW, caveats_of_counts(p));
         heading_say(stdout, STYLE_DIM,
                     STRETCH_NOTE " For one call, give --call N to calls, report, annotate, diff or "
                                  "export.");
+    }
     profile_free(p);
     return rc;
 }

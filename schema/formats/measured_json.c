@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "schema/analysis/causes.h"
+#include "schema/analysis/caveats.h"
 
 enum { BARS = 48 };
 
@@ -207,5 +208,6 @@ cJSON *measured_json(const struct profile *p, const struct measured *m, enum key
     if (typical)
         add_call(cJSON_AddObjectToObject(object, "typical"), p, m, typical);
     add_keys(object, m, order);
+    sentences_add_json(cJSON_AddArrayToObject(object, "warnings"), caveats_of_counts(p));
     return object;
 }

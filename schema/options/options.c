@@ -150,9 +150,7 @@ static const char *contradiction_in_calls(const struct options *o)
         return "--fold-keys needs --key, which says what the key is";
     if (o->sample_budget > 0 || o->engine == ENGINE_STEP)
         return "--each-call needs the translating engine; leave out --engine=step and --sample";
-    if (!o->call_paths)
-        return "--each-call needs call paths; leave out --call-paths=no";
-    return "--each-call: this build's translator cannot measure calls yet; leave it out";
+    return o->call_paths ? NULL : "--each-call needs call paths; leave out --call-paths=no";
 }
 
 static const char *contradiction_in(const struct options *o)

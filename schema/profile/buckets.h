@@ -13,7 +13,7 @@ enum {
     BUCKET_COUNT = (BUCKET_VALUE_BITS - BUCKET_BITS + 1) << BUCKET_BITS,
 };
 
-static inline uint32_t bucket_of(uint64_t value)
+static inline uint32_t bucket_for(uint64_t value)
 {
     if (value >> BUCKET_VALUE_BITS)
         return BUCKET_COUNT - 1;

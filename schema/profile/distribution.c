@@ -33,7 +33,7 @@ void distribution_add_bucket(struct distribution *d, struct bucket bucket)
 
 void distribution_record(struct distribution *d, uint64_t value)
 {
-    distribution_add_bucket(d, (struct bucket){ bucket_of(value), 1, value });
+    distribution_add_bucket(d, (struct bucket){ bucket_for(value), 1, value });
     d->max = MAX(d->max, value);
 }
 

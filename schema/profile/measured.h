@@ -21,7 +21,7 @@ struct call_path {
 /* One wait or, if there were too many to list, `count` of them with no particular start. */
 struct call_wait {
     uint32_t path;
-    enum wait_kind kind;
+    enum call_wait_kind kind;
     char syscall[32]; /* its name, or empty */
     uint64_t count, start_ns, time_ns;
 };

@@ -10,7 +10,7 @@ enum {
     KEY_MAX_BYTES = 1024,
 };
 
-enum wait_kind {
+enum call_wait_kind {
     WAIT_SYSCALL,  /* a system call that is not known to have slept */
     WAIT_SLEEP,    /* one that did */
     WAIT_SWITCHED, /* its fiber, goroutine or coroutine was switched out */

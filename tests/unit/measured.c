@@ -17,10 +17,10 @@ static void buckets_tile_the_values(UNUSED void **state)
 {
     assert_int_equal(bucket_start(0), 0);
     for (uint32_t b = 0; b < BUCKET_COUNT; b++) {
-        assert_int_equal(bucket_of(bucket_start(b)), b);
-        assert_int_equal(bucket_of(bucket_start(b + 1) - 1), b);
+        assert_int_equal(bucket_for(bucket_start(b)), b);
+        assert_int_equal(bucket_for(bucket_start(b + 1) - 1), b);
     }
-    assert_int_equal(bucket_of(UINT64_MAX), BUCKET_COUNT - 1);
+    assert_int_equal(bucket_for(UINT64_MAX), BUCKET_COUNT - 1);
 }
 
 static void percentiles_are_within_two_percent(UNUSED void **state)

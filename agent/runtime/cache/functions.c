@@ -275,7 +275,8 @@ static const struct region *bounds_of(struct thread_area *area, const struct reg
     process_unlock();
     if (agent_ask(area, ASK_FUNCTION, app_pc) && app_pc - reply->start < reply->size &&
         reply->size < REACH)
-        *bounds = (struct bounds){ reply->start, reply->size, reply->place, CODE_FUNCTION, 0 };
+        *bounds = (struct bounds){ reply->start, reply->size, reply->place, CODE_FUNCTION,
+                                   reply->actions };
     return regions_lock_at(area, app_pc);
 }
 

@@ -69,10 +69,13 @@ void calls_replace_top(struct thread_area *area, const struct label *label)
     bool just_called =
         !top->cost[0] && transfer.target == label->app_pc && transfer.kind != TRANSFER_ROOT;
     uint64_t sp = frame_sp(top);
+    if (!just_called)
+        stack_put_down_calls(area);
     stack_pop(area);
     old->calls -= just_called;
     transfer.target = label->function->app_pc;
     (just_called ? calls_follow : calls_reopen)(area, transfer, sp);
+    stack_take_up_calls(area);
 }
 
 struct listed_frame {
@@ -85,16 +88,20 @@ static uint64_t list_bytes(struct frame_list list)
     return list.count * sizeof(struct listed_frame);
 }
 
-struct frame_list calls_list(struct thread_area *area, const struct call_stack *stack, uint32_t top,
+struct frame_list calls_list(struct thread_area *area, struct call_stack *stack, uint32_t top,
                              int64_t moved)
 {
     const struct arena_layout *l = &process.layout;
     const struct thread_area *owner = process.areas[stack->area_number];
     uint32_t bottom = stack->bottom;
-    struct frame_list list = { 0, (top - bottom) / l->frame_size, stack->whole, stack->transient };
+    struct frame_list list = { 0, (top - bottom) / l->frame_size, stack->whole, stack->transient,
+                               NULL };
     if (!list.count || !(list.offset = stacks_lend(area, list_bytes(list))))
         return (struct frame_list){ .whole = !list.count && list.whole,
                                     .transient = list.transient };
+    if (stack == stack_running(area))
+        stack_put_down_calls(area);
+    list.measured = atomic_exchange(&stack->measured, NULL);
     struct listed_frame *listed = in_area(area, list.offset);
     for (uint32_t i = 0; i < list.count; i++) {
         const struct frame *frame = frame_at(owner, bottom + (i + 1) * l->frame_size);
@@ -116,6 +123,8 @@ void calls_restore(struct thread_area *area, struct frame_list list)
         for (uint32_t i = 0; i < list.count && !process_is_leaving(); i++)
             if (listed[i].transfer.target)
                 calls_reopen(area, listed[i].transfer, listed[i].sp);
+        stack_running(area)->measured = list.measured;
+        stack_take_up_calls(area);
     }
     if (list.count)
         stacks_take_back(area, list.offset, list_bytes(list));

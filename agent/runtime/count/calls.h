@@ -42,11 +42,12 @@ void calls_replace_top(struct thread_area *area, const struct label *label);
 struct frame_list {
     uint32_t offset, count;
     bool whole, transient;
+    struct call_record *measured;
 };
 
 /* Lists a call stack's frames up to the one at `top`, each `moved` bytes further up the program's
  * stack. If it is another thread's, this needs the lock. The list is empty without memory. */
-struct frame_list calls_list(struct thread_area *area, const struct call_stack *stack, uint32_t top,
+struct frame_list calls_list(struct thread_area *area, struct call_stack *stack, uint32_t top,
                              int64_t moved);
 /* Begins a running call stack with those frames, and frees the list. */
 void calls_restore(struct thread_area *area, struct frame_list list);

@@ -188,7 +188,7 @@ static uint32_t find_moved(const struct thread_area *area, const struct call_sta
  * so the old call stack stays. */
 static bool copy_moved(struct thread_area *area, const struct landing *at)
 {
-    const struct call_stack *stack = stack_running(area);
+    struct call_stack *stack = stack_running(area);
     if (stack->transient && area->previous_stack)
         stack = in_area(area, area->previous_stack);
     int64_t moved = 0;

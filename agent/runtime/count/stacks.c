@@ -10,6 +10,8 @@ enum { HEADROOM_FRAMES = UNCHECKED_FRAMES + 4 };
 static struct call_stack *registry;
 static bool forgotten;
 
+const struct stack_hooks *stack_hooks;
+
 void stacks_open(void)
 {
     registry = NULL;
@@ -150,11 +152,15 @@ static void pop(struct thread_area *area, struct call_stack *stack)
 
 void stack_pop(struct thread_area *area)
 {
+    if (area->measure.running)
+        stack_hooks->popping(area);
     pop(area, stack_running(area));
 }
 
 static void release(struct thread_area *area, struct call_stack *stack)
 {
+    if (stack->measured || area->measure.running)
+        stack_hooks->freeing(area, stack);
     while (!stack_is_empty(stack))
         pop(area, stack);
     stack->state = STACK_FREE;
@@ -252,6 +258,7 @@ static uint32_t recent_place(uint64_t sp)
 
 void stack_suspend(struct thread_area *area)
 {
+    stack_put_down_calls(area);
     struct call_stack *stack = stack_running(area);
     uint64_t sp = frame_sp(frame_at(area, frame_of_call(area, stack->top)));
     area->recent_stacks[recent_place(sp)] = area->previous_stack = area->stack;
@@ -280,6 +287,7 @@ void stack_resume(struct thread_area *area, struct call_stack *stack)
         area->stack = offset_in_area(area, stack);
     else
         stack_begin(area, stack->variant, false);
+    stack_take_up_calls(area);
 }
 
 static uint32_t limit_of(const struct call_stack *stack)
@@ -317,13 +325,20 @@ static bool grow(struct thread_area *area, struct call_stack *stack)
 bool stack_push(struct thread_area *area, uint32_t node, uint64_t sp)
 {
     struct call_stack *stack = stack_running(area);
-    if (stack->top >= limit_of(stack) && !grow(area, stack))
-        return false;
+    if (stack->top >= limit_of(stack)) {
+        stack_put_down_calls(area);
+        bool grown = grow(area, stack);
+        stack_take_up_calls(area);
+        if (!grown)
+            return false;
+    }
     struct frame *frame = frame_at(area, stack->top + process.layout.frame_size);
     for (uint32_t column = 0; column < process.layout.columns; column++)
         frame->cost[column] = 0;
     frame->sp = sp;
     frame->node = node;
     stack->top += process.layout.frame_size;
+    if (area->measure.running)
+        stack_hooks->pushed(area);
     return true;
 }

@@ -11,6 +11,15 @@
 
 #include "agent/runtime/count/nodes.h"
 
+/* For --each-call. Each is called only where it has a call under way. */
+extern const struct stack_hooks {
+    void (*pushed)(struct thread_area *area);
+    void (*popping)(struct thread_area *area);
+    void (*put_down)(struct thread_area *area); /* into the running call stack's `measured` */
+    void (*take_up)(struct thread_area *area);
+    void (*freeing)(struct thread_area *area, struct call_stack *stack);
+} * stack_hooks;
+
 static inline struct call_stack *stack_running(const struct thread_area *area)
 {
     return in_area(area, area->stack);
@@ -42,6 +51,19 @@ static inline uint32_t frame_of_call(const struct thread_area *area, uint32_t fr
 static inline uint64_t frame_sp(const struct frame *frame)
 {
     return frame->sp & ~FRAME_WATCHED;
+}
+
+/* Between these, the measured calls of the running call stack may be moved to a copy of it. */
+static inline void stack_put_down_calls(struct thread_area *area)
+{
+    if (area->measure.running)
+        stack_hooks->put_down(area);
+}
+
+static inline void stack_take_up_calls(struct thread_area *area)
+{
+    if (area->stack && stack_running(area)->measured)
+        stack_hooks->take_up(area);
 }
 
 /* Where translated code must come to the runtime for more room. */

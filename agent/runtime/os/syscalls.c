@@ -164,6 +164,8 @@ static struct gate_result control_process(struct thread *t, long number, const u
 {
     if ((int)a[0] == PR_SET_SECCOMP)
         return install_filter(t, number, a);
+    if ((int)a[0] == PR_SET_TSC && a[1] != PR_TSC_ENABLE && process.config.measure.on)
+        return syscall_refuse(t, LEAVE_CLOCK);
     if ((int)a[0] == PR_SET_SYSCALL_USER_DISPATCH)
         return syscall_refuse(t, LEAVE_SYSCALL);
     return syscall_pass(t, number, a);

@@ -1,6 +1,7 @@
 #include "agent/runtime/x86/decode.h"
 
 #include "agent/runtime/sys/string.h"
+#include "agent/runtime/x86/call_log.h"
 #include "agent/runtime/x86/shape.h"
 
 enum { LOOK_AHEAD = 200, LOOK_AHEAD_BRANCHES = 8, BREAKPOINT_VECTOR = 3 };
@@ -60,6 +61,8 @@ void decode(uint64_t app_pc, struct insn *insn)
     fill_in(insn, shape_of(insn->bytes, available));
     if (insn->length > available)
         insn->kind = INSN_TRUNCATED;
+    else if (process.config.measure.on && region && is_key_probe(region, insn))
+        insn->kind = INSN_KEY_PROBE;
 }
 
 enum leave_reason insn_obstacle(const struct insn *insn)
@@ -91,7 +94,8 @@ bool decode_reads_flags(const struct function *function, uint64_t app_pc)
             return true;
         way->unwritten &= ~insn.flags_written;
         way->app_pc = insn.kind == INSN_JUMP ? insn.target : way->app_pc + insn.length;
-        bool goes_on = insn.kind <= INSN_JUMP || insn.kind == INSN_SYSCALL;
+        bool goes_on =
+            insn.kind <= INSN_JUMP || insn.kind == INSN_SYSCALL || insn.kind == INSN_KEY_PROBE;
         if (!goes_on || !way->unwritten || !function_holds(function, way->app_pc)) {
             if (way-- == ways)
                 break;

@@ -27,8 +27,9 @@ enum insn_kind {
     INSN_RETURN,
     INSN_SYSCALL,
     INSN_CLIENT_REQUEST,
-    INSN_EMULATED, /* by the runtime, for repeatable counts */
-    INSN_TRAP,     /* copied; it never gets further */
+    INSN_KEY_PROBE, /* the nop of a static probe that --key names */
+    INSN_EMULATED,  /* by the runtime, for repeatable counts */
+    INSN_TRAP,      /* copied; it never gets further */
     INSN_UNSUPPORTED,
     INSN_TRUNCATED, /* runs on into memory that is not known */
 };

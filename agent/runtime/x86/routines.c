@@ -4,6 +4,7 @@
 
 #include "agent/model/paths.h"
 #include "agent/runtime/count/index.h"
+#include "agent/runtime/x86/call_log.h"
 #include "agent/runtime/x86/gates.h"
 #include "agent/runtime/x86/probes.h"
 #include "agent/runtime/x86/transfers.h"
@@ -77,6 +78,7 @@ static void emit_hop(struct stream *a)
     emit_park_flags(a, R9);
     x86_alu_memory(a, ALU_CMP, BYTE, gs(AREA(attention)), 0);
     x86_jump(a, CC_NE, wanted);
+    emit_log_check(a, wanted);
     x86_inc(a, QWORD, gs_at(R8, NODE(calls)));
     x86_store32(a, hop, R8);
     x86_load_narrow(a, DWORD, R9, gs_at(R8, NODE(pops)));
@@ -184,7 +186,7 @@ static void emit_jump(struct stream *a, uint64_t other_target)
 
 /* A return to r9 from a tail call, or one that pops arguments, or that must keep the flags. It is
  * the first real call from the top that returns. */
-static void emit_other_return(struct stream *a, bool keeps_flags)
+static void emit_other_return(struct stream *a, bool keeps_flags, uint64_t log_full)
 {
     struct mem target = gs(AREA(target));
     int32_t frame_size = (int32_t)process.layout.frame_size;
@@ -205,6 +207,7 @@ static void emit_other_return(struct stream *a, bool keeps_flags)
     emit_close_top(a);
     x86_test32(a, gs_at(R8, NODE(flags)), NODE_PASSED);
     x86_jump(a, CC_NE, again);
+    emit_log_check(a, log_full);
     if (keeps_flags)
         emit_unpark_flags(a, R9);
     x86_jump_memory(a, gs_at(R8, NODE(landing)));
@@ -219,14 +222,15 @@ static void emit_other_return(struct stream *a, bool keeps_flags)
 
 static void emit_returns(struct stream *a)
 {
+    uint64_t parked_landing = emit_parked_miss(a, EXIT_LANDING);
     routines->careful_return = begin(a);
     emit_park_flags(a, R8);
-    emit_other_return(a, true);
+    emit_other_return(a, true, parked_landing);
 
     routines->other_return_address = begin(a);
     x86_alu_load(a, ALU_ADD, QWORD, R9, gs_at(R8, NODE(return_pc)));
     routines->other_return = a->cache_pc;
-    emit_other_return(a, false);
+    emit_other_return(a, false, routines->landing_miss);
 
     routines->wide_return = begin(a);
     emit_plain_return(a);

@@ -1,6 +1,7 @@
 #include "agent/runtime/x86/transfers.h"
 
 #include "agent/runtime/count/links.h"
+#include "agent/runtime/x86/call_log.h"
 #include "agent/runtime/x86/copy.h"
 #include "agent/runtime/x86/probes.h"
 
@@ -32,6 +33,7 @@ void emit_open_frame(struct stream *a)
         x86_store(a, frame_cost(TOP, 0), CLOCK);
     x86_lea(a, TOP, at(TOP, frame_size()));
     x86_store32(a, at(TOP, FRAME(node)), R8);
+    emit_log_opening(a);
     x86_move_value(a, process_is_wide() ? R9 : CLOCK, 0);
     for (unsigned column = 0; process_is_wide() && column < process.layout.columns; column++)
         x86_store(a, frame_cost(TOP, column), R9);
@@ -51,6 +53,7 @@ static void add_columns(struct stream *a)
 void emit_close_frame(struct stream *a)
 {
     x86_store32(a, at(TOP, FRAME(node)), R9);
+    emit_log_closing(a);
     x86_inc(a, QWORD, gs_at(R8, NODE(calls)));
     if (process_is_wide())
         add_columns(a);
@@ -351,6 +354,7 @@ void emit_plain_return(struct stream *a)
     x86_alu_load(a, ALU_SUB, QWORD, R9, gs_at(R8, NODE(return_pc)));
     x86_jump(a, CC_NE, code.routines.other_return_address);
     emit_close_frame(a);
+    emit_log_check(a, code.routines.landing_miss);
     x86_jump_memory(a, gs_at(R8, NODE(landing)));
 }
 
@@ -390,6 +394,9 @@ void emit_transfer(const struct graph_block *block)
         x86_bytes(emitter.out, last->bytes,
                   CLIENT_PREAMBLE_BYTES); /* for what it does to the flags */
         emit_runtime_call(block, EXIT_CLIENT_REQUEST);
+        break;
+    case INSN_KEY_PROBE:
+        emit_runtime_call(block, EXIT_KEY_PROBE);
         break;
     case INSN_EMULATED:
         emit_runtime_call(block, EXIT_EMULATED);

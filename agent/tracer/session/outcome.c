@@ -62,9 +62,24 @@ static void check_rules(struct session *s, struct profile *p)
         s->rules_match &= check_rule(s, &s->options->rules.items[i], p);
 }
 
+/* A name that matches nothing has had its remark. */
+static void check_measured(const struct session *s, struct profile *p)
+{
+    if (!p->measured.count && s->rules_match && options_have_rule(s->options, FUNCTION_EACH_CALL))
+        profile_remark(p, "--each-call saw no call both start and end while counting was on; the "
+                          "function may have been inlined.");
+    bool keyed = false;
+    for (size_t i = 0; i < p->measured.count; i++)
+        keyed |= p->measured.items[i]->keys.count > 0;
+    if (p->measured.count && s->options->calls.key_count && !keyed)
+        profile_remark(p, "--key gave no call a key: its function or probe did not run in one, or "
+                          "has no such argument. 'readelf -n PROGRAM' lists the probes.");
+}
+
 void outcome_describe(struct session *s, const struct dump_order *order, struct profile *p)
 {
     check_rules(s, p);
+    check_measured(s, p);
     learn_ending(s, order->last && s->all_ended ? ENDING_PATIENCE_MS : 0);
     if (!order->only || order->only == s->pid)
         profile_set_ending(p, s->ending);

@@ -103,12 +103,14 @@ static bool harvest_area(struct harvest *h, uint32_t number, bool last)
     struct snapshot *s = &h->snapshot;
     if (view->shared->state != THREAD_RUNNING && view->shared->sequence == view->baseline.sequence)
         return true;
+    s->takes_measured = true;
     if (!snapshot_take(s, h->stay, number))
         return false;
     update_objects(h);
     move_baseline(s, &view->baseline, last);
     if (h->tally && h->objects.count && s->node_count)
         add_thread(h, &view->baseline, last);
+    measure_harvest(&s->measured, h->stay, number, h->tally, s->tid);
     if (h->stay->config.separate_threads && s->gone)
         view->shared->reusable = true;
     return true;
@@ -132,6 +134,7 @@ static void harvest_areas(struct stay *stay, struct tally *tally, uint32_t first
             "limit on address space (ulimit -v), or lower --max-memory",
             stay->host.pid);
     end_part(&h);
+    measure_end_harvest(stay, tally);
     snapshot_free(&h.snapshot);
     vector_free(&h.objects);
     vector_free(&h.counters);

@@ -3,8 +3,9 @@
 #include <sys/mman.h>
 
 #include "agent/symbols/runtimes.h"
-#include "agent/tracer/translate/translator.h"
+#include "agent/tracer/translate/measure.h"
 #include "common/linux/proc.h"
+#include "schema/options/rules.h"
 
 _Static_assert((int)CODE_FRAGMENT == EXTENT_FRAGMENT && (int)CODE_PLT == EXTENT_PLT &&
                    (int)CODE_RESOLVER == EXTENT_RESOLVER,
@@ -12,7 +13,8 @@ _Static_assert((int)CODE_FRAGMENT == EXTENT_FRAGMENT && (int)CODE_PLT == EXTENT_
 _Static_assert((int)ACTION_TOGGLE == FUNCTION_TOGGLE_COLLECT &&
                    (int)ACTION_DUMP_BEFORE == FUNCTION_DUMP_BEFORE &&
                    (int)ACTION_DUMP_AFTER == FUNCTION_DUMP_AFTER &&
-                   (int)ACTION_ZERO_BEFORE == FUNCTION_ZERO_BEFORE,
+                   (int)ACTION_ZERO_BEFORE == FUNCTION_ZERO_BEFORE &&
+                   (int)ACTION_MEASURE == FUNCTION_EACH_CALL && (int)ACTION_KEY == FUNCTION_KEY,
                "actions");
 
 #define KERNEL_SPACE (UINT64_C(1) << 56)
@@ -44,9 +46,10 @@ static void publish_extents(struct stay *stay, struct known_object *known)
     pthread_mutex_lock(&tr->lock);
     if (tr->options.rules.count)
         symbols_match(tr->symbols, object, &tr->options, actions);
+    measure_publish_keys(stay, object, stay->objects.count);
     pthread_mutex_unlock(&tr->lock);
     for (size_t i = 0; i < object->extent_count; i++)
-        actions[i] &= ACTION_DETACH - 1;
+        actions[i] &= ~FUNCTION_SKIP;
     if (object->has_runtime)
         mark_detaching(tr->symbols, object, actions);
 
@@ -123,6 +126,22 @@ static struct region_reply describe_region(struct stay *stay, uint64_t address)
     return reply;
 }
 
+/* What the rules ask of a function of a language runtime's, whose arguments are not known. */
+static uint16_t generated_actions(struct translator *tr, struct place place)
+{
+    uint16_t actions = 0;
+    pthread_mutex_lock(&tr->lock);
+    struct profile *named = tr->options.rules.count ? profile_new() : NULL;
+    if (named)
+        runtimes_add_function(tr->symbols, named, 0, place.address);
+    for (size_t i = 0; i < tr->options.rules.count; i++)
+        if (rule_matches_profile(&tr->options.rules.items[i], named))
+            actions |= tr->options.rules.items[i].action;
+    pthread_mutex_unlock(&tr->lock);
+    profile_free(named);
+    return actions & ~(FUNCTION_SKIP | FUNCTION_KEY);
+}
+
 static struct function_reply describe_function(struct stay *stay, uint64_t address,
                                                const struct registers *registers)
 {
@@ -134,7 +153,8 @@ static struct function_reply describe_function(struct stay *stay, uint64_t addre
         return (struct function_reply){ 0 };
     uint64_t object = number_object(stay, symbols_object(symbols, found.place.object));
     return (struct function_reply){ found.start, found.size,
-                                    object << PLACE_OBJECT_SHIFT | found.place.address };
+                                    object << PLACE_OBJECT_SHIFT | found.place.address,
+                                    generated_actions(stay->translator, found.place) };
 }
 
 size_t serve_unwind(struct stay *stay, const struct registers *registers,

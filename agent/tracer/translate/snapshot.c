@@ -61,6 +61,7 @@ void snapshot_free(struct snapshot *s)
     vector_free(&s->meters);
     vector_free(&s->sums);
     vector_free(&s->running);
+    measure_copy_free(&s->measured);
     window_close(&s->origins);
     window_close(&s->contexts);
 }
@@ -235,10 +236,13 @@ bool snapshot_take(struct snapshot *s, struct stay *stay, uint32_t area_number)
         }
         int64_t copy_start_ns = clock_ns(CLOCK_MONOTONIC);
         copied = copy(s, stay, area_number, area);
+        if (s->takes_measured)
+            measure_copy_sums(&s->measured, stay, area_number);
         settled |= area->sequence == s->sequence;
         if (!stay->dead && !s->gone)
             translator_note_pause(stay->translator, copy_start_ns);
     }
+    measure_take_sums(&s->measured, stay, area_number);
     area->hold = false;
     shared_wake(&area->hold);
     s->node_count = s->context_count ? s->node_count : 0;

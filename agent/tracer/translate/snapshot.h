@@ -4,7 +4,7 @@
 #ifndef AGENT_TRACER_TRANSLATE_SNAPSHOT_H
 #define AGENT_TRACER_TRANSLATE_SNAPSHOT_H
 
-#include "agent/tracer/translate/translator.h"
+#include "agent/tracer/translate/measure.h"
 
 /* The arena's records, with counts that are known to lie within it. Their contents are not. */
 struct records {
@@ -31,6 +31,8 @@ struct snapshot {
     VECTOR(struct open_call) running; /* innermost first */
     uint32_t tid, sequence, generation, tree_generation;
     struct registers registers;
+    bool takes_measured; /* set by the caller: the thread's measured calls begin again */
+    struct measure_copy measured;
     bool gone;
     bool torn; /* the thread came to no safe point: it has died, or been stopped */
 };

@@ -11,6 +11,7 @@
 #include <sys/pidfd.h>
 #include <unistd.h>
 
+#include "agent/tracer/translate/measure.h"
 #include "common/linux/proc.h"
 #include "common/linux/process.h"
 
@@ -123,6 +124,7 @@ struct arena_config translator_config(const struct options *options)
     config.separate_threads = options->separate_threads;
     config.skip_plt = options->skip_plt;
     config.drop_in = options->hold_exit;
+    measure_configure(&config.measure, options);
     return config;
 }
 
@@ -135,7 +137,7 @@ static bool translate_alike(const struct options *a, const struct options *b)
     for (size_t i = 0; alike && i < a->rules.count; i++)
         alike = a->rules.items[i].action == b->rules.items[i].action &&
                 strcmp(a->rules.items[i].pattern, b->rules.items[i].pattern) == 0;
-    return alike;
+    return alike && call_options_equal(&a->calls, &b->calls);
 }
 
 /* Keeps what the engine's threads need after the call that lent the options has returned. */
@@ -149,10 +151,12 @@ static void keep_options(struct translator *tr, const struct options *given)
     for (size_t i = 0; i < kept->rules.count; i++)
         free(kept->rules.items[i].pattern);
     vector_free(&kept->rules);
+    call_options_free(&kept->calls);
     free(kept->exec_skip);
     free(kept->exec_skip_by_argument);
 
     *kept = *given;
+    kept->calls = call_options_copy(&given->calls);
     memset(&kept->rules, 0, sizeof kept->rules);
     for (size_t i = 0; i < given->rules.count; i++)
         vector_push(&kept->rules, (struct function_rule){ xstrdup(given->rules.items[i].pattern),

@@ -111,6 +111,7 @@ struct stay {
     VECTOR(struct area_view *) areas;
     VECTOR(struct known_object) objects;
     uint32_t extents_used;
+    _Atomic uint32_t key_sites; /* that have been found, of which the board may lack the last */
 };
 
 /* translator.c */
