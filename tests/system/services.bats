@@ -127,6 +127,9 @@ serves_newest() {
     start_mongodb
     start_load /usr/bin/python3 "$SERVICES/mongo_load.py" "$port" 200
     switch_rapidly "$server_pid" "$(rounds 3 200)"
+    livegrind on "$server_pid"
+    assert_hot '^mongo::'
+    is_in_state "$server_pid" on
     livegrind detach "$server_pid"
     stop_load
     is_untraced "$server_pid"
