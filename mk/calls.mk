@@ -10,3 +10,4 @@ $(SYSCALL_NAMES):
 $(BUILD)/obj/agent/tracer/translate/measure_harvest.o generated: $(SYSCALL_NAMES)
 
 check-each_call: $(BUILD)/tests/helpers/requests
+check-each_call_services: targets $(BUILD)/tests/services/server

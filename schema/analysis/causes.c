@@ -7,7 +7,7 @@
 #include "common/numbers.h"
 #include "schema/analysis/names.h"
 
-enum { BRIEF_NAME = 60 };
+enum { BRIEF_NAME = 60, TRIFLE = 50 /* times less than the largest cause */ };
 #define LEAST_SHARE 0.15 /* of the extra time */
 #define MOST_OF 0.6 /* a callee with this much of the extra work is named in its caller's place */
 #define MORE_WORK 0.25 /* of a typical call's instructions */
@@ -217,6 +217,12 @@ static int compare_causes(const void *left, const void *right)
     return (a->time_ns < b->time_ns) - (a->time_ns > b->time_ns) ?: strcmp(a->what, b->what);
 }
 
+static void cause_free(struct cause *cause)
+{
+    free(cause->what);
+    free(cause->stack);
+}
+
 cause_list causes_find(const struct profile *p, const struct measured *m,
                        const struct kept_call *only)
 {
@@ -239,6 +245,8 @@ cause_list causes_find(const struct profile *p, const struct measured *m,
     }
     if (found.count)
         qsort(found.items, found.count, sizeof *found.items, compare_causes);
+    while (found.count > 1 && found.items[found.count - 1].time_ns < found.items[0].time_ns / TRIFLE)
+        cause_free(&found.items[--found.count]);
     return found;
 }
 
@@ -253,9 +261,7 @@ char *cause_text(const struct cause *cause)
 
 void causes_free(cause_list *list)
 {
-    for (size_t i = 0; i < list->count; i++) {
-        free(list->items[i].what);
-        free(list->items[i].stack);
-    }
+    for (size_t i = 0; i < list->count; i++)
+        cause_free(&list->items[i]);
     vector_free(list);
 }

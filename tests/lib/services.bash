@@ -64,7 +64,7 @@ start_postgres() {
     "${as[@]}" initdb --no-sync --auth trust --locale C -U test data >initdb.log
     # Without System V shared memory of any size, little is left if the server is killed.
     start_server "${as[@]}" postgres -D data -p "$port" -h 127.0.0.1 -k '' -c fsync=off \
-        -c dynamic_shared_memory_type=mmap
+        -c dynamic_shared_memory_type=mmap "$@"
     wait_until pg_isready
     pgbench --initialize --quiet 2>pgbench.log
 }
