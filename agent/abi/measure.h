@@ -130,6 +130,7 @@ enum { PROBE_BYTES = 1, PROBE_NOP = 0x90 };
 /* Where an argument is, at a function's entry or at a probe. Registers are those of enum reg. */
 struct key_site {
     uint64_t place;
+    uint64_t semaphore; /* of a probe, as linked; or 0 */
     int64_t displacement;
     uint8_t option;
     uint8_t base, index, scale; /* REG_NONE where there is none */

@@ -72,9 +72,8 @@ static void print_indented(int indent, enum style style, const char *text)
 static void print_causes(const struct profile *p, const struct measured *m)
 {
     cause_list causes = causes_find(p, m, NULL);
-    heading_say(stdout, STYLE_BOLD, "%s: %s call%s, typically %s and at most %s.%s",
-                m->name, format_count((int64_t)m->time_ns.count).text,
-                m->time_ns.count == 1 ? "" : "s",
+    heading_say(stdout, STYLE_BOLD, "%s: %s call%s, typically %s and at most %s.%s", m->name,
+                format_count((int64_t)m->time_ns.count).text, m->time_ns.count == 1 ? "" : "s",
                 duration(distribution_percentile(&m->time_ns, 50)).text,
                 duration(m->time_ns.max).text, causes.count ? " The slow ones also spent:" : "");
     for (size_t i = 0; i < causes.count && i < CAUSES_SHOWN; i++) {

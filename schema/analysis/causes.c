@@ -245,7 +245,8 @@ cause_list causes_find(const struct profile *p, const struct measured *m,
     }
     if (found.count)
         qsort(found.items, found.count, sizeof *found.items, compare_causes);
-    while (found.count > 1 && found.items[found.count - 1].time_ns < found.items[0].time_ns / TRIFLE)
+    while (found.count > 1 &&
+           found.items[found.count - 1].time_ns < found.items[0].time_ns / TRIFLE)
         cause_free(&found.items[--found.count]);
     return found;
 }

@@ -157,17 +157,20 @@ static void shapes(long count)
 }
 
 /* The note of a static probe, as <sys/sdt.h> writes it. */
-#define PROBE(name, arguments, ...)                                                      \
+#define PROBE(name, semaphore, arguments, ...)                                           \
     __asm__ volatile("990: nop\n.pushsection .note.stapsdt, \"\", \"note\"\n.balign 4\n" \
                      ".4byte 992f - 991f, 994f - 993f, 3\n991: .asciz \"stapsdt\"\n"     \
-                     "992: .balign 4\n993: .8byte 990b, 0, 0\n.asciz \"shop\", \"" name  \
-                     "\", \"" arguments "\"\n994: .balign 4\n.popsection" ::__VA_ARGS__)
+                     "992: .balign 4\n993: .8byte 990b, 0, " semaphore                   \
+                     "\n.asciz \"shop\", \"" name "\", \"" arguments                     \
+                     "\"\n994: .balign 4\n.popsection" ::__VA_ARGS__)
+
+static volatile unsigned short wanted __attribute__((used, section(".probes")));
 
 static KEEP void announce(long n)
 {
     static int negative;
     negative = -(int)n;
-    PROBE("inside", "8@%0 -4@%1", "r"("probed"), "m"(negative));
+    PROBE("inside", "0", "8@%0 -4@%1", "r"("probed"), "m"(negative));
     spin(n);
 }
 
@@ -183,7 +186,8 @@ static void keys(long count)
     for (long n = 0; n < count; n++) {
         char query[64];
         snprintf(query, sizeof query, n % 4 ? "SELECT %ld" : "DELETE 'x%ld'", n);
-        PROBE("before", "8@%0", "r"(query) : "memory");
+        if (wanted)
+            PROBE("before", "wanted", "8@%0", "r"(query) : "memory");
         request(n % 4 ? 2 : 1000, query);
     }
 }

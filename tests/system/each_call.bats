@@ -36,7 +36,6 @@ names_cause() {
     wait_until slow_requests 1
     livegrind attach "$pid" -q --each-call handle
     wait_until slow_requests $(($(grep -c slow server.log) + 4))
-    livegrind dump "$pid"
     livegrind detach "$pid"
     run -0 livegrind calls last
     head -n 6 <<<"$output" | grep -E "[0-9] m?s $2"

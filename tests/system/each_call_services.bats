@@ -7,6 +7,7 @@ load ../lib/profiling
 load ../lib/services
 
 teardown() {
+    [[ ${BATS_TEST_COMPLETED-} ]] || tail -v -n 15 "$WORK"/*.log || true
     stop_server
     sandbox_close
 }
@@ -24,7 +25,6 @@ ADDS_UP='all(.[] | .slowest[], .typical // empty; ([.functions[].Ir] | add) == .
             SELECT count(*) FROM pgbench_accounts WHERE aid < 3000$n AND filler <> 'a$n' \\g
             SELECT bbalance + $n FROM pgbench_branches \\g"
     done
-    livegrind dump "$server_pid"
     livegrind detach "$server_pid"
     psql -Atc "SELECT json_agg(json_build_array(regexp_replace(query, '\\\$\\d+', '?', 'g'), calls)
         ORDER BY total_exec_time DESC) FROM pg_stat_statements WHERE query LIKE '%pgbench%'" >expected

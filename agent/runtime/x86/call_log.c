@@ -78,13 +78,3 @@ void emit_log_check(struct stream *a, uint64_t full)
     x86_alu_memory(a, ALU_CMP, DWORD, gs(AREA(measure.log_end)), LOG_FULL_BYTES);
     x86_jump(a, CC_AE, full);
 }
-
-bool is_key_probe(const struct region *region, const struct insn *insn)
-{
-    const struct measure_board *board = in_arena(process.layout.call_board);
-    for (uint32_t i = 0; insn->bytes[0] == PROBE_NOP && i < board->key_site_count; i++)
-        if (board->key_sites[i].is_probe &&
-            board->key_sites[i].place == region_place(region, insn->app_pc))
-            return true;
-    return false;
-}

@@ -12,7 +12,4 @@ void emit_log_closing(struct stream *a);
 /* Goes there if the log is to be folded. */
 void emit_log_check(struct stream *a, uint64_t full);
 
-/* Whether the instruction is the nop of a static probe that --key names. */
-bool is_key_probe(const struct region *region, const struct insn *insn);
-
 #endif

@@ -1,7 +1,7 @@
 #include "agent/runtime/x86/decode.h"
 
 #include "agent/runtime/sys/string.h"
-#include "agent/runtime/x86/call_log.h"
+#include "agent/runtime/x86/key_probes.h"
 #include "agent/runtime/x86/shape.h"
 
 enum { LOOK_AHEAD = 200, LOOK_AHEAD_BRANCHES = 8, BREAKPOINT_VECTOR = 3 };
@@ -61,8 +61,8 @@ void decode(uint64_t app_pc, struct insn *insn)
     fill_in(insn, shape_of(insn->bytes, available));
     if (insn->length > available)
         insn->kind = INSN_TRUNCATED;
-    else if (process.config.measure.on && region && is_key_probe(region, insn))
-        insn->kind = INSN_KEY_PROBE;
+    else if (process.config.measure.on && region)
+        key_probes_adjust(region, insn);
 }
 
 enum leave_reason insn_obstacle(const struct insn *insn)

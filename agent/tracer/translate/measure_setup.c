@@ -87,6 +87,7 @@ static void publish_probes(const struct publication *p, const struct key_option 
             (*symbol && !symbols_find(symbols, p->object, symbol, &found)))
             continue;
         site.is_probe = true;
+        site.semaphore = probe->semaphore;
         site.from_pc = *symbol;
         site.displacement += *symbol ? (int64_t)(found.address - probe->address) : 0;
         publish(p, probe->address, site);
