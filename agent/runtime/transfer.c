@@ -74,18 +74,18 @@ static void jump_from_site(struct thread *t, struct site *site, uint32_t block)
     if (!label)
         return;
     bool to_entry = target == label->function->app_pc;
+    bool stub = function->kind == CODE_PLT || label->function->kind == CODE_PLT;
     if (label->function == function && !(to_entry && function->size && function->kind != CODE_PLT))
         jump_within(t, site, label, block);
+    else if (!(to_entry || stub) || function->loads_sp)
+        landing_after_jump(area, site);
     else if (process.config.collect_jumps)
         calls_follow(area,
                      (struct transfer){ target, 0, (int32_t)(site->app_pc - function->app_pc),
                                         TRANSFER_INDIRECT, 0 },
                      0);
-    else if ((to_entry || function->kind == CODE_PLT || label->function->kind == CODE_PLT) &&
-             !function->loads_sp)
-        call_from_site(t, site, TRANSFER_INDIRECT);
     else
-        landing_after_jump(area, site);
+        call_from_site(t, site, TRANSFER_INDIRECT);
 }
 
 /* `slot` is a site's in the present context. A direct call has pushed a sentinel's return address.

@@ -437,6 +437,19 @@ static struct registers first_registers(const struct thread_snapshot *snapshot)
     };
 }
 
+/* makecontext() plants the entry of a function as a return address. A call that ends its own
+ * function leaves one too, but that follows no padding. */
+static bool is_planted(const struct unwinder *u, uint64_t return_pc)
+{
+    const struct object *object;
+    struct place place;
+    if (!unwinder_place(u, return_pc, &object, &place))
+        return false;
+    const struct extent *extent = object_find_extent(object, place.address);
+    return extent && extent->start == place.address &&
+           !object_find_extent(object, place.address - 1);
+}
+
 size_t unwinder_walk_explained(struct unwinder *u, const struct thread_snapshot *snapshot,
                                struct unwound_frame *frames, struct frame_meaning *meanings,
                                size_t capacity, bool *complete)
@@ -456,6 +469,10 @@ size_t unwinder_walk_explained(struct unwinder *u, const struct thread_snapshot 
                 break;
             interrupted = true;
             continue;
+        }
+        if (rule.kind == RULE_NONE && count && !interrupted && is_planted(u, r.value[DWARF_RIP])) {
+            *complete = true;
+            break;
         }
         struct frame_meaning *meaning =
             meanings ? memset(&meanings[count], 0, sizeof *meaning) : NULL;

@@ -237,9 +237,13 @@ static void make_root(struct thread_area *area)
         unwind(area);
     const struct label *label =
         stack_is_empty(stack_running(area)) ? label_for(area, area->live->app_pc) : NULL;
-    if (label)
-        calls_reopen(area, (struct transfer){ .target = label->function->app_pc },
-                     area->live->general[RSP]);
+    if (!label)
+        return;
+    calls_reopen(area, (struct transfer){ .target = label->function->app_pc },
+                 area->live->general[RSP]);
+    if (label->app_pc == label->function->app_pc && !stack_is_empty(stack_running(area)) &&
+        node_at(area, frame_top(area)->node)->flags & NODE_ATTENDED)
+        call_hooks->enter(area, calls_function(area));
 }
 
 static void begin_stack(struct thread_area *area, const struct landing *at)
