@@ -1,5 +1,5 @@
 # Tests of the cost model, /proc, the step engine and the gdb stub.
-$(UNIT)/insn $(UNIT)/simulators $(UNIT)/hierarchy: $(call objects,agent/model)
+$(UNIT)/insn $(UNIT)/simulators $(UNIT)/hierarchy $(UNIT)/wait: $(call objects,agent/model)
 UNIT_LIBS += -lZydis
 $(UNIT)/gdb_packet: $(BUILD)/obj/agent/tracer/gdb/packet.o
 
@@ -8,4 +8,5 @@ GENERATOR := $(BUILD)/tests/generate-program
 $(GENERATOR): $(call objects,tests/differential) $(BUILD)/obj/common.a
 	$(LINK)
 test-programs check-differential check-cache_refinements: $(GENERATOR)
-check-step check-simulation check-cache_refinements: targets
+check-waits: $(BUILD)/tests/helpers/waiter
+check-differential check-step check-simulation check-cache_refinements: targets

@@ -1,6 +1,7 @@
 #include "agent/abi/filter.h"
 
 #include <asm/prctl.h>
+#include <fcntl.h>
 #include <linux/audit.h>
 #include <linux/futex.h>
 #include <linux/memfd.h>
@@ -69,6 +70,8 @@ static const struct own_call {
     NEEDED(sigaltstack, POINTER, POINTER),
     EXTRA(munlock, POINTER, 4096),
     EXTRA(getsockopt, 3, SOL_SOCKET, SO_TYPE, POINTER, POINTER),
+    EXTRA(fstat, 3, POINTER),
+    EXTRA(fcntl, 3, F_GETFL),
     EXTRA(getpid, 0),
     EXTRA(getrusage, RUSAGE_THREAD, POINTER),
     EXTRA(prctl, PR_GET_TSC, POINTER),

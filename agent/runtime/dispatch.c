@@ -246,7 +246,7 @@ static void dispatch(struct thread *t)
         if (t->wait.kind != WAIT_NONE) {
             each_call_going_on(area);
             wait_continue(t);
-            each_call_after_syscall(area, t->wait.number);
+            each_call_after_syscall(area, t->wait.call.number);
             continue;
         }
         area->restarting = false;

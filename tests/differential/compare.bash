@@ -65,3 +65,57 @@ assert_same_costs() {
     done
     fail "$3: $1 (<) and $2 (>) differ"
 }
+
+# tabulate PROFILE prints, with tabs between them, "function NAME CALLS SELF... INCLUSIVE..." in the
+# order of their numbers, and then for each part "part", and "path PARENT FUNCTION CALLS COST...".
+tabulate() {
+    livegrind export "$1" --format json -o "$1.json"
+    jq -r '(.functions[] | ["function", .name, .calls, .self[], .inclusive[]]),
+           (.parts[] | ["part"], ["path"] + .paths[]),
+           ["flags", .incomplete, .paths_cut, .graph_approximate] | @tsv' "$1.json" >"$1.tsv"
+}
+
+# list_paths PROFILE prints those lines with each path spelt out, and the parts summed.
+list_paths() {
+    tabulate "$1"
+    awk -F '\t' '
+        $1 == "function" { name[functions++] = $2 }
+        $1 == "part" { rows = 0; next }
+        $1 != "path" { $1 = $1; if (!/^function [^ ]*( 0)+$/) print; next }
+        { path = spelt[rows++] = ($2 < 0 ? "" : spelt[$2] ";") name[$3]; width[path] = NF }
+        { for (i = 4; i <= NF; i++) sum[path, i] += $i }
+        END {
+            for (path in width) {
+                line = "path " path
+                for (i = 4; i <= width[path]; i++) line = line " " sum[path, i]
+                print line
+            }
+        }' "$1.tsv" | sort
+}
+
+# assert_same_paths PROGRAM [REGEX] compares the functions and paths of step.profile and translate.profile.
+assert_same_paths() {
+    list_paths step.profile | grep -E "${2-.}" >step.paths
+    list_paths translate.profile | grep -E "${2-.}" >translate.paths
+    diff step.paths translate.paths >difference && return
+    sed -E 's/(.{60}).*(.{140})/\1...\2/; 30q' difference
+    fail "$1: step.paths (<) and translate.paths (>) differ"
+}
+
+# assert_paths_add_up PROFILE checks, for each function and event, that what its paths cost without
+# their callees is its self cost.
+assert_paths_add_up() {
+    tabulate "$1"
+    awk -F '\t' '
+        $1 == "function" { events = (NF - 3) / 2; name[functions + 0] = $2
+                           for (e = 1; e <= events; e++) left[functions + 0, e] = $(3 + e); functions++ }
+        $1 == "part" { rows = 0 }
+        $1 == "path" { of[rows++] = $3
+                       for (e = 1; e <= events; e++) { left[$3, e] -= $(4 + e); if ($2 >= 0) left[of[$2], e] += $(4 + e) } }
+        END {
+            for (f = 0; f < functions; f++)
+                for (e = 1; e <= events; e++)
+                    if (left[f, e]) { print name[f] " has " left[f, e] " of event " e " on no path"; wrong = 1 }
+            exit wrong || !rows
+        }' "$1.tsv" || fail "the paths of $1 do not add up"
+}

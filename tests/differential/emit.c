@@ -112,3 +112,20 @@ unsigned emitf(const char *format, ...)
     va_end(arguments);
     return emit(snippet);
 }
+
+void begin(const char *name)
+{
+    emitf(".skip %u, 0xcc; .type %s, @function; %s:", 1 + pick(200), name, name);
+}
+
+void end(const char *name)
+{
+    emitf(".size %s, . - %s", name, name);
+}
+
+void define(const char *name, const char *body)
+{
+    begin(name);
+    emit(body);
+    end(name);
+}

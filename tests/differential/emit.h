@@ -14,4 +14,9 @@ unsigned emit(const char *snippet);
 /* The same after printf has had its turn, so the operands are written with two per cent signs. */
 __attribute__((format(printf, 1, 2))) unsigned emitf(const char *format, ...);
 
+/* The two ends of a function, and a whole one. */
+void begin(const char *name);
+void end(const char *name);
+void define(const char *name, const char *body);
+
 #endif

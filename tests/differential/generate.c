@@ -11,6 +11,7 @@
 
 #include "common/memory.h"
 #include "tests/differential/emit.h"
+#include "tests/differential/excursions.h"
 #include "tests/differential/snippets.h"
 
 enum { FUNCTIONS = 10, STATEMENTS = 24, MAX_NESTING = 3, CALL_BUDGET = 1500, CASES = 4 };
@@ -98,19 +99,6 @@ static unsigned transfer(const char *how, unsigned repeats)
     return cost[callee];
 }
 
-static unsigned call_helper(void)
-{
-    static const char *const calls[] = {
-        "mov ecx, %n; call recurse",
-        "push %r; push %r; call pop_arguments",
-        "mov ecx, %n; call count_down",
-        "call escape",
-        "push %r; push %r; call pass_arguments",
-        "push %r; call drop_argument",
-    };
-    return 60 + emit(calls[pick(for_callgrind() ? 2 : COUNT_OF(calls))]);
-}
-
 static unsigned statement(unsigned nesting, unsigned repeats)
 {
     switch (pick(nesting < MAX_NESTING ? 24 : 20)) {
@@ -118,7 +106,8 @@ static unsigned statement(unsigned nesting, unsigned repeats)
     case 1:
         return transfer("call", repeats);
     case 2:
-        return repeats < 8 ? call_helper() : 0;
+    case 3:
+        return repeats < 8 ? excursions_emit(for_callgrind()) : 0;
     case 20:
     case 21:
         return choice(nesting + 1, repeats);
@@ -137,23 +126,6 @@ static unsigned block(unsigned statements, unsigned nesting, unsigned repeats)
     while (statements--)
         count += statement(nesting, repeats);
     return count;
-}
-
-static void begin(const char *name)
-{
-    emitf(".skip %u, 0xcc; .type %s, @function; %s:", 1 + pick(200), name, name);
-}
-
-static void end(const char *name)
-{
-    emitf(".size %s, . - %s", name, name);
-}
-
-static void define(const char *name, const char *body)
-{
-    begin(name);
-    emit(body);
-    end(name);
 }
 
 static void random_function(void)
@@ -176,16 +148,7 @@ static void random_function(void)
 
 static void helpers(void)
 {
-    define("recurse", "sub ecx, 2; js 1f; push rcx; call recurse; pop rcx; 1: ret");
-    define("pop_arguments", "mov rax, [rsp+16]; ret 16");
-    define("pass_arguments", "nop; jmp pop_arguments");
-    define("drop_argument", "pop rcx; pop rax; push rcx; ret");
-    define("count_down", "dec ecx; jns count_down; ret");
-    /* As longjmp does it. */
-    define("escape", "mov rdx, rsp; lea rax, [rip+1f]; call thrower; ud2; 1: ret");
-    define("thrower", "push rax; call deeper_thrower; ud2");
-    define("deeper_thrower", "mov rsp, rdx; jmp rax");
-
+    excursions_define();
     begin("handler");
     emitf("mov rax, [rdx+%u]; add [rip+checksum], rax", SAVED_RIP);
     emitf("mov rax, [rdx+%u]; mov [rdx+%u], rax; ret", SAVED_R15, SAVED_RIP);
@@ -200,6 +163,8 @@ static void set_up(void)
     for (size_t i = 0; i < COUNT_OF(faults) && !for_callgrind(); i++)
         emitf("mov eax, 13; mov edi, %d; lea rsi, [rip+action]; xor edx, edx; mov r10d, 8; syscall",
               faults[i]);
+    if (!for_callgrind())
+        excursions_set_up();
     for (size_t i = 0; i < COUNT_OF(general); i++)
         emitf("mov %s, [rip+data+%zu]", general[i], 8 * i);
     emit("fld1; fldpi; cmp rax, rbx");
@@ -260,8 +225,11 @@ int main(int argc, char **argv)
         random_function();
     begin("_start");
     set_up();
-    for (unsigned i = 0; i < FUNCTIONS; i++)
+    for (unsigned i = 0; i < FUNCTIONS; i++) {
         emitf("call f%u", i);
+        if (!for_callgrind())
+            excursions_emit_outermost();
+    }
     write_state();
     emit("mov eax, 60; xor edi, edi; syscall");
     end("_start");

@@ -18,9 +18,25 @@ agree() {
     cmp native.out step.out || fail "$program ends in another state when it is stepped"
     cmp native.out translate.out || fail "$program ends in another state when it is translated"
     assert_same_costs step.costs translate.costs "$program"
+    assert_same_paths "$program"
+    [[ $* == *--call-paths=no* ]] || assert_paths_add_up translate.profile
 }
 
-@test "the engines agree with the native run, and on every event, call and jump" {
+# agree_on OPTION... -- PROGRAM does that for one whose addresses --repeatable must fix.
+agree_on() {
+    for engine in step translate; do
+        livegrind run -q -o "$engine.profile" --repeatable --clean-env "--engine=$engine" "$@"
+    done
+    assert_same_paths "$*" "${COMPARED-.}"
+    assert_paths_add_up step.profile
+    assert_paths_add_up translate.profile
+}
+
+build_fibers() {
+    gcc -O2 -static -pthread -o fibers "$ROOT/tests/differential/programs/fibers.c"
+}
+
+@test "the engines agree with the native run, and on every event, call, jump and path" {
     for seed in $(seeds 4 200); do
         agree "$seed" "${SIMULATION[@]}" --collect-jumps=yes
     done
@@ -55,13 +71,50 @@ agree() {
 }
 
 @test "the engines agree on the functions and call paths of a dynamically linked program" {
-    [[ ${SOAK-} ]] || skip "takes over 100,000 steps"
     gcc -O2 -Wl,-z,lazy -o linked "$ROOT/tests/differential/programs/linked.c"
+    agree_on -- ./linked
+    grep -q '^path .*;main;_dl_runtime_resolve[a-z_]* ' step.paths
+    assert grep -q '^flags false false false$' step.paths
+}
+
+@test "they agree on contexts, which are roots, and on handlers that nest and are jumped out of" {
+    build_fibers
+    agree_on -- ./fibers contexts handlers
+    # A turn works twice. Three fibers end after two turns, and three are left in their third.
+    assert grep -q '^path twice;take_turn;work 12 ' step.paths
+    assert grep -q '^path for_ever;take_turn;work 15 ' step.paths
+    assert grep -q '^flags false false false$' step.paths
+    assert grep -q '^path on_inner;work 6 ' step.paths
+    assert grep -q '^path .*;main;handlers;work 2 ' step.paths
+}
+
+@test "they agree on fibers that change threads, and on a fork on a fiber" {
+    build_fibers
+    # How long a join waits is up to the scheduler.
+    COMPARED='^flags|for_ever|run_all' agree_on -- ./fibers threads
+    assert grep -q '^path for_ever;take_turn;work 21 ' step.paths
+    agree_on -- ./fibers forks
+}
+
+@test "they agree on what --toggle-collect and --fn-skip leave" {
+    build_fibers
+    agree_on --toggle-collect=twice --toggle-collect=on_outer --toggle-collect=work --fn-skip=take_turn \
+        -- ./fibers contexts handlers
+}
+
+@test "a rule acts at the entry of a root" {
+    build_random 1
     for engine in step translate; do
-        livegrind run -q -o profile --repeatable "--engine=$engine" -- ./linked
-        livegrind report --json profile | jq -c '.functions[] | [.name, .calls, .self, .inclusive]' | sort >"$engine"
-        livegrind export profile --format folded | sort >>"$engine"
+        livegrind run -q "--engine=$engine" --dump-before=handler "--callgrind-out-file=$engine" -- ./random-1 >state
+        grep -h '^summary:' "$engine".* | sort >"dumps-$engine"
     done
-    grep -q _dl_runtime_resolve step
-    diff step translate
+    assert [ -s dumps-step ]
+    diff dumps-step dumps-translate
+}
+
+@test "the paths of every function add up to its self cost, in real programs too" {
+    for program in coroutines recursion oddflow parked altstack spawn linkage_static; do
+        livegrind run -q -o profile -- "$TARGETS/bin/$program" 0
+        assert_paths_add_up profile
+    done
 }

@@ -64,6 +64,28 @@ EOF
     assert_output --partial 'ignores SIGTRAP'
 }
 
+@test "it leaves a setuid program its privileges, also by execveat, and the profile is incomplete" {
+    needs_root
+    gcc -nostdlib -static -x assembler -o starter - <<'END'
+        .intel_syntax noprefix
+        .globl _start
+_start: mov eax, 322
+        mov edi, -100
+        lea rsi, [rip + name]
+        lea rdx, [rsp + 8]
+        xor r10d, r10d
+        xor r8d, r8d
+        syscall
+name:   .asciz "id"
+END
+    install -o nobody -m 4755 "$(command -v id)" id
+    [[ $(./id -u) != 0 ]] || skip "the sandbox is mounted nosuid"
+    run livegrind run -q -o profile --engine=step -- ./starter -u
+    assert_line "$(id -u nobody)"
+    run -0 livegrind report --json profile
+    assert_json '.incomplete and (.gaps[0] | contains("setuid")) and .totals.Ir == 6'
+}
+
 # On a loaded machine a short program may be over before anyone has seen it.
 has_started() {
     grep -qsF "bin/$2" "/proc/$1"/task/*/maps || is_gone "$1"

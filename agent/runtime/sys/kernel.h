@@ -32,14 +32,6 @@ static inline bool kernel_failed(long result)
     return (unsigned long)result >= -4095ul;
 }
 
-/* What an interrupted system call holds in rax until the kernel decides whether to restart it. */
-enum {
-    ERESTARTSYS = 512,
-    ERESTARTNOINTR = 513,
-    ERESTARTNOHAND = 514,
-    ERESTART_RESTARTBLOCK = 516,
-};
-
 /* Sleeps while *word is `expected`. Returns 0, -EAGAIN, -EINTR, -ETIMEDOUT or -EFAULT. */
 long futex_wait(_Atomic uint32_t *word, uint32_t expected, long timeout_us);
 void futex_wake(_Atomic uint32_t *word);

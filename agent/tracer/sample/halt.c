@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/ptrace.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "agent/tracer/step/trap.h"
@@ -57,20 +56,15 @@ static void end_transfer(struct halts *h, struct halt *halt, int signal)
 {
     struct user_regs_struct regs;
     transfer_end(halt->transfer, &regs);
-    ptrace(PTRACE_SETREGS, halt->tid, NULL, &regs);
     release(h, halt, signal);
 }
 
-/* The kernel restarts a call only on its way through signal delivery, where a request to stop leads
- * it. */
-static void issue_next_piece(struct halts *h, struct halt *halt, int status)
+static void run_piece(struct halts *h, struct halt *halt, int status)
 {
-    struct user_regs_struct regs;
-    if (h->giving_up || !transfer_next(halt->transfer, &regs)) {
+    if (h->giving_up) {
         end_transfer(h, halt, signal_of(status));
         return;
     }
-    ptrace(PTRACE_SETREGS, halt->tid, NULL, &regs);
     if (WSTOPSIG(status) == SYSTEM_CALL_STOP)
         ptrace(PTRACE_INTERRUPT, halt->tid, NULL, NULL);
     ptrace(PTRACE_SYSCALL, halt->tid, NULL, (long)signal_of(status));
@@ -81,7 +75,6 @@ static void serve_transfer(struct halts *h, struct halt *halt, int status)
     struct user_regs_struct regs;
     if (ptrace(PTRACE_GETREGS, halt->tid, NULL, &regs) < 0)
         return;
-    int64_t result = (int64_t)regs.rax;
     if (WSTOPSIG(status) != SYSTEM_CALL_STOP) {
         if (h->giving_up || ends_transfer(halt->tid, status))
             end_transfer(h, halt, signal_of(status));
@@ -91,21 +84,11 @@ static void serve_transfer(struct halts *h, struct halt *halt, int status)
         if (h->giving_up)
             ptrace(PTRACE_INTERRUPT, halt->tid, NULL, NULL);
         ptrace(PTRACE_SYSCALL, halt->tid, NULL, NULL);
-    } else if (result > 0 || result == -EINTR || trap_restart_pending(&regs)) {
-        transfer_advance(halt->transfer, result > 0 ? result : 0);
-        issue_next_piece(h, halt, status);
+    } else if (transfer_continue(halt->transfer, &regs, true)) {
+        run_piece(h, halt, status);
     } else {
-        end_transfer(h, halt, 0);
+        release(h, halt, 0);
     }
-}
-
-/* close() has released its descriptor even when it fails. */
-static void restart_if_interrupted(pid_t tid, struct user_regs_struct regs)
-{
-    if ((int64_t)regs.orig_rax < 0 || (int64_t)regs.rax != -EINTR || regs.orig_rax == SYS_close)
-        return;
-    regs.rax = RESTART_UNLESS_HANDLED;
-    ptrace(PTRACE_SETREGS, tid, NULL, &regs);
 }
 
 static void serve_first_stop(struct halts *h, struct halt *halt, int status)
@@ -118,12 +101,14 @@ static void serve_first_stop(struct halts *h, struct halt *halt, int status)
         release(h, halt, signal);
         return;
     }
-    restart_if_interrupted(halt->tid, regs);
+    struct user_regs_struct mended = regs;
+    if (!ends_transfer(halt->tid, status))
+        halt->transfer = transfer_begin(halt->tid, &mended);
     int outcome = h->stopped(h->context, halt->tid, &regs, !signal && (int64_t)regs.orig_rax < 0);
     if (outcome < 0)
         forget(h, halt);
-    else if (!ends_transfer(halt->tid, status) && (halt->transfer = transfer_new(halt->tid, &regs)))
-        issue_next_piece(h, halt, status);
+    else if (halt->transfer)
+        run_piece(h, halt, status);
     else
         release(h, halt, signal ? signal : outcome);
     int64_t pause_ns = clock_ns(CLOCK_MONOTONIC) - start_ns;

@@ -10,7 +10,7 @@
 
 #include <stdint.h>
 
-#include "agent/tracer/sample/transfer.h"
+#include "agent/tracer/transfer.h"
 #include "common/memory.h"
 
 struct halt {

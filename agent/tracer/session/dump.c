@@ -71,25 +71,10 @@ static void describe(struct session *s, struct profile *p, const struct stopwatc
     meta->system_ns = times->system_ns;
 }
 
-/* All that the exact engines remark on is code that they did not count. */
-static void adopt_remarks_as_gaps(struct session *s, size_t earlier)
-{
-    tally_texts *remarks = &s->tally.remarks;
-    if (s->options->sample_budget > 0)
-        return;
-    for (size_t i = earlier; i < remarks->count; i++) {
-        tally_gap(&s->tally, "%s", remarks->items[i]);
-        free(remarks->items[i]);
-    }
-    remarks->count = earlier;
-}
-
 void session_harvest(struct session *s, pid_t only)
 {
-    size_t remarks = s->tally.remarks.count;
     if (s->engine)
         s->engine->ops->harvest(s->engine, only, &s->tally);
-    adopt_remarks_as_gaps(s, remarks);
     for (size_t i = 0; i < s->tally.parts.count; i++)
         stopwatch_enrol(&s->stopwatch, s->tally.parts.items[i]->pid);
     if (!s->tally.event_count)

@@ -31,7 +31,7 @@ static void detach(struct stepper *s, struct stepped_thread *t, int signal)
 /* Whether the thread is to be detached as soon as it can be. */
 static bool must_go(const struct stepper *s, const struct stepped_thread *t)
 {
-    return t->process->leaving && (!t->transfer.done || s->hurried);
+    return t->process->leaving && (!t->transfer || s->hurried);
 }
 
 static void interrupt(struct stepped_thread *t)
@@ -113,10 +113,7 @@ static void enter_handler(struct stepper *s, struct stepped_thread *t)
 {
     if (t->system_call >= 0)
         kernel_exit(s, t);
-    if (t->graph.frames.count) {
-        struct location handler = count_locate(t, t->regs.rip);
-        graph_enter_handler(&t->graph, &handler, t->regs.rsp);
-    }
+    count_handler_entry(t);
 }
 
 static void on_signal(struct stepper *s, struct stepped_thread *t, int signal)
@@ -174,8 +171,12 @@ static void on_new_task(struct stepper *s, struct stepped_thread *parent)
         struct stepped_process *process = stepper_add_process(s, pid);
         process->leaving = parent->process->leaving;
         struct stepped_thread *child = stepper_add_thread(s, process, tid);
+        child->graph.stack->whole = true;
         if (process != parent->process) {
-            graph_inherit(&child->graph, &parent->graph);
+            space_inherit(&process->space, &parent->process->space);
+            stack_pool_inherit(&process->pool, &parent->process->pool);
+            if (!kernel_clones_onto_new_stack(parent))
+                graph_inherit(&child->graph, &parent->graph);
             request_ask(s, REQUEST_FORK, child, NULL);
         }
     }
@@ -188,8 +189,8 @@ static void on_exec(struct stepper *s, struct stepped_thread *t)
     bool launched = process->before_exec;
     process->before_exec = false;
     t->system_call = -1;
-    stepper_refresh_process(process);
     stepper_reset_thread(s, t);
+    stepper_refresh_process(process);
     if (!launched && !s->options.follow_exec)
         stepper_leave(s, process, NULL);
     if (!launched)

@@ -63,6 +63,22 @@ static enum instruction_kind kind_of(const ZydisDecodedInstruction *decoded, int
     }
 }
 
+/* Code moves about its own frame by arithmetic on rsp, and by way of rbp. */
+static bool loads_sp(ZydisMnemonic mnemonic, const ZydisDecodedOperand *operands)
+{
+    const ZydisDecodedOperand *to = &operands[0], *from = &operands[1];
+    if (mnemonic == ZYDIS_MNEMONIC_XCHG && from->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+        from->reg.value == ZYDIS_REGISTER_RSP)
+        return true;
+    if (to->type != ZYDIS_OPERAND_TYPE_REGISTER || to->reg.value != ZYDIS_REGISTER_RSP)
+        return false;
+    if (mnemonic == ZYDIS_MNEMONIC_LEA)
+        return from->mem.base != ZYDIS_REGISTER_RSP && from->mem.base != ZYDIS_REGISTER_RBP;
+    if (mnemonic == ZYDIS_MNEMONIC_MOV)
+        return from->type != ZYDIS_OPERAND_TYPE_REGISTER || from->reg.value != ZYDIS_REGISTER_RBP;
+    return mnemonic == ZYDIS_MNEMONIC_POP || mnemonic == ZYDIS_MNEMONIC_XCHG;
+}
+
 static void find_touches(struct instruction *insn, const ZydisDecodedInstruction *decoded,
                          const ZydisDecodedOperand *operands, pid_t tid,
                          const struct user_regs_struct *r)
@@ -118,6 +134,7 @@ void instruction_read(struct instruction *insn, pid_t tid, int memory_fd,
     insn->count_mask = decoded.address_width == 32 ? UINT32_MAX : UINT64_MAX;
     insn->count = regs->rcx & insn->count_mask;
     insn->mnemonic = decoded.mnemonic;
+    insn->loads_sp = loads_sp(decoded.mnemonic, operands);
     insn->opcode = decoded.opcode;
     insn->while_equal = !(decoded.attributes & ZYDIS_ATTRIB_HAS_REPNE);
     model_describe(&decoded, operands, regs->rip, &insn->model);

@@ -29,6 +29,7 @@ struct instruction {
     uint64_t count_mask;
     ZydisMnemonic mnemonic;
     uint8_t opcode;
+    bool loads_sp;    /* with a value that may lie in another frame, or on another stack */
     bool while_equal; /* repe, not repne */
     struct model_insn model;
     struct model_touch touches[MODEL_MAX_DYNAMIC_ACCESSES];

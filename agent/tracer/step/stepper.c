@@ -119,8 +119,8 @@ static bool is_on(const struct stepper *s)
 static void apply_options(struct stepper *s, const struct options *options)
 {
     bool keep = is_on(s) && s->counting && !s->options.rules.count && !options->rules.count;
-    for (size_t i = 0; i < s->threads.count && !keep; i++)
-        graph_close_all(&s->threads.items[i]->graph);
+    if (!keep)
+        stepper_reset_threads(s); /* into the tally, while that has its old columns */
     s->options = *options;
     if (keep)
         return;
@@ -131,8 +131,7 @@ static void apply_options(struct stepper *s, const struct options *options)
     tally_set_columns(&s->tally, NULL, 0, options_events(options));
     for (size_t i = 0; i < s->processes.count; i++)
         space_clear(&s->processes.items[i]->space);
-    for (size_t i = 0; i < s->threads.count; i++)
-        stepper_reset_thread(s, s->threads.items[i]);
+    stepper_reset_threads(s);
 }
 
 static int stepper_on(struct engine *e, const struct options *options, struct error *err)

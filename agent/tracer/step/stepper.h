@@ -14,6 +14,7 @@
 #include "agent/tracer/step/graph.h"
 #include "agent/tracer/step/simulator.h"
 #include "agent/tracer/step/trap.h"
+#include "agent/tracer/transfer.h"
 
 /* Kept for as long as it lives, also while the engine is off. */
 struct stepped_process {
@@ -21,6 +22,8 @@ struct stepped_process {
     int pidfd, memory_fd;
     char *command;
     struct space space;
+    struct stack_pool pool;
+    char *gap;             /* why it has gone native by itself, or NULL */
     unsigned thread_count; /* of those that are traced */
     bool exiting;          /* its last traced thread has ended */
     bool leaving;          /* each thread is detached at its next stop */
@@ -33,13 +36,6 @@ enum thread_mode {
     THREAD_ENTERING, /* runs until the kernel is entered, by `insn` or by a restart */
     THREAD_IN_KERNEL,
     THREAD_SIGNALLED, /* the kernel is building the frame of a handler */
-};
-
-/* A write or receive that the engine's own stop cut short, and that is issued again for the rest.
- */
-struct transfer {
-    uint64_t done; /* bytes; 0 if there is no such transfer */
-    uint64_t buffer, size;
 };
 
 struct stepped_thread {
@@ -55,7 +51,7 @@ struct stepped_thread {
     struct location at;  /* of insn */
     int64_t system_call; /* the number of the one in progress, or -1 */
     int64_t entry_ns, entry_cpu_ns;
-    struct transfer transfer;
+    struct transfer *transfer; /* that a stop has cut short, and that is being finished; or NULL */
     struct simulator *simulator;
     struct graph graph;
 };
@@ -104,14 +100,15 @@ void stepper_prune_processes(struct stepper *s, bool all);
 struct stepped_thread *stepper_add_thread(struct stepper *s, struct stepped_process *p, pid_t tid);
 struct stepped_thread *stepper_find_thread(const struct stepper *s, pid_t tid);
 void stepper_remove_thread(struct stepper *s, struct stepped_thread *t);
-struct tally_part *stepper_part(struct stepper *s, const struct stepped_thread *t);
-/* Empties the thread's shadow stack and simulators, and applies the present options. */
+/* Empties the thread's frames and simulators, and applies the present options. */
 void stepper_reset_thread(struct stepper *s, struct stepped_thread *t);
+/* The same for all, and for the stacks that wait. */
+void stepper_reset_threads(struct stepper *s);
 /* Seizes every thread of the known processes and their descendants, and asks them to stop. */
 void stepper_seize(struct stepper *s);
 /* Whether all threads that are still traced only stay to finish a transfer. */
 bool stepper_only_lingers(const struct stepper *s);
-/* Sends a process native, or all of them for NULL, with a reason unless that is NULL. */
+/* Sends a process native, or all of them for NULL. A reason makes that a gap in the profile. */
 void stepper_leave(struct stepper *s, struct stepped_process *process, const char *reason);
 
 /* harvest.c: moves the counts of one process, or of all for 0, into a tally or, for NULL, away. */
@@ -125,11 +122,15 @@ void stepper_follow(struct stepper *s);
 void count_prepare(struct stepper *s, struct stepped_thread *t);
 /* Counts that instruction, which has run. */
 void count_instruction(struct stepper *s, struct stepped_thread *t);
-struct location count_locate(struct stepped_thread *t, uint64_t app_pc);
+/* At the first instruction of a signal handler, and after its rt_sigreturn. */
+void count_handler_entry(struct stepped_thread *t);
+void count_handler_exit(struct stepped_thread *t);
 
 /* kernel.c */
 /* Why the thread must be native for its next instruction, or NULL. */
 const char *kernel_obstacle(const struct stepped_thread *t);
+/* Of the fork, vfork or clone that it is in. */
+bool kernel_clones_onto_new_stack(const struct stepped_thread *t);
 void kernel_enter(struct stepper *s, struct stepped_thread *t);
 void kernel_exit(struct stepper *s, struct stepped_thread *t);
 /* Undoes what being traced did to the result of the system call that the thread has just left. */

@@ -23,6 +23,7 @@ void stepper_refresh_process(struct stepped_process *process)
     free(process->command);
     process->command = proc_command(process->pid);
     space_clear(&process->space);
+    stack_pool_clear(&process->pool);
 }
 
 bool stepper_process_has_ended(const struct stepped_process *process)
@@ -42,8 +43,8 @@ struct stepped_process *stepper_add_process(struct stepper *s, pid_t pid)
         .pid = pid,
         .pidfd = pidfd_open(pid, 0),
         .memory_fd = -1,
-        .space = { s->symbols, &s->options },
     };
+    space_init(&process->space, s->symbols, &s->options);
     vector_push(&s->processes, process);
     return process;
 }
@@ -55,7 +56,9 @@ static void free_process(struct stepped_process *process)
     if (process->memory_fd >= 0)
         close(process->memory_fd);
     space_clear(&process->space);
+    stack_pool_clear(&process->pool);
     free(process->command);
+    free(process->gap);
     free(process);
 }
 
@@ -72,20 +75,30 @@ void stepper_prune_processes(struct stepper *s, bool all)
     s->processes.count = kept;
 }
 
-struct tally_part *stepper_part(struct stepper *s, const struct stepped_thread *t)
+static void close_books(struct stepped_thread *t)
 {
-    return tally_part(&s->tally, t->process->pid, s->options.separate_threads ? t->tid : 0,
-                      t->process->command);
+    if (t->simulator)
+        simulator_flush(t->simulator, &t->graph);
+    graph_free(&t->graph);
+    simulator_free(t->simulator);
 }
 
 void stepper_reset_thread(struct stepper *s, struct stepped_thread *t)
 {
-    if (t->graph.frames.count)
-        simulator_flush(t->simulator, &t->graph);
-    graph_free(&t->graph);
-    graph_init(&t->graph, &s->options, &s->tally, stepper_part(s, t));
-    simulator_free(t->simulator);
+    struct stepped_process *process = t->process;
+    close_books(t);
+    graph_init(&t->graph, (struct graph_home){ &s->options, &s->tally, process->pid,
+                                               s->options.separate_threads ? t->tid : 0,
+                                               &process->command, &process->pool });
     t->simulator = simulator_new(&s->options);
+}
+
+void stepper_reset_threads(struct stepper *s)
+{
+    for (size_t i = 0; i < s->processes.count; i++)
+        stack_pool_clear(&s->processes.items[i]->pool);
+    for (size_t i = 0; i < s->threads.count; i++)
+        stepper_reset_thread(s, s->threads.items[i]);
 }
 
 struct stepped_thread *stepper_add_thread(struct stepper *s, struct stepped_process *p, pid_t tid)
@@ -116,9 +129,8 @@ void stepper_remove_thread(struct stepper *s, struct stepped_thread *t)
         if (s->threads.items[i] == t)
             s->threads.items[i] = s->threads.items[--s->threads.count];
     t->process->thread_count--;
-    simulator_flush(t->simulator, &t->graph);
-    graph_free(&t->graph);
-    simulator_free(t->simulator);
+    close_books(t);
+    transfer_free(t->transfer);
     free(t);
     s->changed = true;
 }
@@ -126,21 +138,27 @@ void stepper_remove_thread(struct stepper *s, struct stepped_thread *t)
 bool stepper_only_lingers(const struct stepper *s)
 {
     for (size_t i = 0; i < s->threads.count; i++)
-        if (!s->threads.items[i]->transfer.done)
+        if (!s->threads.items[i]->transfer)
             return false;
     return s->threads.count > 0;
 }
 
 void stepper_leave(struct stepper *s, struct stepped_process *process, const char *reason)
 {
-    for (size_t i = 0; i < s->processes.count; i++)
-        if (!process || s->processes.items[i] == process)
-            s->processes.items[i]->leaving = true;
+    for (size_t i = 0; i < s->processes.count; i++) {
+        struct stepped_process *each = s->processes.items[i];
+        if (process && each != process)
+            continue;
+        each->leaving = true;
+        free(each->gap);
+        each->gap = NULL;
+    }
     s->must_leave = true;
     if (!process || !reason)
         return;
     snprintf(s->reason, sizeof(s->reason), "process %d went native: %s", process->pid, reason);
-    tally_remark(&s->tally, "%s", s->reason);
+    tally_gap(&s->tally, "%s", s->reason);
+    process->gap = xstrdup(s->reason);
 }
 
 /* When another thread execs, it takes over the leader's id, and an attempt that began on the old
@@ -189,6 +207,8 @@ static int seize_process(struct stepper *s, struct stepped_process *process, str
                          "process %d ignores SIGTRAP, which single-stepping would undo; use "
                          "--engine=translate",
                          process->pid);
+    free(process->gap);
+    process->gap = NULL;
     while ((rc = seize_threads(s, process, err)) > 0)
         ;
     if (rc < 0)
@@ -219,7 +239,7 @@ static int seize_all(struct stepper *s, struct error *err)
         if (rc < 0 && i == 0)
             return rc;
         if (rc < 0 && rc != -ESRCH)
-            tally_remark(&s->tally, "not counted: %s", gap.message);
+            tally_gap(&s->tally, "process %d was not counted: %s", process->pid, gap.message);
         add_descendants(s, process->pid);
     }
     return 0;

@@ -6,12 +6,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "agent/model/wait.h"
 #include "common/linux/proc.h"
 
 #define SIGNAL_BIT(signal) (1ULL << ((signal)-1))
-
-/* The kernel's ERESTARTSYS to ERESTART_RESTARTBLOCK, which only a tracer ever sees. */
-enum { FIRST_RESTART_CODE = 512, LAST_RESTART_CODE = 516 };
 
 bool trap_signal_is(pid_t tid, const char *field, int signal)
 {
@@ -99,6 +97,5 @@ bool trap_is_queued(const struct trap *t)
 
 bool trap_restart_pending(const struct user_regs_struct *regs)
 {
-    return (int64_t)regs->orig_rax >= 0 && -regs->rax >= FIRST_RESTART_CODE &&
-           -regs->rax <= LAST_RESTART_CODE;
+    return (int64_t)regs->orig_rax >= 0 && wait_is_restart_code((long)regs->rax);
 }

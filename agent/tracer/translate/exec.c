@@ -13,6 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "agent/tracer/client.h"
 #include "agent/tracer/translate/examine.h"
 #include "agent/tracer/translate/translator.h"
 #include "common/linux/privilege.h"
@@ -226,7 +227,7 @@ static bool is_wanted(struct stay *stay, const char *path, uint64_t arguments)
                                   address;
          i++) {
         char argument[PATH_MAX];
-        client_read_text(stay, address, argument, sizeof argument);
+        client_read_text(stay->host.memory_fd, address, argument, sizeof argument);
         wanted = !matches_any(o->exec_skip_by_argument, argument);
     }
     pthread_mutex_unlock(&tr->lock);
@@ -240,7 +241,7 @@ bool exec_follow(struct stay *stay, const struct thread_area *area)
     pid_t tid = arena_host_id(stay, area->tid);
     char path[PATH_MAX];
     struct error err;
-    client_read_text(stay, area->arguments[1], path, sizeof path);
+    client_read_text(stay->host.memory_fd, area->arguments[1], path, sizeof path);
 
     bool followed = false;
     if (tid && stay->header->mode != MODE_LEAVE && is_wanted(stay, path, area->arguments[2])) {

@@ -272,10 +272,10 @@ static void answer(struct stay *stay, uint32_t number)
         see_off(stay, (int)(first & 0xffff));
         break;
     case ASK_CLIENT:
-        area->result = client_serve(stay, arena_host_id(stay, area->tid), first, second);
+        area->result = stay_serve_client(stay, arena_host_id(stay, area->tid), first, second);
         break;
     case ASK_ACTION:
-        client_act(stay, arena_host_id(stay, area->tid), first, second);
+        stay_serve_action(stay, arena_host_id(stay, area->tid), first, second);
         break;
     default:
         break;

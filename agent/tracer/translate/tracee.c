@@ -12,6 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "agent/model/wait.h"
 #include "common/clock.h"
 #include "common/fault.h"
 #include "common/memory.h"
@@ -19,9 +20,6 @@
 enum {
     SHIELD_STACK_BYTES = 256 * 1024,
     SYSCALL_BYTES = 2,
-    RESTART_FIRST = 512, /* the kernel's ERESTARTSYS, ERESTARTNOINTR, ERESTARTNOHAND */
-    RESTART_UNLESS_HANDLED = 514,
-    RESTART_BY_BLOCK = 516,
 };
 
 struct shielded {
@@ -164,14 +162,13 @@ bool tracee_await(struct tracee *threads, size_t count, int64_t deadline_ns)
 
 static bool is_restarting(const struct user_regs_struct *regs)
 {
-    int64_t error = -(int64_t)regs->rax;
-    return (int64_t)regs->orig_rax >= 0 && error >= RESTART_FIRST && error <= RESTART_BY_BLOCK;
+    return (int64_t)regs->orig_rax >= 0 && wait_is_restart_code((long)regs->rax);
 }
 
 static struct user_regs_struct repaired(const struct user_regs_struct *found)
 {
     struct user_regs_struct regs = *found;
-    if ((int64_t)regs.orig_rax >= 0 && (int64_t)regs.rax == -EINTR && regs.orig_rax != SYS_close)
+    if ((int64_t)regs.orig_rax >= 0 && wait_has_failed((long)regs.orig_rax, (long)regs.rax))
         regs.rax = -RESTART_UNLESS_HANDLED;
     return regs;
 }
@@ -205,7 +202,7 @@ struct user_regs_struct tracee_restarted(const struct tracee *t)
 {
     struct user_regs_struct regs = repaired(&t->regs);
     if (is_restarting(&regs)) {
-        regs.rax = (int64_t)regs.rax == -RESTART_BY_BLOCK ? SYS_restart_syscall : regs.orig_rax;
+        regs.rax = (int64_t)regs.rax == -RESTART_BY_RECORD ? SYS_restart_syscall : regs.orig_rax;
         regs.rip -= SYSCALL_BYTES;
     }
     regs.orig_rax = -1;

@@ -208,11 +208,9 @@ size_t serve_unwind(struct stay *stay, const struct registers *registers,
 bool stay_place(struct stay *stay, arena_place packed, struct place *place);
 
 /* client.c */
-uint64_t client_serve(struct stay *stay, pid_t tid, uint64_t words_address,
-                      uint64_t default_result);
-void client_act(struct stay *stay, pid_t tid, unsigned action, arena_place function);
-/* At most size - 1 bytes of a string in the process. */
-void client_read_text(const struct stay *stay, uint64_t address, char *text, size_t size);
+uint64_t stay_serve_client(struct stay *stay, pid_t tid, uint64_t words_address,
+                           uint64_t default_result);
+void stay_serve_action(struct stay *stay, pid_t tid, unsigned action, arena_place function);
 
 /* exec.c */
 
