@@ -1,5 +1,5 @@
-/* summing.h - adding up stored bodies into a profile of one part, by profile_fold() alone. The work
- * is done on threads of low priority, so that it never holds up an upload. The caller owns *out,
+/* summing.h - adding up stored bodies into a profile of one part, by profile_fold() alone. A
+ * selection is summed on threads of low priority, so that it never holds up an upload. The caller owns *out,
  * which is NULL after a failure. */
 #ifndef DAEMON_ARCHIVE_SUMMING_H
 #define DAEMON_ARCHIVE_SUMMING_H

@@ -77,7 +77,7 @@ void sql_conditions(struct sql *sql, const struct store_query *query, const char
     if (query->stored_until_ns) /* the sum keeps a planner from searching by it */
         sql_add(sql, " AND stored_ns%s < %" PRId64,
                 query->order == ORDER_FIRST_STORED ? "" : " + 0", query->stored_until_ns);
-    if (query->periodic)
+    if (query->periodic) /* as in the index profiles_to_sum */
         sql_add(sql, " AND (`trigger` IN ('--every', '" TRIGGER_HOURLY "', '" TRIGGER_DAILY
                      "') OR `trigger` LIKE '--dump-every%%')");
     if (query->unpinned)

@@ -271,7 +271,12 @@ static int set_up(struct store *store, struct error *err)
     change_execute(
         &c, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;"
             "PRAGMA journal_size_limit = 8388608");
+    /* Some builds overwrite freed pages, which would make the log as large as a dropped table. */
+    bool overwrites = change_run(&c, change_prepare(&c, "PRAGMA secure_delete")) == 1;
+    change_execute(&c, "PRAGMA secure_delete = FAST");
     migrate(&c);
+    if (overwrites)
+        sqlite3_exec(s->writer, "PRAGMA secure_delete = ON", NULL, NULL, NULL);
     int rc = change_commit(&c);
     if (rc == 0)
         s->ready = true;

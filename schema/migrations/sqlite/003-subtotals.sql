@@ -11,6 +11,11 @@ ALTER TABLE profiles DROP COLUMN block;
 
 ALTER TABLE profiles ADD COLUMN incomplete INTEGER NOT NULL DEFAULT 0;
 
+-- Retention sums only these. sql_conditions() must give the same condition, word for word.
+DROP INDEX profiles_by_period;
+CREATE INDEX profiles_to_sum ON profiles (period, end_ns)
+WHERE `trigger` IN ('--every', 'hourly sum', 'daily sum') OR `trigger` LIKE '--dump-every%';
+
 -- A number is never used again, so a profile may go on naming a subtotal that is gone.
 CREATE TABLE subtotals (
     number  INTEGER PRIMARY KEY AUTOINCREMENT,
