@@ -1,13 +1,22 @@
-// server.js FOLDER PORT - the current ClickHouse, which its makers publish as the library chdb,
-// behind as much of the server's HTTP interface as livegrind uses. It listens on loopback.
+// server.js FOLDER PORT [cluster] - the current ClickHouse, which its makers publish as the library
+// chdb, behind as much of the server's HTTP interface as livegrind uses. It listens on loopback.
+// A library cannot serve other shards, so its cluster has one: itself.
 
 import { writeFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import { buffer } from "node:stream/consumers";
 import { Session } from "chdb";
 
-const [folder, port] = process.argv.slice(2);
-const session = new Session(`${folder}/data`);
+const [folder, port, cluster] = process.argv.slice(2);
+const shard = `<shard><replica><host>127.0.0.1</host><port>${port}</port></replica></shard>`;
+const servers = cluster ? `<livegrind>${shard}</livegrind>` : "";
+await writeFile(
+  `${folder}/config.xml`,
+  `<clickhouse><tcp_port>${port}</tcp_port><remote_servers>${servers}</remote_servers></clickhouse>`,
+);
+const session = new Session(`${folder}/data`, {
+  connectionArgs: [`--config-file=${folder}/config.xml`],
+});
 /** @type {Promise<unknown>} A session runs one statement at a time. */
 let last = Promise.resolve();
 

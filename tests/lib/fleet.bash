@@ -104,14 +104,14 @@ start_shards() {
     done
 }
 
-# Starts the current ClickHouse as the only shard, or skips the test.
+# start_current_clickhouse [cluster] starts it as the only shard, or skips the test.
 start_current_clickhouse() {
     local port
     [[ -d $ROOT/tests/clickhouse/node_modules/chdb ]] || skip "needs chdb: npm ci --prefix tests/clickhouse"
     port=$(free_port)
     shard_urls=("http://127.0.0.1:$port")
     mkdir "$WORK/shard0"
-    spawn shard0 node "$ROOT/tests/clickhouse/server.js" "$WORK/shard0" "$port"
+    spawn shard0 node "$ROOT/tests/clickhouse/server.js" "$WORK/shard0" "$port" "$@"
     WAIT_SECONDS=120 wait_until curl -fs "${shard_urls[0]}/ping"
 }
 

@@ -13,9 +13,11 @@ setup() {
 }
 
 @test "the store's tests pass on two shards" {
-    export TEST_CLICKHOUSE_URLS=${shard_urls[*]}
-    "$BUILD/tests/unit/store"
-    ROUNDS=$(rounds 1 12) "$BUILD/tests/unit/subtotals"
+    TEST_CLICKHOUSE_URLS=${shard_urls[*]} "$BUILD/tests/unit/store"
+}
+
+@test "sums across two shards equal those of the bodies" {
+    TEST_CLICKHOUSE_URLS=${shard_urls[*]} ROUNDS=$(rounds 1 12) "$BUILD/tests/unit/subtotals"
 }
 
 @test "the released tables open whole, also after a migration that was cut short" {

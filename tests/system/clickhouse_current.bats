@@ -6,18 +6,19 @@ load ../lib/test
 load ../lib/fleet
 load ../lib/stores
 
-setup() {
-    sandbox_open
-    start_current_clickhouse
+@test "the store's tests pass" {
+    start_current_clickhouse cluster
+    TEST_CLICKHOUSE_URLS=${shard_urls[0]} "$BUILD/tests/unit/store"
 }
 
-@test "the store's tests pass" {
-    export TEST_CLICKHOUSE_URLS=${shard_urls[0]}
-    "$BUILD/tests/unit/store"
-    ROUNDS=$(rounds 1 12) "$BUILD/tests/unit/subtotals"
+@test "sums equal those of the bodies" {
+    start_current_clickhouse cluster
+    TEST_CLICKHOUSE_URLS=${shard_urls[0]} ROUNDS=$(rounds 1 12) "$BUILD/tests/unit/subtotals"
+    counts -gt 0 subtotals
 }
 
 @test "the released tables open whole, and are synced from then on" {
+    start_current_clickhouse
     load_released_shard 0 "${shard_urls[0]}" Distributed
     load_released_shard 1 "${shard_urls[0]}" Distributed
     start_hub home "store = ${shard_urls[0]}"
@@ -29,5 +30,6 @@ setup() {
 }
 
 @test "every deletion is erased, and in the end its tombstone" {
+    start_current_clickhouse
     check_erasing
 }

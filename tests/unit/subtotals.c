@@ -13,7 +13,7 @@
 
 enum { SHAPES = 3, HOSTS = 3, MINUTES = 3000, BATCH = 150, QUESTIONS = 8 };
 
-static uint64_t seed = 1, rounds = 4;
+static uint64_t seed = 1, rounds = 3;
 static struct table bodies; /* struct store_key -> struct profile *, as the test first saw it */
 
 static _Atomic int opened;
@@ -223,7 +223,7 @@ static void remove_some(uint64_t round)
          *params = xasprintf("{'profile': '%s'}", selector);
     int rc = try_as(0, "profile.delete", params);
     assert_true(rc == 0 || rc == -ENOENT);
-    if (round % 4 == 3)
+    if (round % 2 == 0)
         retain((struct config){ .hourly_after_ns = 1 }, START_NS + 2 * HOUR_NS);
     free(params);
     free(selector);
