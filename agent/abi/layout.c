@@ -81,7 +81,7 @@ static void size_records(uint32_t events, struct arena_layout *l)
 
 static void set_limits(uint64_t cap, struct arena_layout *l)
 {
-    l->max_labels = clamp(cap / 1024, 1 << 15, 1 << 21);
+    l->max_labels = clamp(cap / 1024, 1 << 15, MAX_LABELS);
     l->max_units = l->max_labels;
     l->max_functions = l->max_labels / 2;
     l->max_blocks = l->max_counters = 4 * l->max_labels;

@@ -12,6 +12,8 @@ enum {
     FUNCTION_STATE_BYTES = 12,
     INDEX_ENTRY_BYTES = 16,
     SWITCH_TABLE_BYTES = 1 << 16,
+    LABEL_BITS = 21,
+    MAX_LABELS = 1 << LABEL_BITS,
     MAX_SITES = 1 << 16, /* in one function */
     SIMULATOR_BYTES = PAGE_BYTES,
 };

@@ -137,7 +137,7 @@ static void abort_sequence(struct thread *t, struct point point)
     sequences_preempt(area, &t->registers.app_pc);
 }
 
-/* Returns the label where the thread then stands, if that is known. */
+/* Returns the label where the thread is then likely to stand, or NULL. */
 static struct label *handle_exit(struct thread *t, const struct exit *exit)
 {
     struct label *next = NULL;
@@ -166,7 +166,7 @@ static struct label *handle_exit(struct thread *t, const struct exit *exit)
         return next;
     case EXIT_SYSCALL:
         make_syscall(t, exit->target);
-        break;
+        return next;
     case EXIT_CLIENT_REQUEST:
         serve_client(t);
         break;
@@ -176,7 +176,7 @@ static struct label *handle_exit(struct thread *t, const struct exit *exit)
     case EXIT_EMULATED:
         break;
     default:
-        transfer_finish(t, exit);
+        return transfer_finish(t, exit);
     }
     return NULL;
 }
@@ -218,12 +218,6 @@ static void take_step(struct thread *t, struct label *label)
         debug_report(t, DEBUG_STEPPED, 0);
 }
 
-static bool is_current(const struct thread_area *area, const struct label *label)
-{
-    return label && label->function == calls_function(area) &&
-           label->function->state == FUNCTION_LIVE && !label->function->doubted;
-}
-
 /* The runtime may have slept, so a restartable sequence that it has interrupted begins again. The
  * code that it came for is linked by then. */
 static bool restart_sequence(struct thread *t)
@@ -250,7 +244,7 @@ static void dispatch(struct thread *t)
             continue;
         }
         area->restarting = false;
-        if (!is_current(area, label) && !(label = landing_here(area))) {
+        if (!landing_is_at(area, label) && !(label = landing_here(area))) {
             reach_nothing(t, t->registers.app_pc);
         } else if (t->stepping || t->passing || t->registers.flags & FLAG_ALIGNMENT) {
             if (!area->attention)

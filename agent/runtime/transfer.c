@@ -20,7 +20,7 @@ static void link_landing(struct thread_area *area, struct node *node, const stru
         node->landing = door_of(area, label)->cache_pc;
 }
 
-static void call_from_site(struct thread *t, struct site *site, enum transfer_kind kind)
+static struct label *call_from_site(struct thread *t, struct site *site, enum transfer_kind kind)
 {
     struct thread_area *area = t->area;
     struct transfer transfer = {
@@ -29,9 +29,9 @@ static void call_from_site(struct thread *t, struct site *site, enum transfer_ki
         .site = (int32_t)(site->app_pc - site->function->app_pc),
         .kind = kind,
     };
-    uint32_t node = tree_attach(area, calls_context(area), transfer, site->slot);
+    uint32_t node = tree_attach(area, calls_context(area), transfer, site);
     if (!node)
-        return;
+        return NULL;
     struct label *callee = door_label(node_at(area, node)->door);
     if (!(node_at(area, node)->flags & NODE_HOP))
         reach_judge(area, callee);
@@ -40,6 +40,7 @@ static void call_from_site(struct thread *t, struct site *site, enum transfer_ki
         link_landing(area, node_at(area, node), site->landing);
     }
     calls_enter(area, node, sp_after_return(t));
+    return callee;
 }
 
 static void jump_within(struct thread *t, struct site *site, struct label *label, uint32_t block)
@@ -90,7 +91,7 @@ static void jump_from_site(struct thread *t, struct site *site, uint32_t block)
 
 /* `slot` is a site's in the present context. A direct call has pushed a sentinel's return address.
  */
-static void leave_site(struct thread *t, uint32_t slot, uint64_t computed, uint32_t block)
+static struct label *leave_site(struct thread *t, uint32_t slot, uint64_t computed, uint32_t block)
 {
     struct site *site = calls_function(t->area)->sites[slot];
     t->registers.app_pc = site->target ?: computed;
@@ -101,7 +102,8 @@ static void leave_site(struct thread *t, uint32_t slot, uint64_t computed, uint3
     else if (site->kind == SITE_CALL && site->function->actions & ACTION_DETACH)
         landing_on_scheduler(t->area);
     else
-        call_from_site(t, site, site->kind == SITE_CALL ? TRANSFER_CALL : TRANSFER_TAIL);
+        return call_from_site(t, site, site->kind == SITE_CALL ? TRANSFER_CALL : TRANSFER_TAIL);
+    return NULL;
 }
 
 static uint32_t slot_of(const struct thread_area *area, uint32_t node)
@@ -112,60 +114,61 @@ static uint32_t slot_of(const struct thread_area *area, uint32_t node)
 }
 
 /* A node that follows a hop finds the frame's sp where the last one left it. */
-static void enter(struct thread *t, uint32_t node)
+static struct label *enter(struct thread *t, uint32_t node)
 {
     struct thread_area *area = t->area;
     const struct frame *next = frame_at(area, stack_running(area)->top + process.layout.frame_size);
     uint64_t sp = frame_sp(next);
     t->registers.app_pc = node_at(area, node)->target;
     calls_enter(area, tree_revalidate(area, node), sp);
+    return door_label(node_at(area, node)->door);
 }
 
-static void land(struct thread *t, uint32_t node)
+static struct label *land(struct thread *t, uint32_t node)
 {
     struct thread_area *area = t->area;
     t->registers.app_pc = node_at(area, node)->return_pc;
-    struct label *label = landing_here(area);
+    struct label *label = links_landing(area, node);
+    if (!landing_is_at(area, label))
+        label = landing_here(area);
     if (!label || t->stepping || t->passing)
-        return;
+        return label;
     if (!function_of(context_of(area, node))->restores_flags)
         reach_judge(area, label);
     if (label->function != function_of(context_numbered(area, origin_of(area, node)->caller)))
-        return;
+        return label;
     if (!(label->uses & LABEL_LANDING))
         label->uses |= LABEL_LANDING;
     if (!area->attention && reach_label(t, label))
         link_landing(area, node_at(area, node), label);
+    return label;
 }
 
-static void return_elsewhere(struct thread *t, uint64_t target)
+static struct label *return_elsewhere(struct thread *t, uint64_t target)
 {
     struct thread_area *area = t->area;
     const struct function *from = calls_function(area);
     t->registers.app_pc = target;
     landing_after_return(area);
-    struct label *label = from->restores_flags ? NULL : landing_here(area);
-    if (label)
+    struct label *label = landing_here(area);
+    if (label && !from->restores_flags)
         reach_judge(area, label);
+    return label;
 }
 
-void transfer_finish(struct thread *t, const struct exit *exit)
+struct label *transfer_finish(struct thread *t, const struct exit *exit)
 {
     struct thread_area *area = t->area;
     switch (exit->kind) {
     case EXIT_ENTRY:
-        enter(t, exit->subject);
-        break;
+        return enter(t, exit->subject);
     case EXIT_LANDING:
-        land(t, exit->subject);
-        break;
+        return land(t, exit->subject);
     case EXIT_RETURN:
-        return_elsewhere(t, exit->target);
-        break;
+        return return_elsewhere(t, exit->target);
     case EXIT_JUMP:
-        leave_site(t, area->site / sizeof(uint32_t), exit->target, area->point);
-        break;
+        return leave_site(t, area->site / sizeof(uint32_t), exit->target, area->point);
     default:
-        leave_site(t, slot_of(area, exit->subject), exit->target, 0);
+        return leave_site(t, slot_of(area, exit->subject), exit->target, 0);
     }
 }

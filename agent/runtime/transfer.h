@@ -6,6 +6,7 @@
 #include "agent/runtime/os/thread.h"
 #include "agent/runtime/x86/exits.h"
 
-void transfer_finish(struct thread *t, const struct exit *exit);
+/* Returns the label where the thread is then likely to stand, or NULL. */
+struct label *transfer_finish(struct thread *t, const struct exit *exit);
 
 #endif

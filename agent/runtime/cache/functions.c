@@ -45,15 +45,23 @@ static uint64_t key_of(uint64_t app_pc, enum variant variant)
     return app_pc << 2 | variant;
 }
 
+/* Nearby addresses have nearby buckets. A bucket holds the number of its newest label, and above that
+ * a bit for each of its labels' hashes, which saves most fruitless searches. */
 static uint32_t *bucket_of(uint64_t app_pc)
 {
-    return &made.buckets[hash_word(app_pc) & made.bucket_mask];
+    return &made.buckets[(hash_word(app_pc >> 8) + (app_pc >> 3)) & made.bucket_mask];
+}
+
+static uint32_t bucket_bit(uint64_t app_pc)
+{
+    return 1u << (LABEL_BITS + hash_word(app_pc) % (32 - LABEL_BITS));
 }
 
 /* The newest, which may belong to a function that is dead. */
 static struct label *find(uint64_t app_pc, enum variant variant)
 {
-    for (uint32_t number = *bucket_of(app_pc); number;) {
+    uint32_t bucket = *bucket_of(app_pc);
+    for (uint32_t number = bucket & bucket_bit(app_pc) ? bucket % MAX_LABELS : 0; number;) {
         struct label *label = &functions.labels[number];
         if (label->app_pc == app_pc && label->function->variant == variant)
             return label;
@@ -64,9 +72,10 @@ static struct label *find(uint64_t app_pc, enum variant variant)
 
 static void file_label(uint32_t number)
 {
-    uint32_t *bucket = bucket_of(functions.labels[number].app_pc);
-    functions.labels[number].next_in_bucket = *bucket;
-    *bucket = number;
+    struct label *label = &functions.labels[number];
+    uint32_t *bucket = bucket_of(label->app_pc);
+    label->next_in_bucket = *bucket % MAX_LABELS;
+    *bucket = (*bucket - label->next_in_bucket + number) | bucket_bit(label->app_pc);
 }
 
 void function_cover(const struct function *function, struct span more)
@@ -84,11 +93,11 @@ static struct label *add_label(struct function *function, uint64_t app_pc)
     function->first_label = number;
     function_cover(function, (struct span){ app_pc, app_pc + 1 });
     heap_touch(sizeof *label + sizeof *made.buckets + DOOR_BYTES);
-    if (number <= made.bucket_mask || 2 * made.bucket_mask >= process.layout.max_labels) {
+    if (number <= made.bucket_mask || 4 * (made.bucket_mask + 1) > process.layout.max_labels) {
         file_label(number);
         return label;
     }
-    made.bucket_mask = 2 * made.bucket_mask + 1;
+    made.bucket_mask = 4 * made.bucket_mask + 3;
     memset(made.buckets, 0, (made.bucket_mask + 1ul) * sizeof *made.buckets);
     for (uint32_t each = 1; each <= number; each++)
         file_label(each);

@@ -158,6 +158,31 @@ unsigned graph_add_edge(unsigned from, unsigned to, enum edge_kind kind, int64_t
     return number;
 }
 
+/* Every cycle has an edge back to a block that a search in depth is still in. */
+void graph_break_cycles(void)
+{
+    enum { UNSEEN, FOLLOWING_ONWARD, FOLLOWING_JUMP, DONE };
+    static uint8_t stages[UNIT_MAX_BLOCKS];
+    static uint16_t path[UNIT_MAX_BLOCKS];
+    memset(stages, UNSEEN, graph.block_count);
+    for (unsigned first = 0; first < graph.block_count; first++) {
+        path[0] = first;
+        for (unsigned depth = stages[first] == UNSEEN; depth > 0;) {
+            const struct graph_block *block = &graph.blocks[path[depth - 1]];
+            uint8_t stage = ++stages[path[depth - 1]];
+            unsigned edge = stage == FOLLOWING_ONWARD ? block->onward : block->jump;
+            depth -= stage == DONE;
+            if (stage == DONE || edge == NO_EDGE || graph.edges[edge].to == OUTSIDE)
+                continue;
+            unsigned next = vertex_block(graph.edges[edge].to);
+            if (stages[next] == UNSEEN)
+                path[depth++] = next;
+            else if (stages[next] != DONE)
+                graph.blocks[next].polls = true;
+        }
+    }
+}
+
 /* The block that it is best to fall into from this one, or NO_BLOCK. A block is left for its own
  * likeliest predecessor, unless that has been placed already. */
 static unsigned follower_of(const struct graph_block *block, const bool *placed, int64_t least)

@@ -34,6 +34,7 @@ struct graph_block {
     uint16_t heaviest_in;
     uint8_t in_count; /* with its entry; at most 2 */
     bool polls;       /* it closes a cycle */
+    bool rejoins;     /* it is jumped to from further on */
     bool is_step;     /* the second half of a string instruction, at the address of the first */
 };
 
@@ -61,6 +62,8 @@ unsigned graph_find_block(uint64_t app_pc);
 unsigned graph_add_edge(unsigned from, unsigned to, enum edge_kind kind, int64_t weight,
                         uint64_t target);
 
+/* Marks a block of every cycle as one that polls. */
+void graph_break_cycles(void);
 /* Fills in `order`: each block before its likeliest successor, and the cold ones last. */
 void graph_arrange(void);
 /* Leaves off the spanning tree the edges that are cheapest to count, and fills in `edge_order`. */

@@ -26,4 +26,11 @@ void landing_in_handler(struct thread_area *area, enum variant variant, uint64_t
                         uint64_t interrupted_sp);
 void landing_after_handler(struct thread_area *area);
 
+/* Whether landing_here() would simply return this label, which may be NULL. */
+static inline bool landing_is_at(const struct thread_area *area, const struct label *label)
+{
+    return label && label->app_pc == area->live->app_pc && label->function == calls_function(area) &&
+           label->function->state == FUNCTION_LIVE && !label->function->doubted;
+}
+
 #endif

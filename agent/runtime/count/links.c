@@ -161,6 +161,23 @@ void links_aim(struct thread_area *area, struct node *node)
         node->entry = careful ? code.routines.enter_carefully : code.routines.enter;
 }
 
+static struct label *landing_from(const struct context *caller, const struct node *node)
+{
+    return node->slot ? function_of(caller)->sites[(node->slot - caller->slots) / sizeof node->slot]->landing : NULL;
+}
+
+struct label *links_landing(const struct thread_area *area, uint32_t node)
+{
+    return landing_from(context_numbered(area, origin_of(area, node)->caller), node_at(area, node));
+}
+
+static void aim_landing(const struct thread_area *area, const struct context *caller, struct node *node, bool live)
+{
+    const struct label *label = live ? landing_from(caller, node) : NULL;
+    if (!(node->flags & NODE_HOP))
+        node->landing = label && door_of(area, label)->linked ? door_of(area, label)->cache_pc : code.routines.landing_miss;
+}
+
 static void relink_nodes(struct thread_area *area, const struct function *function, bool live)
 {
     for (struct context *context = first_context(area, function); context;
@@ -172,8 +189,7 @@ static void relink_nodes(struct thread_area *area, const struct function *functi
                 node_at(area, node)->entry = code.routines.entry_miss;
         }
         for (uint32_t node = context->first_out; node; node = origin_of(area, node)->next_out)
-            if (!(node_at(area, node)->flags & NODE_HOP))
-                node_at(area, node)->landing = code.routines.landing_miss;
+            aim_landing(area, context, node_at(area, node), live);
     }
 }
 

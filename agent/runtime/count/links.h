@@ -53,6 +53,8 @@ bool links_are_current(const struct thread_area *area, const struct label *label
 bool links_add_context(struct thread_area *area, uint32_t number);
 /* Points a node's entry at the best code that the thread has for it. */
 void links_aim(struct thread_area *area, struct node *node);
+/* The label after the site of a node's call, or NULL. */
+struct label *links_landing(const struct thread_area *area, uint32_t node);
 /* Looks again at the functions that have been announced since the last time. */
 void links_catch_up(struct thread_area *area);
 /* Makes every way out of a unit lead to the runtime. */

@@ -323,13 +323,26 @@ static void put_in_slot(struct thread_area *area, uint32_t node, uint32_t slot)
     *holder = node;
 }
 
-uint32_t tree_attach(struct thread_area *area, uint32_t caller, struct transfer transfer,
-                     uint32_t slot)
+/* What the site called last in some other context, if that is sure to be right in this one. */
+static struct label *recall_callee(const struct site *site, uint64_t target)
 {
-    struct label *label = resolve_callee(area, caller, transfer);
+    struct label *label = site->callee;
+    const struct function *function = label ? label->function : NULL;
+    return label && label->app_pc == target && function->state == FUNCTION_LIVE && !function->doubted &&
+                   function->size && !(function->actions & ACTION_TOGGLE)
+               ? label
+               : NULL;
+}
+
+uint32_t tree_attach(struct thread_area *area, uint32_t caller, struct transfer transfer,
+                     struct site *site)
+{
+    struct label *label = recall_callee(site, transfer.target);
+    if (!label)
+        site->callee = label = resolve_callee(area, caller, transfer);
     uint32_t node = label ? make_node(area, caller, transfer, label) : 0;
     if (node)
-        put_in_slot(area, node, context_numbered(area, caller)->slots + slot * sizeof node);
+        put_in_slot(area, node, context_numbered(area, caller)->slots + site->slot * sizeof node);
     return node;
 }
 

@@ -38,9 +38,9 @@ bool tree_is_low(struct thread_area *area);
 
 /* The node for a transfer from a context, made if it is new. */
 uint32_t tree_follow(struct thread_area *area, uint32_t caller, struct transfer transfer);
-/* A new one, which translated code will find in a slot of the caller's. */
+/* A new one, which translated code will find in the caller's slot for the site. */
 uint32_t tree_attach(struct thread_area *area, uint32_t caller, struct transfer transfer,
-                     uint32_t slot);
+                     struct site *site);
 /* The node itself, aimed again; or one in its place, if its target is now another function. */
 uint32_t tree_revalidate(struct thread_area *area, uint32_t node);
 

@@ -19,7 +19,7 @@ void **map_at(struct map *map, uint64_t key);
 
 static inline uint32_t hash_word(uint64_t word)
 {
-    return word * 0x9e3779b97f4a7c15 >> 32;
+    return (word ^ word >> 32) * 0x9e3779b97f4a7c15 >> 32;
 }
 
 #endif

@@ -45,11 +45,21 @@ unsigned draft_live_along(const struct graph_edge *edge)
     return has_check ? ARITHMETIC_FLAGS : block_insns(next)->live;
 }
 
-/* The target of an indirect call is not known until the flags have been used to find it. */
+/* The target of an indirect call is not known until the flags have been used to find it. So they are
+ * kept if it looks as if they were set for the target's sake. */
+static bool sets_flags_for_callee(const struct graph_block *block)
+{
+    for (const struct insn *insn = block_last(block); insn-- > block_insns(block);)
+        if (insn->shape->flags_read || insn->shape->flags_written)
+            return insn->shape->only_compares;
+    return false;
+}
+
 static unsigned live_after(const struct graph_block *block)
 {
     enum insn_kind kind = block_last(block)->kind;
-    if (kind == INSN_CALL || kind == INSN_RETURN || draft_of(block)->through_stub)
+    if (kind == INSN_CALL || kind == INSN_RETURN || draft_of(block)->through_stub ||
+        (kind == INSN_CALL_INDIRECT && !sets_flags_for_callee(block)))
         return draft.boundary_flags;
     if (block_transfers(block) || process.header->debugging)
         return ARITHMETIC_FLAGS;

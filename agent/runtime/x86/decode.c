@@ -36,7 +36,7 @@ static void fill_in(struct insn *insn, const struct shape *shape)
         insn->kind = INSN_UNSUPPORTED;
     if (shape->meaning != MEANS_SHIFT)
         return;
-    if (insn->immediate % 32 == 0) /* a count of zero leaves the flags as they were */
+    if (insn->immediate % (shape->is_64_bit ? 64 : 32) == 0) /* a count of zero leaves the flags as they were */
         insn->flags_written = 0;
     if (memcmp(insn->bytes, client_request, sizeof client_request) == 0) {
         insn->kind = INSN_CLIENT_REQUEST;
@@ -92,7 +92,7 @@ bool decode_reads_flags(const struct function *function, uint64_t app_pc)
         decode(way->app_pc, &insn);
         if (insn.kind < INSN_UNSUPPORTED && insn.shape->flags_read & way->unwritten)
             return true;
-        way->unwritten &= ~insn.flags_written;
+        way->unwritten &= insn.kind == INSN_REPEAT_COMPARE ? 0 : ~insn.shape->flags_written;
         way->app_pc = insn.kind == INSN_JUMP ? insn.target : way->app_pc + insn.length;
         bool goes_on =
             insn.kind <= INSN_JUMP || insn.kind == INSN_SYSCALL || insn.kind == INSN_KEY_PROBE;

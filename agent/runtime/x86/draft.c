@@ -199,7 +199,7 @@ static unsigned add_way_out(unsigned from, uint64_t target, enum edge_kind kind,
     edge->to_entry = kind != EDGE_ONWARD && target == graph.function->app_pc &&
                      graph.function->size && graph.function->kind != CODE_PLT;
     if (to <= from)
-        graph.blocks[to].polls = true;
+        graph.blocks[to].rejoins = true;
     if (edge->is_tail_call && kind == EDGE_JUMP)
         edge->kind = EDGE_ONWARD;
     return number;
@@ -237,7 +237,7 @@ static void add_edges(void)
         const struct graph_block *block = &graph.blocks[number];
         if (block->onward != NO_EDGE && graph.edges[block->onward].to != OUTSIDE)
             draft.blocks[vertex_block(graph.edges[block->onward].to)].after_sp_load |=
-                draft_of(block)->after_sp_load && !block->polls;
+                draft_of(block)->after_sp_load && !block->rejoins;
     }
 }
 
@@ -297,7 +297,7 @@ static void add_entries(void)
         struct graph_block *block = &graph.blocks[number];
         struct label *label = block->is_step ? NULL : label_find(graph.function, block->app_pc);
         if (label && (label->uses & (LABEL_CALLED | LABEL_LANDING | LABEL_SWITCHED) ||
-                      block->polls || !block->in_count))
+                      block->rejoins || !block->in_count))
             add_entry(block, label, block->weight - inflow[number]);
     }
 }
@@ -321,6 +321,7 @@ bool draft_function(const struct thread_area *area, struct function *function)
                    starts[i].taken);
     add_edges();
     add_entries();
+    graph_break_cycles();
     return graph.block_count;
 }
 

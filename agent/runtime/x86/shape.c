@@ -304,6 +304,7 @@ static void describe(const ZydisDecodedInstruction *d, const ZydisDecoderContext
         .condition = d->opcode & 15,
         .lea_to = REG_NONE,
         .address32 = d->address_width == 32,
+        .is_64_bit = d->operand_width == 64,
         .loads_sp = loads_sp(d, f),
         .faultless = is_faultless(d),
         .restores_flags = d->mnemonic == ZYDIS_MNEMONIC_POPFQ || d->mnemonic == ZYDIS_MNEMONIC_SAHF,
@@ -319,6 +320,7 @@ static void describe(const ZydisDecodedInstruction *d, const ZydisDecoderContext
         describe_operands(d, operands, shape);
     describe_stack(d, operands, shape);
     describe_flags(d, shape);
+    shape->only_compares = shape->flags_written && !shape->writes && !shape->fences;
     shape->reason = obstacle(d, shape);
     if (shape->reason != LEAVE_NONE)
         shape->kind = INSN_UNSUPPORTED;

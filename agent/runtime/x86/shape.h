@@ -40,6 +40,8 @@ struct shape {
     bool stores_word : 1; /* a whole register or constant, anywhere but on the stack */
     bool from_fs : 1;
     bool restores_flags : 1;
+    bool only_compares : 1; /* it writes flags, and nothing else */
+    bool is_64_bit : 1;
     /* Only where the process is wide. */
     struct shape_model {
         struct model_insn insn;             /* with a displacement of 0, at address 0 */
