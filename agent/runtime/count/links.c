@@ -161,9 +161,12 @@ void links_aim(struct thread_area *area, struct node *node)
         node->entry = careful ? code.routines.enter_carefully : code.routines.enter;
 }
 
+/* A node that was not in its slot when the slots moved still has the old place. */
 static struct label *landing_from(const struct context *caller, const struct node *node)
 {
-    return node->slot ? function_of(caller)->sites[(node->slot - caller->slots) / sizeof node->slot]->landing : NULL;
+    if (!node->slot || node->slot < caller->slots)
+        return NULL;
+    return function_of(caller)->sites[(node->slot - caller->slots) / sizeof node->slot]->landing;
 }
 
 struct label *links_landing(const struct thread_area *area, uint32_t node)
