@@ -11,7 +11,7 @@
 
 #include "agent/runtime/count/nodes.h"
 
-enum { DOOR_PATIENCE = 64, SWITCH_ENTRIES = SWITCH_TABLE_BYTES / sizeof(uint64_t) };
+enum { DOOR_PATIENCE = 128, SWITCH_ENTRIES = SWITCH_TABLE_BYTES / sizeof(uint64_t) };
 
 struct door {
     uint64_t cache_pc; /* 0 until some unit of the thread's may go through it */
