@@ -39,7 +39,7 @@ struct routines {
     uint64_t enter, enter_carefully; /* open a frame, and go through the target's door */
     uint64_t hop, enter_onward, go_through_door;
     uint64_t other_target, jump, jump_parked;
-    uint64_t careful_return, other_return, other_return_address, wide_return;
+    uint64_t careful_return, other_return, other_return_address, plain_return;
     uint64_t simulate_fetch, simulate_access, simulate_run;
 };
 

@@ -232,7 +232,7 @@ static void emit_returns(struct stream *a)
     routines->other_return = a->cache_pc;
     emit_other_return(a, false, routines->landing_miss);
 
-    routines->wide_return = begin(a);
+    routines->plain_return = begin(a);
     emit_plain_return(a);
 }
 

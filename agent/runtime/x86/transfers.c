@@ -5,7 +5,10 @@
 #include "agent/runtime/x86/copy.h"
 #include "agent/runtime/x86/probes.h"
 
-enum { SALT_STRIDE = 1021 };
+enum {
+    SALT_STRIDE = 1021,
+    SMALL_FUNCTION_INSNS = 128, /* a larger one gains more by short code than by a return of its own */
+};
 
 static uint32_t exits[UNIT_MAX_EDGES];
 static unsigned exit_count;
@@ -339,8 +342,8 @@ static void emit_return(const struct graph_block *block, const struct insn *insn
         x86_jump(a, CC_ALWAYS, code.routines.careful_return);
     } else if (popped) {
         x86_jump(a, CC_ALWAYS, code.routines.other_return);
-    } else if (process_is_wide()) {
-        x86_jump(a, CC_ALWAYS, code.routines.wide_return);
+    } else if (process_is_wide() || graph.insn_count > SMALL_FUNCTION_INSNS) {
+        x86_jump(a, CC_ALWAYS, code.routines.plain_return);
     } else {
         emit_plain_return(a);
     }
