@@ -60,7 +60,7 @@ static void lay_out_area(const struct arena_config *config, struct arena_layout 
     if (caches)
         lay_out_caches(config, l, &end);
     if (config->measure.on) {
-        l->call_log = take(&end, LOG_BYTES);
+        l->call_log = take(&end, LOG_ROOM_BYTES);
         l->call_scratch = take(&end, sizeof(struct call_scratch));
         l->call_sums = take(&end, sizeof(struct call_sums));
     }

@@ -42,17 +42,29 @@ enum {
     MAX_KEY_SITES = 512,
 };
 
-/* A frame that has closed. The last two are there only with a timeline. */
+/* A frame that has closed. */
 struct log_entry {
     uint32_t node;
     uint32_t frame; /* the low half of its address */
     int64_t ir;
-    uint64_t opened, closed;
+    struct log_times {
+        uint64_t opened, closed;
+    } times[]; /* one, with a timeline */
 };
 
-/* The runtime is told when so much is full. The rest is for a chain of tail calls that closes at
- * once; past that the log wraps around, and harms nothing else. */
-enum { LOG_FULL_BYTES = 1 << 17, LOG_BYTES = 1 << 21 };
+static inline uint32_t log_entry_bytes(const struct measure_config *config)
+{
+    return sizeof(struct log_entry) + config->timeline * sizeof(struct log_times);
+}
+
+/* The log starts at a multiple of LOG_FULL_BYTES, so a return sees by the low bits of its end that
+ * it is full. A chain of tail calls closes at once, and may go further. What does not fit then is
+ * left out, so its cost stays with its caller. */
+enum {
+    LOG_FULL_BYTES = 1 << 16,
+    LOG_CHAIN_BYTES = 2 * LOG_FULL_BYTES - 64,
+    LOG_ROOM_BYTES = 3 * LOG_FULL_BYTES,
+};
 
 enum { SITE_UNKNOWN = INT32_MIN };
 
@@ -110,7 +122,7 @@ struct call_record {
     uint64_t tree;      /* that the nodes of its paths are of */
     uint32_t function;  /* on the board */
     uint32_t frame;     /* from the bottom of its call stack */
-    uint32_t log_start; /* of its entries that are not yet in its paths */
+    uint32_t log_start; /* in the log, of its entries that are not yet in its paths */
     uint16_t top_path;  /* while it is suspended */
     uint8_t lists;      /* that keep it */
 
@@ -208,7 +220,8 @@ struct usage {
 
 /* A part of struct thread_area. */
 struct measure_state {
-    uint32_t log_end, log_step;  /* the step is 0 while no call is under way */
+    uint64_t log_end; /* 0 while no call is under way */
+    uint64_t log, log_full, log_chain_limit;
     uint64_t rax, rdx;           /* while translated code reads the clock */
     struct call_record *running; /* the innermost on the running call stack */
     uint64_t left;               /* when the thread left translated code, if that has been read */

@@ -100,7 +100,7 @@ void call_fold_all(struct thread_area *area)
         call_fold_log(area, call);
         call->log_start = 0;
     }
-    area->measure.log_end = 0;
+    area->measure.log_end = area->measure.log;
 }
 
 /* Whatever began before now began that much later. The log must be empty if it has times. */
@@ -121,12 +121,12 @@ static void leave_out(struct thread_area *area, uint64_t ticks)
 void call_clock_go_on(struct thread_area *area)
 {
     struct measure_state *state = &area->measure;
-    if (state->log_end >= LOG_FULL_BYTES)
+    if (state->log_end >= state->log_full)
         call_fold_all(area);
     uint64_t now = clock_ticks(), own = state->left ? less(now, state->left) : 0;
     if (process.config.measure.timeline && own < ticks_of_ns(NOISE_NS)) {
         own = 0;
-    } else if (process.config.measure.timeline && state->log_end) {
+    } else if (process.config.measure.timeline && state->log_end > state->log) {
         call_fold_all(area);
         own = (now = clock_ticks()) - state->left;
     }

@@ -13,6 +13,9 @@ enum {
     NO_PATH = UINT16_MAX,
 };
 
+_Static_assert(LOG_ROOM_BYTES / sizeof(struct log_entry) <= CALL_MAX_SPANS,
+               "a log fits in the ring");
+
 static struct path_row *paths_of(const struct call_record *call)
 {
     return in_pool(call->paths.offset);
@@ -180,8 +183,9 @@ static struct span_row *extend_spans(struct thread_area *area, struct call_recor
 
 void call_fold_log(struct thread_area *area, struct call_record *call)
 {
-    const struct log_entry *log = in_area(area, process.layout.call_log + call->log_start);
-    uint32_t count = since(call->log_start, area->measure.log_end) / sizeof *log;
+    uint64_t end = area->measure.log_end;
+    uint32_t entry_bytes = log_entry_bytes(&process.config.measure);
+    uint32_t count = (end - area->measure.log - call->log_start) / entry_bytes;
     if (!count || !prepare(area, call))
         return;
     follow_open_frames(area, call);
@@ -190,7 +194,7 @@ void call_fold_log(struct thread_area *area, struct call_record *call)
              frame_size = process.layout.frame_size;
     struct span_row *spans = extend_spans(area, call, count);
     for (uint32_t back = 1; back <= count; back++) {
-        const struct log_entry *entry = &log[count - back];
+        const struct log_entry *entry = (const void *)(end - back * entry_bytes);
         uint32_t depth = (entry->frame - first) / frame_size;
         uint16_t parent, path;
         if (depth - 1 < CALL_MAX_DEPTH) {
@@ -209,10 +213,11 @@ void call_fold_log(struct thread_area *area, struct call_record *call)
         rows[path].calls += counts;
         rows[path].ir += entry->ir;
         rows[parent].ir -= entry->ir;
-        if (spans && back <= CALL_MAX_SPANS)
+        if (spans)
             spans[(call->span_total - back) % CALL_MAX_SPANS] =
-                (struct span_row){ since(call->start, entry->opened),
-                                   since(entry->opened, entry->closed), counts ? path : 0 };
+                (struct span_row){ since(call->start, entry->times->opened),
+                                   since(entry->times->opened, entry->times->closed),
+                                   counts ? path : 0 };
     }
 }
 

@@ -10,8 +10,7 @@
 static void set_running(struct measure_state *state, struct call_record *call)
 {
     state->running = call;
-    state->log_step = call ? sizeof(struct log_entry) : 0;
-    state->log_end = call ? state->log_end : 0;
+    state->log_end = call ? state->log_end ?: state->log : 0;
 }
 
 static uint32_t draw_lot(struct measure_state *state)
@@ -34,7 +33,7 @@ static void begin(struct thread_area *area, const struct function *function)
     call->place = function->place;
     call->function = number;
     call->frame = stack->top - stack->bottom;
-    call->log_start = state->log_end;
+    call->log_start = state->running ? state->log_end - state->log : 0;
     call->next = state->running;
     call_keys_begin(area, call);
     state->left = call->next ? state->left : 0;
@@ -85,14 +84,15 @@ static void end(struct thread_area *area, struct call_record *call)
 static void log_top(struct thread_area *area)
 {
     struct measure_state *state = &area->measure;
-    if (state->log_end >= LOG_FULL_BYTES)
-        call_fold_all(area);
     const struct frame *top = frame_top(area);
-    uint64_t opened =
-        process.config.measure.timeline ? *frame_opened(area, stack_running(area)->top) : 0;
-    *(struct log_entry *)in_area(area, process.layout.call_log + state->log_end) =
-        (struct log_entry){ top->node, (uint64_t)top, top->cost[0], opened, call_clock_left(area) };
-    state->log_end += state->log_step;
+    if (state->log_end >= state->log_full)
+        call_fold_all(area);
+    struct log_entry *entry = (struct log_entry *)state->log_end;
+    *entry = (struct log_entry){ top->node, (uint64_t)top, top->cost[0] };
+    if (process.config.measure.timeline)
+        entry->times[0] = (struct log_times){ *frame_opened(area, stack_running(area)->top),
+                                              call_clock_left(area) };
+    state->log_end += log_entry_bytes(&process.config.measure);
 }
 
 static void pushed(struct thread_area *area)
@@ -189,8 +189,13 @@ void each_call_open(struct thread_area *area)
     if (!process.config.measure.on)
         return;
     stack_hooks = &hooks;
-    area->measure.usage = (struct usage){ 0 };
-    set_running(&area->measure, NULL);
+    struct measure_state *state = &area->measure;
+    state->usage = (struct usage){ 0 };
+    state->log = ((uint64_t)in_area(area, process.layout.call_log) + LOG_FULL_BYTES - 1) &
+                 -(uint64_t)LOG_FULL_BYTES;
+    state->log_full = state->log + LOG_FULL_BYTES;
+    state->log_chain_limit = state->log + LOG_CHAIN_BYTES;
+    set_running(state, NULL);
     call_scratch(area)->next_key.options = 0;
     int clock = PR_TSC_ENABLE;
     if (!control.extras_denied && kernel(prctl, PR_GET_TSC, &clock) == 0 && clock != PR_TSC_ENABLE)

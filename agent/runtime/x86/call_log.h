@@ -7,9 +7,12 @@
 
 /* For the top frame, which is new. Keeps the flags and r8. */
 void emit_log_opening(struct stream *a);
-/* For the top frame, whose node is in r8, and which is about to close. */
-void emit_log_closing(struct stream *a);
-/* Goes there if the log is to be folded. */
+
+/* These are for the top frame, whose node is in r8, and which is about to close. The first goes to
+ * `full` if the log is then to be folded. A chain of the second needs a check before or after it.
+ */
+void emit_log_return(struct stream *a, uint64_t full);
+void emit_log_in_chain(struct stream *a);
 void emit_log_check(struct stream *a, uint64_t full);
 
 #endif

@@ -66,8 +66,9 @@ static void emit_enter(struct stream *a)
 static void emit_close_top(struct stream *a)
 {
     x86_load_narrow(a, DWORD, R8, at(TOP, FRAME(node)));
-    x86_move_value(a, R9, 0);
-    emit_close_frame(a);
+    x86_store32_value(a, at(TOP, FRAME(node)), 0);
+    emit_log_in_chain(a);
+    emit_pop_frame(a);
 }
 
 static void emit_hop(struct stream *a)
@@ -222,6 +223,9 @@ static void emit_other_return(struct stream *a, bool keeps_flags, uint64_t log_f
 
 static void emit_returns(struct stream *a)
 {
+    routines->log_full = a->cache_pc;
+    emit_pop_frame(a);
+    emit_exit(a, EXIT_LANDING);
     uint64_t parked_landing = emit_parked_miss(a, EXIT_LANDING);
     routines->careful_return = begin(a);
     emit_park_flags(a, R8);

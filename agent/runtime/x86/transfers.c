@@ -53,10 +53,8 @@ static void add_columns(struct stream *a)
     }
 }
 
-void emit_close_frame(struct stream *a)
+void emit_pop_frame(struct stream *a)
 {
-    x86_store32(a, at(TOP, FRAME(node)), R9);
-    emit_log_closing(a);
     x86_inc(a, QWORD, gs_at(R8, NODE(calls)));
     if (process_is_wide())
         add_columns(a);
@@ -356,8 +354,9 @@ void emit_plain_return(struct stream *a)
     x86_load_narrow(a, DWORD, R8, at(TOP, FRAME(node)));
     x86_alu_load(a, ALU_SUB, QWORD, R9, gs_at(R8, NODE(return_pc)));
     x86_jump(a, CC_NE, code.routines.other_return_address);
-    emit_close_frame(a);
-    emit_log_check(a, code.routines.landing_miss);
+    x86_store32(a, at(TOP, FRAME(node)), R9);
+    emit_log_return(a, code.routines.log_full);
+    emit_pop_frame(a);
     x86_jump_memory(a, gs_at(R8, NODE(landing)));
 }
 

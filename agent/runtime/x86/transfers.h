@@ -25,8 +25,8 @@
 
 /* These pieces serve the routines too. They leave r8 alone, and the first leaves the flags. */
 void emit_open_frame(struct stream *a);
-/* For the node in r8. r9 must be 0, and is not afterwards. */
-void emit_close_frame(struct stream *a);
+/* Adds the top frame, whose node has been cleared, to the node in r8 and to its caller. */
+void emit_pop_frame(struct stream *a);
 /* The rest of a return whose address is in r9, where the flags are dead. */
 void emit_plain_return(struct stream *a);
 /* Goes to `full` if the call stack has no room, or a safe point is wanted. */
