@@ -17,6 +17,7 @@
 
 #include "agent/abi/control.h"
 #include "agent/abi/measure.h"
+#include "agent/model/pins.h"
 #include "schema/profile/events.h"
 
 #define ARENA_NAME "livegrind"
@@ -28,6 +29,7 @@ struct arena_config {
     struct cache_geometry caches[CACHE_LEVELS];
     uint64_t memory_cap;
     uint64_t code_hint; /* near the main program, whose data the copied code then reaches */
+    struct pins pins;
     uint32_t systime_unit_ns;
     bool call_paths, collect_jumps, collect_atstart, separate_threads, skip_plt;
     int32_t ptracer; /* whom a forked child must let past Yama, as its parent did; or 0 */
@@ -92,6 +94,7 @@ struct arena_header {
     _Atomic uint32_t leave_reason;
     uint64_t leave_app_pc;
     _Atomic uint32_t forking; /* threads whose child the agent has yet to hear of */
+    struct pins_state pins;
     _Atomic bool callers_lost, exiting;
 
     struct arena_contents contents;

@@ -79,6 +79,13 @@ static const struct own_call {
     EXTRA(prctl, PR_SET_PTRACER, 2),
 };
 
+static const struct own_call pinning_calls[] = {
+    EXTRA(newfstatat, 3, POINTER, POINTER, AT_EMPTY_PATH),
+    EXTRA(mmap, POINTER, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1ull),
+    EXTRA(mremap, POINTER, 4096, 8192, MREMAP_MAYMOVE | MREMAP_FIXED, POINTER),
+    EXTRA(memfd_create, POINTER, MFD_ALLOW_SEALING),
+};
+
 struct machine {
     uint32_t a, x, memory[BPF_MEMWORDS];
     struct seccomp_data data;
@@ -191,6 +198,8 @@ void filter_judge(const struct sock_filter *program, size_t length, struct filte
             program[at].k - offsetof(struct seccomp_data, instruction_pointer) < sizeof(uint64_t))
             verdict->forbidden = "any call from another address";
 
+    for (size_t i = 0; i < sizeof pinning_calls / sizeof *pinning_calls; i++)
+        verdict->pins_denied |= !allows(program, length, &pinning_calls[i]);
     for (size_t i = 0; i < sizeof own_calls / sizeof *own_calls; i++) {
         if (allows(program, length, &own_calls[i]))
             continue;

@@ -10,6 +10,7 @@
 struct filter_verdict {
     const char *forbidden; /* a call that the runtime needs and may not make, or NULL */
     bool extras_denied;    /* one that it can do without is forbidden */
+    bool pins_denied;      /* so is one that it makes only under --repeatable */
 };
 
 /* Adds to the verdict, so that a stack of filters can be judged one by one. A filter that looks at

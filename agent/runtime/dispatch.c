@@ -11,6 +11,7 @@
 #include "agent/runtime/count/stale.h"
 #include "agent/runtime/os/alignment.h"
 #include "agent/runtime/os/debug.h"
+#include "agent/runtime/os/pinning.h"
 #include "agent/runtime/os/signals.h"
 #include "agent/runtime/os/syscalls.h"
 #include "agent/runtime/reach.h"
@@ -174,6 +175,7 @@ static struct label *handle_exit(struct thread *t, const struct exit *exit)
         each_call_at_probe(t->area);
         break;
     case EXIT_EMULATED:
+        pinning_emulate(t, exit->target);
         break;
     default:
         return transfer_finish(t, exit);

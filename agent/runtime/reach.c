@@ -6,6 +6,7 @@
 #include "agent/runtime/os/debug.h"
 #include "agent/runtime/os/signals.h"
 #include "agent/runtime/x86/draft.h"
+#include "agent/runtime/x86/shape.h"
 #include "agent/runtime/x86/translate.h"
 
 void reach_nothing(struct thread *t, uint64_t app_pc)
@@ -32,6 +33,8 @@ static void meet_obstacle(struct thread *t, const struct insn *insn)
         reach_nothing(t, beyond);
     else if (!t->passing && breakpoint_at(insn->app_pc, true))
         debug_report(t, DEBUG_BREAKPOINT, 0);
+    else if (insn->kind == INSN_UNSUPPORTED && insn->shape->tells)
+        process.header->pins.seen |= insn->shape->tells;
     else if (insn->kind == INSN_UNSUPPORTED)
         process_leave(insn_obstacle(insn), insn->app_pc);
     else

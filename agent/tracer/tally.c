@@ -142,6 +142,7 @@ void tally_take(struct tally *into, struct tally *from, pid_t only)
             move_rows(&sum->inclusive, &part->inclusive, false);
             tally_move_measured(sum, part);
             into->flags |= from->flags;
+            into->seen |= from->seen;
         }
         free_part(part);
     }

@@ -45,6 +45,7 @@ struct tally {
     struct profile_event columns[PROFILE_MAX_EVENTS];
     uint32_t event_count;
     uint32_t flags; /* enum profile_flag */
+    uint32_t seen;  /* enum sighting, under --repeatable */
     int64_t samples;
     tally_texts remarks, gaps;
     VECTOR(struct tally_part *) parts;

@@ -16,15 +16,6 @@
 #define COMM_LENGTH 15
 #define COMMAND_LIMIT 65536
 
-/* glibc chooses its string routines, and the sizes at which they change tactics, by the processor.
- * These settings give the plain AVX2 ones on every processor that has AVX2. */
-static const char string_tunables[] =
-    "glibc.cpu.hwcaps=-AVX512F,-AVX512CD,-AVX512BW,-AVX512DQ,-AVX512VL,-RTM,-ERMS,-FSRM,"
-    "-Prefer_ERMS,-Prefer_FSRM,-Prefer_No_VZEROUPPER,AVX_Fast_Unaligned_Load"
-    ":glibc.cpu.x86_data_cache_size=0x8000:glibc.cpu.x86_shared_cache_size=0x800000"
-    ":glibc.cpu.x86_non_temporal_threshold=0x600000:glibc.cpu.x86_rep_movsb_threshold=0x1000"
-    ":glibc.cpu.x86_rep_stosb_threshold=0x800";
-
 static int fix_addresses(const char *option, struct error *err)
 {
     int persona = personality(0xffffffff);
@@ -36,14 +27,11 @@ static int fix_addresses(const char *option, struct error *err)
     return 0;
 }
 
+/* The engine pins the rest: see agent/model/pins.h. */
 static int make_repeatable(struct error *err)
 {
     if (fix_addresses("--repeatable", err) < 0)
         return -err->code;
-    const char *given = getenv("GLIBC_TUNABLES");
-    char *tunables = xasprintf("%s%s%s", string_tunables, given ? ":" : "", given ?: "");
-    setenv("GLIBC_TUNABLES", tunables, true);
-    free(tunables);
     setenv("PYTHONHASHSEED", "0", false);
     setenv("PERL_HASH_SEED", "0", false);
     return 0;

@@ -116,9 +116,11 @@ static int run_on(struct invocation *call, struct error *err)
     struct options o;
     options_init(&o);
     int rc = command_parse(call, &o, err);
-    if (rc == 0 && o.repeatable)
-        rc = error_set(err, ERROR_USAGE,
-                       "--repeatable is for 'run': a running process has its addresses already");
+    if (rc == 0 && (o.repeatable || o.cpu))
+        rc =
+            error_set(err, ERROR_USAGE,
+                      "--repeatable is for 'run', as is --cpu: a running process has its addresses "
+                      "and its processor already");
     if (rc == 0 && (o.clean_env || o.variables.count))
         rc = error_set(err, ERROR_USAGE,
                        "--clean-env and --env are for 'run': a running process has its environment "

@@ -103,6 +103,19 @@ static int set_engine(void *field, const char *value, struct error *err)
     return 0;
 }
 
+static int set_cpu(void *field, const char *value, struct error *err)
+{
+    for (enum cpu_level level = CPU_V1; level <= CPU_HOST; level++) {
+        if (strcasecmp(value, cpu_level_name(level)) == 0) {
+            *(enum cpu_level *)field = level;
+            return 0;
+        }
+    }
+    return error_set(
+        err, EINVAL,
+        "there is no level '%s'; choose x86-64, x86-64-v2, x86-64-v3, x86-64-v4 or host", value);
+}
+
 static int set_tool(void *field, const char *value, struct error *err)
 {
     static const char *const tools[] = { "none", "callgrind", "cachegrind", NULL };
@@ -300,7 +313,8 @@ static const struct flag general_flags[] = {
     FIELD("sample", "PERCENT", set_sample, sample_budget, "sample instead of counting, at this overhead [1%; more with a short --for]", .implied = "yes"),
     FIELD("wall", NULL, set_switch, wall, "with --sample: sample waiting threads too"),
     YES_NO("call-paths", call_paths, "keep whole call paths, for flame graphs [yes]"),
-    FIELD("repeatable", NULL, set_switch, repeatable, "fix addresses, caches and string routines, so that counts repeat"),
+    FIELD("repeatable", NULL, set_switch, repeatable, "fix addresses, chance and the processor, so that counts repeat; keys made under it are not secret"),
+    FIELD("cpu", "LEVEL", set_cpu, cpu, "with --repeatable: x86-64, x86-64-v2, x86-64-v3, x86-64-v4 or host [x86-64-v3]"),
     FIELD("clean-env", NULL, set_switch, clean_env, "give the program a fixed environment and stack address"),
     FLAG("env", "NAME[=VALUE]", "set a variable for the program, or keep yours under --clean-env", add_variable, struct options, variables),
     FIELD("allow-seccomp", NULL, set_switch, allow_seccomp, "attach even though a seccomp filter cannot be read"),

@@ -173,6 +173,8 @@ static const char *contradiction_in(const struct options *o)
     if (!o->call_paths && options_need_paths(o))
         return "--fn-skip, --obj-skip, --separate-callers and --separate-recs need call paths; "
                "leave out --call-paths=no";
+    if (o->cpu && !options_cpu(o))
+        return "--cpu chooses the processor of --repeatable; give that too, and not --sample";
     if (o->every_ns && !o->for_ns)
         return "--every needs --for, which says how long to count each time";
     if (o->every_ns && o->every_ns <= o->for_ns)

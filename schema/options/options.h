@@ -12,6 +12,7 @@
 #include "common/flags.h"
 #include "common/memory.h"
 #include "schema/options/call_options.h"
+#include "schema/options/cpu_level.h"
 #include "schema/profile/events.h"
 
 enum engine_kind { ENGINE_TRANSLATE, ENGINE_STEP };
@@ -73,6 +74,7 @@ struct options {
     char *exec_skip, *exec_skip_by_argument; /* patterns between commas: programs not to follow */
     char *debug_dir;                         /* one more place to look for debug files, or NULL */
     bool repeatable;
+    enum cpu_level cpu;        /* as given: see options_cpu() */
     word_list skipped_objects; /* of --obj-skip */
 
     /* For whoever starts the program. The variables, as NAME or NAME=VALUE, are not in `words`. */
@@ -145,6 +147,12 @@ static inline uint32_t options_events(const struct options *o)
     if (o->collect_systime == SYSTIME_NSEC)
         events |= EVENT_BIT(EVENT_SYS_CPU_TIME);
     return events;
+}
+
+/* The processor that a program is shown, if an exact engine starts it. */
+static inline enum cpu_level options_cpu(const struct options *o)
+{
+    return !o->repeatable || o->sample_budget > 0 ? CPU_UNPINNED : o->cpu ?: CPU_V3;
 }
 
 #endif

@@ -7,6 +7,7 @@
 #include "agent/runtime/cache/sequences.h"
 #include "agent/runtime/count/stacks.h"
 #include "agent/runtime/os/actions.h"
+#include "agent/runtime/os/pinning.h"
 #include "agent/runtime/sys/kernel.h"
 #include "agent/runtime/sys/string.h"
 #include "agent/runtime/x86/routines.h"
@@ -24,7 +25,7 @@ static long grow(long page, uint64_t size)
         kernel(munlock, page, PAGE_BYTES);
     kernel(madvise, page, PAGE_BYTES, MADV_DONTFORK);
     kernel(madvise, page, PAGE_BYTES, MADV_DONTDUMP);
-    long grown = kernel(mremap, page, PAGE_BYTES, size, MREMAP_MAYMOVE);
+    long grown = pinning_remap(page, PAGE_BYTES, size);
     if (kernel_failed(grown))
         kernel(munmap, page, PAGE_BYTES);
     return grown;
@@ -108,6 +109,7 @@ int stay_open(struct announcement announcement, bool restarting)
     if (result < 0)
         return result;
     begin_empty();
+    pinning_fill_room();
     stacks_open();
     actions_take_over();
     process.header->started = true;
@@ -143,7 +145,7 @@ struct thread_area *stay_claim_area(void)
         return NULL;
 
     void *seed = count ? in_area(process.areas[count - 1], l->area_size) : in_arena(l->areas);
-    long mapped = kernel(mremap, seed, 0, l->area_size + PAGE_BYTES, MREMAP_MAYMOVE);
+    long mapped = pinning_remap((uint64_t)seed, 0, l->area_size + PAGE_BYTES);
     if (kernel_failed(mapped))
         return NULL;
     struct thread_area *area = process.areas[count] = (struct thread_area *)mapped;

@@ -5,6 +5,7 @@
 #include "agent/runtime/cache/sequences.h"
 #include "agent/runtime/count/stale.h"
 #include "agent/runtime/os/actions.h"
+#include "agent/runtime/os/pinning.h"
 #include "agent/runtime/os/signals.h"
 #include "agent/runtime/os/spawn.h"
 #include "agent/runtime/sys/app_memory.h"
@@ -155,7 +156,8 @@ static struct gate_result install_filter(struct thread *t, long number, const ui
         filter_judge(program.filter, program.len, &verdict);
         if (verdict.forbidden)
             return syscall_refuse(t, LEAVE_SECCOMP);
-        control.extras_denied |= verdict.extras_denied;
+        control.extras_denied |=
+            verdict.extras_denied || (verdict.pins_denied && process_is_pinned());
     }
     return syscall_pass(t, number, a);
 }
@@ -239,9 +241,7 @@ static struct gate_result return_from_signal(struct thread *t, long number, cons
     return syscall_result((long)t->registers.general[RAX]);
 }
 
-typedef struct gate_result special_call(struct thread *t, long number, const uint64_t a[6]);
-
-static special_call *special(long number)
+static syscall_maker *special(long number)
 {
     switch (number) {
     case SYS_mmap:
@@ -302,8 +302,9 @@ bool syscall_make(struct thread *t)
     registers->general[RCX] = registers->app_pc;
     registers->general[R11] = registers->flags;
 
-    special_call *make = special(number);
-    struct gate_result result = (make ? make : syscall_pass)(t, number, arguments);
+    syscall_maker *make = special(number) ?: syscall_pass;
+    struct gate_result result = process_is_pinned() ? pinning_syscall(t, number, arguments, make)
+                                                    : make(t, number, arguments);
     if (result.outcome == GATE_REFUSED) {
         registers->general[RCX] = rcx;
         registers->general[R11] = r11;

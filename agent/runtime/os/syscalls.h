@@ -20,6 +20,8 @@ static inline void syscall_set_arguments(struct registers *registers, const uint
         registers->general[syscall_registers[i]] = arguments[i];
 }
 
+typedef struct gate_result syscall_maker(struct thread *t, long number, const uint64_t a[6]);
+
 /* Makes the call in the registers, whose app_pc is past the instruction. Returns false, with the
  * registers unchanged, if it was not made: the thread is wanted at a safe point first, or the
  * process must go native for it. */

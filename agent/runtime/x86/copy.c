@@ -83,6 +83,9 @@ static void copy_verbatim(const struct insn *insn)
     if (parked != REG_NONE) {
         emit_park(parked);
         x86_move_value(a, parked, insn->target);
+    } else if (shape->narrowed) {
+        emit_park(parked = RAX);
+        x86_move_byte(a, RAX, RAX);
     }
     struct guard guard = guard_begin(insn, parked);
     if (!shape->faultless)

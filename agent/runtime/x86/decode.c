@@ -34,6 +34,9 @@ static void fill_in(struct insn *insn, const struct shape *shape)
         insn->kind = INSN_PUSH_PC;
     if (shape->meaning == MEANS_VECTOR && insn->immediate != BREAKPOINT_VECTOR)
         insn->kind = INSN_UNSUPPORTED;
+    if (shape->tells && /* an obstacle until it has been come to */
+        pins_news(&process.config.pins, &process.header->pins, shape->tells, insn->app_pc))
+        insn->kind = INSN_UNSUPPORTED;
     if (shape->meaning != MEANS_SHIFT)
         return;
     if (insn->immediate % (shape->is_64_bit ? 64 : 32) == 0) /* a count of zero leaves the flags as they were */

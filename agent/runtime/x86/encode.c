@@ -167,6 +167,11 @@ void x86_move_word(struct stream *a, enum reg to, enum reg from)
     with_register(a, DWORD, 0x0fb7, to, from);
 }
 
+void x86_move_byte(struct stream *a, enum reg to, enum reg from)
+{
+    with_register(a, DWORD, 0x0fb6, to, from);
+}
+
 void x86_push(struct stream *a, enum reg r)
 {
     opcode(a, DWORD, 0x50 | (r & 7), 0, REG_NONE, r);

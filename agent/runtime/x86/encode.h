@@ -72,6 +72,7 @@ void x86_move_value64(struct stream *a, enum reg to, uint64_t value); /* always 
 void x86_lea(struct stream *a, enum reg to, struct mem address);
 void x86_lea32(struct stream *a, enum reg to, struct mem address);
 void x86_move_word(struct stream *a, enum reg to, enum reg from); /* and zeroes the rest */
+void x86_move_byte(struct stream *a, enum reg to, enum reg from); /* from al, cl, dl or bl */
 void x86_push(struct stream *a, enum reg r);
 void x86_push_value(struct stream *a, int32_t value);
 void x86_push_memory(struct stream *a, struct mem m);

@@ -289,6 +289,14 @@ static enum meaning meaning_of(const ZydisDecodedInstruction *d)
     return d->mnemonic == ZYDIS_MNEMONIC_INT ? MEANS_VECTOR : MEANS_NOTHING;
 }
 
+static void describe_pins(const ZydisDecodedInstruction *d, struct shape *shape)
+{
+    struct insn_pins pins = pins_of_insn(&process.config.pins, d);
+    shape->kind = pins.emulated ? INSN_EMULATED : shape->kind;
+    shape->narrowed = pins.narrowed;
+    shape->tells = pins.tells;
+}
+
 static void describe(const ZydisDecodedInstruction *d, const ZydisDecoderContext *context,
                      struct shape *shape)
 {
@@ -324,6 +332,8 @@ static void describe(const ZydisDecodedInstruction *d, const ZydisDecoderContext
     shape->reason = obstacle(d, shape);
     if (shape->reason != LEAVE_NONE)
         shape->kind = INSN_UNSUPPORTED;
+    else
+        describe_pins(d, shape);
 }
 
 /* A displacement may be scaled, and applies to some of the accesses only. */

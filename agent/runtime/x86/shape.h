@@ -42,6 +42,8 @@ struct shape {
     bool restores_flags : 1;
     bool only_compares : 1; /* it writes flags, and nothing else */
     bool is_64_bit : 1;
+    bool narrowed : 1; /* this and the next: see struct insn_pins */
+    uint8_t tells;
     /* Only where the process is wide. */
     struct shape_model {
         struct model_insn insn;             /* with a displacement of 0, at address 0 */

@@ -69,6 +69,7 @@ static void describe(struct session *s, struct profile *p, const struct stopwatc
     meta->wall_ns = times->wall_ns;
     meta->user_ns = times->user_ns;
     meta->system_ns = times->system_ns;
+    repeatable_describe(s, p);
 }
 
 void session_harvest(struct session *s, pid_t only)
@@ -188,6 +189,10 @@ static cJSON *receipt_for(const struct session *s, const struct profile *p)
     if (incomplete)
         cJSON_AddItemToArray(warnings, cJSON_CreateString(incomplete));
     free(incomplete);
+    char *advice = tally_is_empty(&s->tally) ? NULL : repeatable_advice(s);
+    if (advice)
+        cJSON_AddItemToArray(warnings, cJSON_CreateString(advice));
+    free(advice);
     for (size_t i = 0; tally_is_empty(&s->tally) && i < p->meta.remarks.count; i++)
         cJSON_AddItemToArray(warnings, cJSON_CreateString(p->meta.remarks.items[i]));
     return receipt;

@@ -167,6 +167,11 @@ bool session_deliver(struct session *s, const struct dump *dump, connection_call
                      void *context);
 void dump_free(struct dump *dump);
 
+/* repeatable.c */
+/* Which --cpu the program may need instead, or NULL. The caller frees it. */
+char *repeatable_advice(const struct session *s);
+void repeatable_describe(const struct session *s, struct profile *p);
+
 /* outcome.c */
 /* Every dump is incomplete from now until the next switch to on, which passes "". */
 void outcome_note_lapse(struct session *s, const char *why);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "agent/tracer/gdb/server.h"
+#include "agent/tracer/pinning.h"
 #include "agent/tracer/session/session.h"
 #include "common/fault.h"
 #include "schema/protocol/agent.h"
@@ -88,6 +89,8 @@ int session_take_hold(struct session *s, struct error *err)
     if (s->origin == ORIGIN_ADOPT)
         return adopt(s, err);
 
+    if ((rc = pinning_check_host(options_cpu(s->options), err)) < 0)
+        return rc;
     stopwatch_run(&s->stopwatch, true); /* the program may be over by the time launch() returns */
     rc = ops->launch(s->engine, s->options, AGENT_GO_FD, err);
     deadlines_follow_state(s);

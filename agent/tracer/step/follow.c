@@ -43,9 +43,12 @@ static void interrupt(struct stepped_thread *t)
 /* Reads the next instruction that the processor is to run, and serves all that comes before it. */
 static void prepare(struct stepper *s, struct stepped_thread *t)
 {
+    step_pins_begin(t);
     for (;;) {
         request_serve_triggers(s, t);
         count_prepare(s, t);
+        if (step_pins_prepare(s, t))
+            continue;
         if (t->insn.kind != INSTRUCTION_CLIENT_REQUEST)
             break;
         request_serve_client(s, t);
@@ -177,6 +180,7 @@ static void on_new_task(struct stepper *s, struct stepped_thread *parent)
             stack_pool_inherit(&process->pool, &parent->process->pool);
             if (!kernel_clones_onto_new_stack(parent))
                 graph_inherit(&child->graph, &parent->graph);
+            step_pins_fork(parent, process);
             request_ask(s, REQUEST_FORK, child, NULL);
         }
     }
@@ -188,6 +192,7 @@ static void on_exec(struct stepper *s, struct stepped_thread *t)
     struct stepped_process *process = t->process;
     bool launched = process->before_exec;
     process->before_exec = false;
+    step_pins_exec(s, process, launched);
     t->system_call = -1;
     stepper_reset_thread(s, t);
     stepper_refresh_process(process);
@@ -221,6 +226,7 @@ static void handle(struct stepper *s, struct stepped_thread *t, int status)
     }
     if (ptrace(PTRACE_GETREGS, t->tid, NULL, &t->regs) < 0)
         return;
+    step_pins_stopped(t);
     if (t->mode == THREAD_STOPPING && (event == 0 || event == PTRACE_EVENT_STOP)) {
         kernel_mend_result(t);
         t->mode = THREAD_ENTERING;

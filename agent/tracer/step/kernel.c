@@ -82,6 +82,7 @@ void kernel_enter(struct stepper *s, struct stepped_thread *t)
         return;
     t->system_call = t->insn.kind == INSTRUCTION_SYSTEM_CALL ? (int64_t)t->regs.orig_rax : -1;
     count_instruction(s, t);
+    step_pins_enter_call(t);
     t->entry_ns = clock_ns(CLOCK_MONOTONIC);
     if (s->options.collect_systime == SYSTIME_NSEC)
         t->entry_cpu_ns = thread_cpu_ns(t->tid);
@@ -134,6 +135,7 @@ void kernel_exit(struct stepper *s, struct stepped_thread *t)
     kernel_mend_result(t);
     if (t->system_call < 0 || trap_restart_pending(&t->regs))
         return;
+    step_pins_exit_call(s, t);
     count_system_time(s, t);
     note_effects(t);
     t->system_call = -1;

@@ -12,6 +12,7 @@
 
 #include "agent/tracer/engine.h"
 #include "agent/tracer/step/graph.h"
+#include "agent/tracer/step/pins.h"
 #include "agent/tracer/step/simulator.h"
 #include "agent/tracer/step/trap.h"
 #include "agent/tracer/transfer.h"
@@ -21,6 +22,7 @@ struct stepped_process {
     pid_t pid;
     int pidfd, memory_fd;
     char *command;
+    struct process_pins pins;
     struct space space;
     struct stack_pool pool;
     char *gap;             /* why it has gone native by itself, or NULL */
@@ -44,6 +46,7 @@ struct stepped_thread {
     enum thread_mode mode;
     struct user_regs_struct regs; /* at its last stop */
     struct trap trap;
+    struct thread_pins pins;
     bool interrupted; /* by us, since it last ran an instruction */
     bool in_flight;   /* insn has been started, and is not counted yet */
     bool suspended;   /* insn has been counted, and has lanes left to do */

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "agent/tracer/client.h"
+#include "agent/tracer/pinning.h"
 #include "agent/tracer/translate/examine.h"
 #include "agent/tracer/translate/translator.h"
 #include "common/linux/privilege.h"
@@ -100,6 +101,23 @@ static bool run_to_new_program(struct follower *f)
     return false;
 }
 
+/* A program that lies among the shared libraries gets no code beside it, which would move them. */
+static void pin_program(struct follower *f, struct stay *stay, struct tracee *thread)
+{
+    enum { TERABYTE_SHIFT = 40 };
+    struct translator *tr = f->translator;
+    struct pins *pins = &stay->config.pins;
+    pthread_mutex_lock(&tr->lock);
+    *pins = f->from ? pins_inherit(&f->from->config.pins, ++f->from->offspring)
+                    : pins_first(options_cpu(&tr->options));
+    pthread_mutex_unlock(&tr->lock);
+    if (!pins->level)
+        return;
+    pinning_begin_program(&(struct remote){ f->tid, stay->host.memory_fd }, pins, &thread->regs);
+    if (stay->config.code_hint >> TERABYTE_SHIFT == pins->floor >> TERABYTE_SHIFT)
+        stay->config.code_hint = 0;
+}
+
 static int enter_program(struct follower *f, struct error *err)
 {
     struct translator *tr = f->translator;
@@ -122,6 +140,7 @@ static int enter_program(struct follower *f, struct error *err)
     if (wanted && rc == 0 && (rc = stay_prepare(tr, f->tid, &stay, err)) == 0) {
         stay->host.extras_denied = f->extras_denied;
         stay->first_mode = f->mode;
+        pin_program(f, stay, &thread);
         if (f->from && stay->config.drop_in)
             translator_ask(tr, REQUEST_EXEC, f->tid, f->tid, NULL);
         rc = inject_stopped(&stay->host, &thread, err);

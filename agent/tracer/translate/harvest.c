@@ -87,6 +87,7 @@ static void add_thread(struct harvest *h, struct baseline *baseline, bool last)
         h->part = tally_part(h->tally, stay->host.pid,
                              stay->config.separate_threads ? (pid_t)(s->tid & INT32_MAX) : 0,
                              stay->command);
+    h->tally->seen |= stay->config.pins.level ? stay->header->pins.seen : SEEN_LAPSE;
     if (stay->header->callers_lost)
         h->tally->flags |= PROFILE_GRAPH_APPROXIMATE;
     add_list(&h->counters, &s->counters);

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "agent/symbols/runtimes.h"
+#include "agent/tracer/pinning.h"
 #include "agent/tracer/translate/measure.h"
 #include "common/linux/proc.h"
 #include "schema/options/rules.h"
@@ -270,6 +271,10 @@ static void answer(struct stay *stay, uint32_t number)
         break;
     case ASK_EXIT:
         see_off(stay, (int)(first & 0xffff));
+        break;
+    case ASK_FILE:
+        area->result = pinning_fill_file(arena_host_id(stay, area->tid), (int)first, second,
+                                         &stay->config.pins);
         break;
     case ASK_CLIENT:
         area->result = stay_serve_client(stay, arena_host_id(stay, area->tid), first, second);

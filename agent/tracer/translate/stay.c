@@ -82,6 +82,7 @@ struct stay *stay_fork(struct stay *parent, pid_t child)
                                 .runtime = parent->host.runtime,
                                 .image = parent->host.image };
     stay->config = parent->config;
+    stay->config.pins = pins_inherit(&parent->config.pins, ++parent->offspring);
     stay->layout = parent->layout;
     stay->first_mode = parent->header->mode;
     pthread_mutex_lock(&parent->lock);

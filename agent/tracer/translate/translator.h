@@ -93,6 +93,7 @@ struct stay {
     _Atomic enum arena_mode first_mode; /* for a process that has not yet been adopted */
     bool running;                       /* it has started; under the translator's lock */
     _Atomic bool explained;             /* why it went native has been reported */
+    _Atomic uint32_t offspring;         /* forks and execs, each with its own pins */
     unsigned ticks;
     uint64_t blocks_dumped, blocks_flushed, memory_bytes;
     _Atomic enum { STAY_ARRIVING, STAY_OPEN, STAY_FAILED, STAY_ENDED } phase;
