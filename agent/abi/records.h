@@ -36,6 +36,7 @@ static inline unsigned vertex_block(unsigned vertex)
 
 /* Its chords are its first edges, and have consecutive counters. The tree follows, leaves first. */
 struct arena_unit {
+    arena_place boundless; /* the entry of its function, if that has no bounds; else 0 */
     uint32_t first_block, first_edge, first_counter;
     uint16_t block_count, edge_count, chord_count;
     bool muted; /* its counters only guide the translator */

@@ -13,7 +13,8 @@ enum { MAX_GENERATED_FUNCTION_BYTES = 1 << 16 };
 /* An address outside every extent, or in a PLT stub that is a function of its own. */
 struct stray {
     uint64_t address, start;
-    char *name; /* from a log of generated code */
+    uint64_t part_of; /* a stretch begins here, of the function that has this stray; or 0 */
+    char *name;       /* from a log of generated code */
     uint32_t function, called;
 };
 
@@ -148,6 +149,18 @@ void namer_note_entry(struct namer *n, struct place place)
         stray->called = true;
 }
 
+/* Of two functions that have shared an address, the later has it. */
+void namer_note_stretch(struct namer *n, struct place start, struct place function)
+{
+    struct stray *stray = start.object == function.object ? note(n, function) : NULL;
+    if (!stray)
+        return;
+    stray->part_of = function.address;
+    stray = note(n, start);
+    if (stray && stray->part_of != stray->address && stray->part_of < function.address)
+        stray->part_of = function.address;
+}
+
 void namer_note_position(struct namer *n, struct place place)
 {
     note(n, place);
@@ -252,6 +265,20 @@ static uint32_t add_nameless(struct namer *n, struct named_object *o, uint64_t a
     return add_function(n, o, NULL, last_called > gap ? last_called : gap);
 }
 
+/* Code need not follow its function's entry: a jump may have led past another's. */
+static void join_stretches(struct stray *strays, size_t count)
+{
+    const struct stray *entry = NULL;
+    for (struct stray *stray = strays; stray < strays + count; stray++) {
+        if (stray->name || stray->called || stray->part_of == stray->address)
+            entry = NULL;
+        else if (stray->part_of)
+            entry = &strays[addresses_below(strays, count, sizeof *strays, stray->part_of)];
+        if (entry)
+            stray->function = entry->function;
+    }
+}
+
 static void resolve_strays(struct namer *n, struct named_object *o)
 {
     struct stray *strays = (struct stray *)o->strays.rows;
@@ -271,8 +298,10 @@ static void resolve_strays(struct namer *n, struct named_object *o)
             last_called = stray->name ? 0 : stray->address;
         stray->function = stray->name ? add_function(n, o, stray->name, stray->start)
                                       : add_nameless(n, o, stray->address, last_called);
-        free(stray->name);
     }
+    join_stretches(strays, count);
+    for (struct stray *stray = strays; stray < strays + count; stray++)
+        free(stray->name);
 }
 
 static void remark_on(struct namer *n, const char *path, const char *trouble)

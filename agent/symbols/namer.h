@@ -16,6 +16,9 @@ void namer_note_function(struct namer *n, struct place place);
 void namer_note_position(struct namer *n, struct place place);
 /* A place that was called. Where nothing else is known, a function is taken to start there. */
 void namer_note_entry(struct namer *n, struct place place);
+/* Where nothing else is known, the code from `start` on is part of the function at another place.
+ */
+void namer_note_stretch(struct namer *n, struct place start, struct place function);
 void namer_resolve(struct namer *n);
 
 uint32_t namer_function(struct namer *n, struct place place);

@@ -33,6 +33,7 @@ static struct tally_part *add_part(struct tally *t, pid_t pid, pid_t tid)
     table_init(&part->jumps, sizeof(struct tally_jump), sizeof(struct profile_jump_counts));
     table_init(&part->inclusive, sizeof(struct place), inclusive);
     table_init(&part->measured, sizeof(struct place), sizeof(struct measured));
+    table_init(&part->stretches, sizeof(struct tally_stretch), 0);
     table_init(&part->places, sizeof(struct place), 0);
     vector_push(&t->parts, part);
     return part;
@@ -94,6 +95,7 @@ static void free_part(struct tally_part *part)
     table_free(&part->calls);
     table_free(&part->paths);
     table_free(&part->jumps);
+    table_free(&part->stretches);
     table_free(&part->inclusive);
     tally_free_measured(part);
     free(part->command);
@@ -139,6 +141,7 @@ void tally_take(struct tally *into, struct tally *from, pid_t only)
             move_rows(&sum->calls, &part->calls, false);
             move_rows(&sum->paths, &part->paths, true);
             move_rows(&sum->jumps, &part->jumps, false);
+            move_rows(&sum->stretches, &part->stretches, false);
             move_rows(&sum->inclusive, &part->inclusive, false);
             tally_move_measured(sum, part);
             into->flags |= from->flags;

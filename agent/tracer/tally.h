@@ -22,6 +22,11 @@ struct tally_jump {
     struct place from, to;
 };
 
+/* Code without bounds, from `start` to the next such place, ran in the frames of a function. */
+struct tally_stretch {
+    struct place start, function;
+};
+
 /* The tables of struct profile_part, keyed by places. Several places that turn out to lie in one
  * function are added up. */
 struct tally_part {
@@ -32,6 +37,7 @@ struct tally_part {
     struct table paths;     /* tally_path -> profile_inclusive */
     struct table jumps;     /* tally_jump -> profile_jump_counts */
     struct table inclusive; /* place of the entry -> profile_inclusive, outermost activations */
+    struct table stretches; /* tally_stretch -> nothing */
     struct table measured;  /* place of the entry -> struct measured, without a name */
     struct table places;    /* place -> nothing: those that its kept calls refer to */
 };

@@ -99,6 +99,10 @@ static void note_places(struct conversion *c)
     for (uint32_t row = 0; row < part->paths.count; row++)
         c->path_entries[row] = table_intern(
             c->entries, &((const struct tally_path *)table_key(&part->paths, row))->function);
+    for (uint32_t row = 0; row < part->stretches.count; row++) {
+        const struct tally_stretch *stretch = table_key(&part->stretches, row);
+        namer_note_stretch(c->namer, stretch->start, stretch->function);
+    }
     tally_note_measured(part, c->namer);
     for (uint32_t row = 0; row < part->jumps.count; row++) {
         const struct tally_jump *jump = table_key(&part->jumps, row);

@@ -101,11 +101,12 @@ static void define_fibers(void)
           8 * (FIBERS + 1), FIBERS * FIBER_BYTES);
 }
 
-/* Copied to memory that has no symbols. Its second part is both called and jumped to. */
+/* Copied to memory that has no symbols. One of its functions is both called and jumped to, and
+ * another goes on beyond that. */
 static void define_generated_code(void)
 {
     emit(".data; generated: .quad 0; template: inc rax; call 2f; test al, 1; jz 2f; jmp 1f; nop;"
-         "1: jmp rdx; 2: add rax, 2; ret; template_end:; .text");
+         "1: jmp 3f; 2: add rax, 2; ret; 3: inc rcx; jmp rdx; template_end:; .text");
 }
 
 void excursions_define(void)

@@ -113,7 +113,7 @@ build_fibers() {
 }
 
 @test "the paths of every function add up to its self cost, in real programs too" {
-    for program in coroutines recursion oddflow parked altstack spawn linkage_static; do
+    for program in coroutines recursion oddflow parked altstack churn spawn exceptions jit linkage_{static,stripped}; do
         livegrind run -q -o profile -- "$TARGETS/bin/$program" 0
         assert_paths_add_up profile
     done

@@ -143,6 +143,7 @@ struct unit *unit_begin(void)
         .chord_count = graph.chord_count,
         .muted = function->variant != VARIANT_COUNT,
         .stub = function_is_stub(function),
+        .boundless = function->size ? 0 : function->place,
     };
 
     struct unit *unit = &made.units[c->units];

@@ -197,6 +197,9 @@ void graph_charge(struct graph *g, const struct location *at, const int64_t cost
     if (!graph_is_collecting(g))
         return;
     graph_charge_self(g, graph_payer(g, at), cost);
+    if (!at->function.bounded)
+        table_intern(&part_of(g)->stretches,
+                     &(struct tally_stretch){ at->place, at->function.entry });
     costs_add(graph_top(g)->cost, cost);
     costs_add(paths_at(&g->paths, graph_top(g)->path)->cost, cost);
 }

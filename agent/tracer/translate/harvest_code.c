@@ -82,6 +82,18 @@ static bool lies_within(struct arena_unit unit, const struct flow *f)
            (uint64_t)unit.first_counter + unit.chord_count <= f->counters->count;
 }
 
+static void add_stretches(struct flow *f, struct arena_unit unit)
+{
+    struct harvest *h = f->harvest;
+    for (uint32_t number = unit.first_block; number < unit.first_block + unit.block_count;
+         number++) {
+        struct tally_stretch stretch = { harvest_place(h, block_numbered(f->records, number).place),
+                                         harvest_place(h, unit.boundless) };
+        if (f->blocks[number].count)
+            table_intern(&h->part->stretches, &stretch);
+    }
+}
+
 struct solution {
     struct arena_edge edges[UNIT_MAX_EDGES];
     int64_t flows[UNIT_MAX_EDGES], excess[2 * UNIT_MAX_BLOCKS + 1];
@@ -103,6 +115,8 @@ static void solve_unit(struct flow *f, struct arena_unit unit, struct solution *
     for (unsigned i = 0; i < unit.edge_count; i++)
         if (s->edges[i].kind == EDGE_BLOCK && s->edges[i].from && s->flows[i] > 0)
             f->blocks[unit.first_block + vertex_block(s->edges[i].from)].count = s->flows[i];
+    if (f->with_edges && unit.boundless)
+        add_stretches(f, unit);
     bool jumps = f->harvest->stay->config.collect_jumps;
     for (unsigned i = 0; f->with_edges && !unit.stub && i < unit.edge_count; i++)
         if (s->edges[i].from &&
