@@ -28,6 +28,28 @@ build_family() {
     done
 }
 
+@test "client requests print, dump and switch as they do under the translator" {
+    gcc -O1 -mincoming-stack-boundary=3 -nostdlib -static -x c -o asking - <<'END'
+#include <valgrind/callgrind.h>
+void _start(void)
+{
+    VALGRIND_PRINTF("%s %03d\n", "number", 7);
+    CALLGRIND_DUMP_STATS_AT("printed");
+    CALLGRIND_STOP_INSTRUMENTATION;
+    VALGRIND_PRINTF("not counted\n");
+    CALLGRIND_START_INSTRUMENTATION;
+    __asm__("mov $60, %eax; xor %edi, %edi; syscall");
+}
+END
+    for engine in step translate; do
+        run -0 livegrind run -q "--engine=$engine" "--callgrind-out-file=$engine" -- ./asking
+        assert_output --regexp 'number 007.*not counted'
+        grep -hE '^(desc: Trigger|summary):' "$engine.1" "$engine" >"dumps-$engine"
+    done
+    assert grep -q 'Client Request: printed' dumps-step
+    diff dumps-step dumps-translate
+}
+
 @test "a gather that a page fault interrupts is counted once" {
     grep -qw avx2 /proc/cpuinfo || skip "needs AVX2"
     gcc -nostdlib -static -x assembler -o gather - <<'EOF'
