@@ -7,22 +7,31 @@
 
 #define BODIES_AT_ONCE 200
 
+/* PREWHERE drops rows before their arrays are merged and joined, which is most of a query's work.
+ * All versions of a row have the same labels, but for its tombstone, which must still hide it. */
+static void add_labels(struct sql *sql, const struct filter *f)
+{
+    for (size_t i = 0; i < f->labels.count; i++) {
+        sql_add(sql, i ? " AND" : " PREWHERE deleted = 1 OR");
+        sql_text(sql, " has(label_keys, ", f->labels.items[i].key);
+        sql_text(sql, ") AND label_values[indexOf(label_keys, ", f->labels.items[i].key);
+        sql_text(sql, ")] = ", f->labels.items[i].value);
+    }
+}
+
 void clickhouse_add_search(struct sql *sql, const struct store *store,
                            const struct store_query *query, const char *joined)
 {
     const struct filter *f = &query->filter;
     sql_add(sql, " FROM");
     clickhouse_table(sql, store, "profiles", query->this_shard);
-    sql_add(sql, " FINAL %s WHERE deleted = 0", joined);
+    sql_add(sql, " FINAL %s", joined);
+    add_labels(sql, f);
+    sql_add(sql, " WHERE deleted = 0");
     if (f->since_ns)
         sql_add(sql, " AND day >= %" PRId64, f->since_ns / DAY_NS);
     if (f->until_ns)
         sql_add(sql, " AND day <= %" PRId64, f->until_ns / DAY_NS);
-    for (size_t i = 0; i < f->labels.count; i++) {
-        sql_text(sql, " AND has(label_keys, ", f->labels.items[i].key);
-        sql_text(sql, ") AND label_values[indexOf(label_keys, ", f->labels.items[i].key);
-        sql_text(sql, ")] = ", f->labels.items[i].value);
-    }
     sql_conditions(sql, query, "end_ns");
 }
 
