@@ -400,6 +400,7 @@ static void trends_stay_exact_as_profiles_are_subtotalled_and_removed(UNUSED voi
     check_fleet(stored);
 
     ask("profile.delete", "{'profile': 'service=fleet,version=1,host=b'}");
+    assert_int_equal(count("service=fleet,version=1,host=b"), 0);
     for (int i = 0; i < FLEET_SIZE; i++)
         stored[i] =
             strcmp(fleet_member(i).host, "b") != 0 || strcmp(fleet_member(i).version, "1") != 0;
