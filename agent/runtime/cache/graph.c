@@ -158,6 +158,19 @@ unsigned graph_add_edge(unsigned from, unsigned to, enum edge_kind kind, int64_t
     return number;
 }
 
+/* The block that an edge leads to, or NO_BLOCK. A call comes back, and its callee may never poll.
+ */
+static unsigned block_after(const struct graph_block *block, unsigned edge)
+{
+    if (edge == NO_EDGE)
+        return NO_BLOCK;
+    if (graph.edges[edge].to != OUTSIDE)
+        return vertex_block(graph.edges[edge].to);
+    unsigned next = edge == block->onward ? graph_find_block(block->end_pc) : NO_BLOCK;
+    const struct label *label = next == NO_BLOCK ? NULL : graph.blocks[next].label;
+    return label && label->uses & LABEL_LANDING ? next : NO_BLOCK;
+}
+
 /* Every cycle has an edge back to a block that a search in depth is still in. */
 void graph_break_cycles(void)
 {
@@ -170,11 +183,11 @@ void graph_break_cycles(void)
         for (unsigned depth = stages[first] == UNSEEN; depth > 0;) {
             const struct graph_block *block = &graph.blocks[path[depth - 1]];
             uint8_t stage = ++stages[path[depth - 1]];
-            unsigned edge = stage == FOLLOWING_ONWARD ? block->onward : block->jump;
+            unsigned next =
+                block_after(block, stage == FOLLOWING_ONWARD ? block->onward : block->jump);
             depth -= stage == DONE;
-            if (stage == DONE || edge == NO_EDGE || graph.edges[edge].to == OUTSIDE)
+            if (stage == DONE || next == NO_BLOCK)
                 continue;
-            unsigned next = vertex_block(graph.edges[edge].to);
             if (stages[next] == UNSEEN)
                 path[depth++] = next;
             else if (stages[next] != DONE)
