@@ -1,7 +1,7 @@
 # livegrind-symbols, the only program that parses ELF and DWARF for the agent.
 SYMBOL_READER := $(BUILD)/bin/livegrind-symbols
 SYMBOL_OBJECTS := $(call objects,agent/symbols agent/symbols/languages) \
-	$(addprefix $(BUILD)/obj/agent/tracer/,tally.o tally_measured.o tally_profile.o)
+	$(addprefix $(BUILD)/obj/agent/tracer/,tally.o tally_contention.o tally_measured.o tally_profile.o tally_watched.o)
 
 all: $(SYMBOL_READER)
 $(SYMBOL_READER): $(call objects,agent/symbols/reader) $(SYMBOL_OBJECTS) $(CORE)

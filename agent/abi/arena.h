@@ -18,6 +18,7 @@
 #include "agent/abi/control.h"
 #include "agent/abi/measure.h"
 #include "agent/model/pins.h"
+#include "schema/options/allocator_role.h"
 #include "schema/profile/events.h"
 
 #define ARENA_NAME "livegrind"
@@ -31,7 +32,7 @@ struct arena_config {
     uint64_t code_hint; /* near the main program, whose data the copied code then reaches */
     struct pins pins;
     uint32_t systime_unit_ns;
-    bool call_paths, collect_jumps, collect_atstart, separate_threads, skip_plt;
+    bool call_paths, collect_jumps, collect_atstart, separate_threads, skip_plt, own_allocators;
     int32_t ptracer; /* whom a forked child must let past Yama, as its parent did; or 0 */
     struct measure_config measure;
     bool drop_in; /* standing in for Valgrind: says so when asked, and waits at the exit */
@@ -126,6 +127,7 @@ enum {
     ACTION_DETACH = 1 << 4, /* what it calls runs on a scheduler's stack, and never returns */
     ACTION_MEASURE = 1 << 5,
     ACTION_KEY = 1 << 6,
+    ACTIONS_ROLE = (2 * ROLE_OWN - 1) << ROLE_SHIFT, /* an enum allocator_role */
     ACTIONS_WATCHING =
         ACTION_DUMP_BEFORE | ACTION_DUMP_AFTER | ACTION_ZERO_BEFORE | ACTION_MEASURE | ACTION_KEY,
 };

@@ -53,6 +53,8 @@ static void lay_out_area(const struct arena_config *config, struct arena_layout 
     l->contexts = take(&end, l->max_nodes * sizeof(struct context));
     l->slots = take(&end, l->max_slot_bytes);
     l->index = take(&end, l->max_index_bytes);
+    if (config->events & EVENTS_WATCHED)
+        l->node_trails = take(&end, l->max_nodes * sizeof(struct node_trail));
 
     l->stacks = take(&end, l->max_stacks * sizeof(struct call_stack));
     l->frames = take(&end, l->max_frame_bytes);
@@ -65,6 +67,26 @@ static void lay_out_area(const struct arena_config *config, struct arena_layout 
         l->call_sums = take(&end, sizeof(struct call_sums));
     }
     l->area_size = end;
+}
+
+/* The live blocks may have half of the memory, and the rows an eighth. */
+static void lay_out_ledger(const struct arena_config *config, struct arena_layout *l, uint64_t *end)
+{
+    uint64_t cap = config->memory_cap;
+    l->max_ledger_rows = clamp(cap / 8 / sizeof(struct ledger_row), 1 << 12, ROW_MASK / 2);
+    l->ledger_bucket_count = clamp(l->max_ledger_rows / 4, 1 << 10, 1 << 18);
+    l->ledger = take(end, sizeof(struct ledger));
+    l->ledger_rows =
+        take(end, (l->max_ledger_rows + RUNTIME_MAX_THREADS + 1) * sizeof(struct ledger_row));
+    l->ledger_buckets = take(end, l->ledger_bucket_count * sizeof(uint32_t));
+    if (!(config->events & EVENTS_HEAP))
+        return;
+    l->max_live_blocks = clamp(cap / 2 / (LIVE_BLOCK_BYTES + 2 * sizeof(uint32_t)), 0, 1u << 31);
+    l->max_shard_buckets = PAGE_BYTES / sizeof(uint32_t);
+    while (l->max_shard_buckets < l->max_live_blocks / BLOCK_SHARDS)
+        l->max_shard_buckets *= 2;
+    l->live_blocks = take(end, (uint64_t)l->max_live_blocks * LIVE_BLOCK_BYTES + PAGE_BYTES);
+    l->block_buckets = take(end, l->max_shard_buckets * sizeof(uint32_t) * BLOCK_SHARDS);
 }
 
 /* Several columns are added up in pairs. */
@@ -120,6 +142,8 @@ void arena_lay_out(const struct arena_config *config, struct arena_layout *l)
         l->call_board = take(&end, sizeof(struct measure_board));
         l->call_pool = take(&end, l->call_pool_bytes);
     }
+    if (config->events & EVENTS_WATCHED)
+        lay_out_ledger(config, l, &end);
     l->heap = take(&end, clamp(config->memory_cap, 32ull * MIB, 1024ull * MIB));
     l->code = take(&end, clamp(config->memory_cap, 32ull * MIB, 768ull * MIB));
     l->areas = end;

@@ -4,6 +4,7 @@
 #define AGENT_ABI_LAYOUT_H
 
 #include "agent/abi/area.h"
+#include "agent/abi/ledger.h"
 #include "agent/abi/records.h"
 #include "agent/abi/tree.h"
 
@@ -35,6 +36,11 @@ struct arena_layout {
     uint32_t stacks, frames;
     uint32_t simulator, recent_lines, displaced_counts, cache_lines[CACHE_LEVELS];
     uint32_t area_size;
+
+    /* With --heap, --locks or --sharing: see ledger.h. The last line is in an area. */
+    uint32_t max_ledger_rows, ledger_bucket_count, max_live_blocks, max_shard_buckets;
+    uint64_t ledger, ledger_rows, ledger_buckets, live_blocks, block_buckets;
+    uint32_t node_trails;
 
     /* With --each-call: see measure.h. */
     uint64_t call_board, call_pool;

@@ -22,11 +22,14 @@
 #include "agent/abi/arena.h"
 
 enum context_flag {
-    CONTEXT_TAIL = 1 << 0,    /* entered by a jump; it ends when its parent does */
-    CONTEXT_NESTED = 1 << 1,  /* its function is already on the path */
-    CONTEXT_STUB = 1 << 2,    /* PLT code, whose cost goes to the call site */
-    CONTEXT_MUTED = 1 << 3,   /* neither calls of it nor its instructions are counted */
-    CONTEXT_WATCHED = 1 << 4, /* a rule acts at its entry or its exit */
+    CONTEXT_TAIL = 1 << 0,             /* entered by a jump; it ends when its parent does */
+    CONTEXT_NESTED = 1 << 1,           /* its function is already on the path */
+    CONTEXT_STUB = 1 << 2,             /* PLT code, whose cost goes to the call site */
+    CONTEXT_MUTED = 1 << 3,            /* neither calls of it nor its instructions are counted */
+    CONTEXT_WATCHED = 1 << 4,          /* a rule acts at its entry or its exit */
+    CONTEXT_ALLOCATOR = 1 << 5,        /* --heap counts its calls */
+    CONTEXT_IN_ALLOCATOR = 1 << 6,     /* it is a known allocator, or lies under one */
+    CONTEXT_IN_OWN_ALLOCATOR = 1 << 7, /* likewise, of --alloc-fn and --free-fn */
 };
 
 /* Context 0 stands above the roots. A parent's number is lower than its child's. */
@@ -84,8 +87,9 @@ struct origin {
 #define FRAME_WATCHED (UINT64_C(1) << 63)
 
 struct frame {
-    uint32_t node; /* its offset; 0 in every frame above the top */
-    uint64_t sp;   /* the program's, once the call has returned; a tail call has none */
+    uint32_t node;  /* its offset; 0 in every frame above the top */
+    uint32_t trail; /* in the ledger; 0 from its opening until that is needed */
+    uint64_t sp;    /* the program's, once the call has returned; a tail call has none */
     int64_t cost[];
 };
 

@@ -20,6 +20,7 @@
 #include "agent/runtime/sys/string.h"
 #include "agent/runtime/transfer.h"
 #include "agent/runtime/watch/each_call.h"
+#include "agent/runtime/watch/locks.h"
 #include "agent/runtime/watch/watch.h"
 #include "agent/runtime/x86/decode.h"
 
@@ -84,8 +85,11 @@ static void make_syscall(struct thread *t, uint32_t block)
     if (!process_has_agent())
         process_leave(LEAVE_AGENT, 0);
     long number = (int32_t)t->registers.general[RAX];
+    bool waits = locks_before_syscall(area);
     each_call_going_on(area);
     bool made = syscall_make(t);
+    if (waits)
+        locks_after_wait(area);
     if (made && area->stack)
         each_call_after_syscall(area, number);
     if (!made)
@@ -240,8 +244,11 @@ static void dispatch(struct thread *t)
         for (; area->attention; label = NULL)
             attend(t);
         if (t->wait.kind != WAIT_NONE) {
+            bool waits = locks_before_syscall(area);
             each_call_going_on(area);
             wait_continue(t);
+            if (waits)
+                locks_after_wait(area);
             each_call_after_syscall(area, t->wait.call.number);
             continue;
         }

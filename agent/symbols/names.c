@@ -76,6 +76,20 @@ bool symbols_find(struct symbols *s, const struct object *object, const char *na
     return symbol != NULL;
 }
 
+void symbols_prefetch(struct symbols *s, const struct object *object, const word_list *names)
+{
+    struct image *image = symbols_image(s, object->number);
+    struct buffer keys = { 0 };
+    for (size_t i = 0; i < names->count; i++) {
+        struct wire_item key = { names->items[i], strlen(names->items[i]) + 1 };
+        if (!memo_find(s, image, ASK_SYMBOL, key).bytes)
+            wire_put(&keys, key);
+    }
+    if (keys.size)
+        memo_fetch(s, image, ASK_SYMBOL, &keys);
+    buffer_free(&keys);
+}
+
 const char *symbols_variable(struct symbols *s, const struct object *object, uint64_t address,
                              uint64_t *offset)
 {

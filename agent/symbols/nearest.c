@@ -32,11 +32,11 @@ static uint64_t distance(const char *pattern, const char *wanted, const char *na
 static bool matches_in(struct symbols *s, const struct object *object,
                        const struct function_rule *rule)
 {
-    struct function_rule copy = *rule;
+    struct function_rule copy = { rule->pattern, 1 };
     struct options alone = { .rules = { &copy, 1, 1 } };
     uint8_t *actions = xcalloc(object->extent_count + 1, sizeof *actions);
     symbols_match(s, object, &alone, actions);
-    bool matched = memchr(actions, (int)rule->action, object->extent_count) != NULL;
+    bool matched = memchr(actions, (int)copy.action, object->extent_count) != NULL;
     free(actions);
     return matched;
 }

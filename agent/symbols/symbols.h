@@ -96,6 +96,8 @@ void symbols_match(struct symbols *s, const struct object *object, const struct 
  * version. An exported one is preferred to a local one. */
 bool symbols_find(struct symbols *s, const struct object *object, const char *name,
                   struct symbol *found);
+/* Asks about many names at once, which spares symbols_find() a round trip for each. */
+void symbols_prefetch(struct symbols *s, const struct object *object, const word_list *names);
 /* The displayed name of the variable that holds an address as linked, or NULL. Borrowed from s. */
 const char *symbols_variable(struct symbols *s, const struct object *object, uint64_t address,
                              uint64_t *offset);

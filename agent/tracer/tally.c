@@ -35,6 +35,7 @@ static struct tally_part *add_part(struct tally *t, pid_t pid, pid_t tid)
     table_init(&part->measured, sizeof(struct place), sizeof(struct measured));
     table_init(&part->stretches, sizeof(struct tally_stretch), 0);
     table_init(&part->places, sizeof(struct place), 0);
+    tally_init_watched(&part->watched);
     vector_push(&t->parts, part);
     return part;
 }
@@ -98,6 +99,7 @@ static void free_part(struct tally_part *part)
     table_free(&part->stretches);
     table_free(&part->inclusive);
     tally_free_measured(part);
+    tally_free_watched(&part->watched);
     free(part->command);
     free(part);
 }
@@ -127,6 +129,10 @@ static void move_rows(struct table *into, struct table *from, bool is_tree)
 void tally_take(struct tally *into, struct tally *from, pid_t only)
 {
     size_t kept = 0;
+    for (size_t i = 0; into && i < from->parts.count; i++)
+        if (from->parts.items[i]->watched.has_levels &&
+            (!only || from->parts.items[i]->pid == only))
+            tally_renew_levels(into, from->parts.items[i]->pid);
     for (size_t i = 0; i < from->parts.count; i++) {
         struct tally_part *part = from->parts.items[i];
         if (only && part->pid != only) {
@@ -144,6 +150,7 @@ void tally_take(struct tally *into, struct tally *from, pid_t only)
             move_rows(&sum->stretches, &part->stretches, false);
             move_rows(&sum->inclusive, &part->inclusive, false);
             tally_move_measured(sum, part);
+            tally_move_watched(&sum->watched, &part->watched);
             into->flags |= from->flags;
             into->seen |= from->seen;
         }
@@ -161,7 +168,7 @@ void tally_take(struct tally *into, struct tally *from, pid_t only)
 bool tally_is_empty(const struct tally *t)
 {
     for (size_t i = 0; i < t->parts.count; i++)
-        if (t->parts.items[i]->self.count)
+        if (t->parts.items[i]->self.count || t->parts.items[i]->watched.charges.count)
             return false;
     return true;
 }

@@ -6,6 +6,7 @@
 #include <sys/types.h>
 
 #include "agent/symbols/symbols.h"
+#include "agent/tracer/tally_watched.h"
 #include "schema/profile/measured.h"
 
 struct tally_call {
@@ -40,6 +41,7 @@ struct tally_part {
     struct table stretches; /* tally_stretch -> nothing */
     struct table measured;  /* place of the entry -> struct measured, without a name */
     struct table places;    /* place -> nothing: those that its kept calls refer to */
+    struct tally_watched watched;
 };
 
 typedef VECTOR(char *) tally_texts;

@@ -104,6 +104,7 @@ static void note_places(struct conversion *c)
         namer_note_stretch(c->namer, stretch->start, stretch->function);
     }
     tally_note_measured(part, c->namer);
+    tally_note_watched(&part->watched, c->namer);
     for (uint32_t row = 0; row < part->jumps.count; row++) {
         const struct tally_jump *jump = table_key(&part->jumps, row);
         namer_note_position(c->namer, jump->from);
@@ -270,6 +271,7 @@ struct profile *tally_to_profile(const struct tally *t, struct symbols *symbols,
     struct profile *p = profile_new();
     for (uint32_t i = 0; i < t->event_count; i++)
         profile_add_event(p, t->columns[i].name, t->columns[i].description);
+    tally_add_watched_events(t, p);
     p->meta.flags = t->flags;
     p->meta.samples = t->samples;
     for (size_t i = 0; i < t->remarks.count; i++)
@@ -291,6 +293,7 @@ struct profile *tally_to_profile(const struct tally *t, struct symbols *symbols,
     name_entries(namer, p, &entries);
     for (size_t i = 0; i < t->parts.count; i++)
         convert_part(&conversions[i], p);
+    tally_name_watched(t, namer, symbols, p);
     table_free(&entries);
     free(conversions);
     namer_free(namer);

@@ -5,6 +5,7 @@
 
 #include "ctl/history/search.h"
 #include "ctl/view/grid.h"
+#include "schema/profile/levels.h"
 
 #define CHART_COLUMNS 20
 
@@ -26,7 +27,7 @@ static const struct flag flags[] = {
 
 struct chart {
     const char *by, *measure, *percentile;
-    bool per_call, of_time;
+    bool per_call, of_time, of_level;
     double largest;
 };
 
@@ -71,7 +72,7 @@ static void add_figures(struct grid *g, const struct chart *c, const cJSON *grou
     grid_style(g, STYLE_CYAN);
 }
 
-static void add_change(struct grid *g, const cJSON *group)
+static void add_change(struct grid *g, const struct chart *c, const cJSON *group)
 {
     double change = json_get_double(group, "change", NAN);
     if (isnan(change)) {
@@ -85,7 +86,10 @@ static void add_change(struct grid *g, const cJSON *group)
         return;
     }
     grid_style(g, change > 0 ? STYLE_RED : STYLE_GREEN);
-    grid_text(g, change > 0 ? "<- slower" : "<- faster");
+    if (c->of_level)
+        grid_text(g, change > 0 ? "<- larger" : "<- smaller");
+    else
+        grid_text(g, change > 0 ? "<- slower" : "<- faster");
     grid_style(g, change > 0 ? STYLE_RED : STYLE_GREEN);
 }
 
@@ -96,7 +100,11 @@ static void print_groups(const struct chart *c, const cJSON *groups)
     grid_column(&g, COLUMN_SPARE, "%-19s", "First seen");
     grid_column(&g, COLUMN_OPTIONAL, "Profiles");
     grid_column(&g, COLUMN_OPTIONAL, "Calls");
-    grid_column(&g, COLUMN_EXACT, "%s", c->percentile ?: c->per_call ? "Per call" : "Share");
+    grid_column(&g, COLUMN_EXACT, "%s",
+                c->percentile
+                    ?: c->of_level ? "Mean"
+                   : c->per_call   ? "Per call"
+                                   : "Share");
     grid_column(&g, COLUMN_NUMBER, "Spread");
     grid_column(&g, COLUMN_TEXT, "%s", "");
     grid_column(&g, COLUMN_NUMBER, "Change");
@@ -105,12 +113,12 @@ static void print_groups(const struct chart *c, const cJSON *groups)
         add_key(&g, c, group);
         grid_text(&g, "%s", format_time(json_get_int(group, "first_ns", 0)).text);
         grid_count(&g, json_get_int(group, "profiles", 0));
-        if (c->per_call)
+        if (c->per_call && !c->of_level)
             grid_count(&g, json_get_int(group, "calls", 0));
         else
             grid_skip(&g, 1);
         add_figures(&g, c, group);
-        add_change(&g, group);
+        add_change(&g, c, group);
     }
     grid_print(&g, stdout);
 }
@@ -120,6 +128,7 @@ static void print_trend(const cJSON *trend, const cJSON *groups)
     struct chart c = { .by = json_get_string(trend, "by", ""),
                        .measure = json_get_string(trend, "measure", "") };
     c.per_call = strcmp(c.measure, "per_call") == 0;
+    c.of_level = event_is_level(json_get_string(trend, "event", ""));
     c.percentile = json_get_string(trend, "percentile", NULL);
     c.of_time = c.percentile && strcmp(json_get_string(trend, "event", ""), "time") == 0;
     for (const cJSON *group = groups->child; group; group = group->next)
@@ -127,7 +136,10 @@ static void print_trend(const cJSON *trend, const cJSON *groups)
     bool sampled = json_get_bool(trend, "sampled", false);
     search_say("%s: %s%s %s, its callees included, by %s", json_get_string(trend, "function", ""),
                sampled ? "sampled " : "", json_get_string(trend, "event", ""),
-               c.per_call ? "per call" : "as a share of the total", c.by);
+               c.of_level   ? "in a profile"
+               : c.per_call ? "per call"
+                            : "as a share of the total",
+               c.by);
     putchar('\n');
     print_groups(&c, groups);
     putchar('\n');

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "schema/analysis/names.h"
+#include "schema/profile/levels.h"
 
 #define HOT_SHARE 0.1
 
@@ -62,8 +63,11 @@ static void sort_and_cut(struct ranking *r, const struct view *v, const struct r
 struct ranking ranking_of_functions(const struct view *v, const struct ranking_rule *rule)
 {
     struct ranking r = { 0 };
+    bool hides_idle = rule->limit && !rule->search && watched_set_of(view_leader(v)->name);
     for (uint32_t i = 0; i < v->analysis->function_count; i++) {
         const struct function_cost *f = &v->analysis->functions[i];
+        if (hides_idle && !metric_count(view_leader(v), f->inclusive))
+            continue;
         if (f->present && !(v->hidden && v->hidden[i]) && !(rule->unlisted && rule->unlisted[i]))
             offer(&r, v, rule,
                   (struct ranked){ view_name(v, i), i, f->calls, f->self, f->inclusive, 0 });
@@ -145,7 +149,10 @@ static void add_row(struct grid *g, const struct view *v, const struct ranking *
     add_leading_cost(g, v, row->self, true);
     add_leading_cost(g, v, inclusive, false);
     view_cell_calls(g, v, row->calls);
-    if (row->calls && !metric_is_rate(view_leader(v)))
+    if (row->calls && metric_is_time(view_leader(v)))
+        grid_text(g, "%s",
+                  format_duration((int64_t)sort_value(view_leader(v), row, SORT_PER_CALL)).text);
+    else if (row->calls && !metric_is_rate(view_leader(v)))
         grid_amount(g, sort_value(view_leader(v), row, SORT_PER_CALL));
     else
         grid_skip(g, 1);

@@ -1,12 +1,13 @@
 /* report.c - puts a report together. */
 #include "ctl/view/report.h"
 
+#include "ctl/view/findings.h"
 #include "ctl/view/graph.h"
 #include "ctl/view/heading.h"
 #include "ctl/view/summary.h"
 #include "ctl/view/trunk.h"
 
-enum { DEFAULT_ROWS = 20 };
+enum { DEFAULT_ROWS = 20, DEFAULT_FINDINGS = 5 };
 #define DEFAULT_ARC_SHARE 0.01
 
 static const char *const group_titles[] = {
@@ -116,6 +117,8 @@ static void print_tables(FILE *out, const struct view *v, const struct report_la
 void report_print(FILE *out, const struct view *v, const struct report_layout *layout)
 {
     struct heading heading = heading_print_above(out, v);
+    if (!layout->grouped && !layout->tree && !layout->rule.search)
+        findings_print(out, v, layout->rule.limit ?: layout->all ? 0 : DEFAULT_FINDINGS);
     print_tables(out, v, layout, heading.late);
     heading_print_below(out, v, &heading);
 }
@@ -154,6 +157,7 @@ void report_print_json(FILE *out, const struct view *v, const struct report_layo
     }
     ranking_free(&r);
     trunk_add_path(root, v);
+    findings_add_json(root, v, layout->rule.limit);
     if (layout->grouped)
         add_groups(root, v, layout);
     view_json_finish(out, root);

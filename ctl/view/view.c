@@ -5,6 +5,7 @@
 
 #include "schema/analysis/fold.h"
 #include "schema/analysis/names.h"
+#include "schema/profile/levels.h"
 
 enum { DEFAULT_EVENTS = 4 };
 
@@ -23,11 +24,25 @@ static void choose_default_events(struct view *v)
             vector_push(&v->shown, &all->items[i]);
 }
 
+/* A program that has freed everything still
+ * has a peak, and a deadlock has waits but no blame. */
+static void pass_over_empty_events(struct view *v)
+{
+    for (uint32_t e = 0; e < v->profile->event_count && watched_set_of(v->profile->events[e].name);
+         e++) {
+        if (v->analysis->totals[e]) {
+            view_lead_with(v, &v->metrics.items[e]);
+            return;
+        }
+    }
+}
+
 void view_init(struct view *v, const struct profile *p)
 {
     *v = (struct view){ .profile = p, .analysis = analysis_new(p, 0, 0) };
     metrics_init(&v->metrics, p);
     choose_default_events(v);
+    pass_over_empty_events(v);
 }
 
 void view_fold(struct view *v)

@@ -6,6 +6,7 @@
 #include "common/units.h"
 #include "daemon/archive/trend.h"
 #include "daemon/store/tally.h"
+#include "schema/profile/levels.h"
 
 /* A change counts only if it is this many standard errors of the difference. */
 #define LEAST_ERRORS 2.5
@@ -105,8 +106,9 @@ static void add_figures(cJSON *row, const struct store_tally *group, bool per_ca
     json_add_int(row, "first_ns", group->first_ns);
     json_add_int(row, "last_ns", group->last_ns);
     json_add_int(row, "calls", group->calls);
-    json_add_int(row, "self", group->self);
-    json_add_int(row, "inclusive", group->inclusive);
+    int64_t addends = event_is_level(group->event) && group->calls > 0 ? group->calls : 1;
+    json_add_int(row, "self", group->self / addends);
+    json_add_int(row, "inclusive", group->inclusive / addends);
     add_number(row, "per_call", cost.known, cost.value);
     add_number(row, "share", share.known, share.value);
     add_number(row, "stddev", own.known, own.deviation);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "schema/analysis/names.h"
+#include "schema/profile/levels.h"
 
 static int compare_names(const void *left, const void *right, void *names)
 {
@@ -43,6 +44,8 @@ static struct store_cost sum_clones(const struct analysis *a, char *const *names
             sum.inclusive = a->functions[clones[i]].inclusive[event];
     if (sum.inclusive > a->totals[event])
         sum.inclusive = a->totals[event];
+    if (event_is_level(a->profile->events[event].name))
+        sum.calls = 1; /* so that what is shown for many profiles is their mean */
     return sum;
 }
 

@@ -73,6 +73,12 @@ static const char *remedy_for(const char *name)
 {
     if (strcasestr("|Dr|Dw|I1mr|D1mr|D1mw|ILmr|DLmr|DLmw|L1m|LLm|CEst|I1rate|D1rate|LLrate|", name))
         return "; record it with --cache-sim=yes";
+    if (strcasestr("|LiveBytes|PeakBytes|AllocBytes|Allocs|TempAllocs|", name))
+        return "; record it with --heap";
+    if (strcasestr("|LockWait|LockBlame|", name))
+        return "; record it with --locks";
+    if (strcasestr("|FalseShare|TrueShare|", name))
+        return "; record it with --sharing";
     if (strcasestr("|ILdmr|DLdmr|DLdmw|", name))
         return "; record it with --simulate-wb=yes";
     if (strcasestr("|AcCost1|SpLoss1|AcCost2|SpLoss2|", name))

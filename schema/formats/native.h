@@ -20,7 +20,8 @@ enum { NATIVE_MAGIC_SIZE = sizeof NATIVE_MAGIC - 1, NATIVE_VERSION = 2 };
 #define NATIVE_SECTIONS(X) \
     X(1, ending)           \
     X(2, gaps)             \
-    X(3, measured)
+    X(3, measured)         \
+    X(4, contention)
 
 /* A position takes five adjacent columns. */
 enum { AT_FUNCTION, AT_ADDRESS, AT_FILE, AT_LINE, AT_INLINED, AT_COLUMNS };

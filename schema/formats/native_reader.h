@@ -94,5 +94,6 @@ static inline void get_position(struct reader *r, unsigned column, struct profil
 
 /* The sections that have files of their own. */
 void get_measured(struct reader *r);
+void get_contention(struct reader *r);
 
 #endif

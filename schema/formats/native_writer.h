@@ -44,5 +44,6 @@ static inline void put_position(struct writer *w, unsigned column,
 
 /* The sections that have files of their own. */
 void put_measured(struct writer *w);
+void put_contention(struct writer *w);
 
 #endif

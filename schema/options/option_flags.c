@@ -236,6 +236,36 @@ static int add_key(void *options, const char *value, struct error *err)
     return key->provider ? 0 : add_rule(o, FUNCTION_KEY, key->name, err);
 }
 
+/* NAME, or NAME:ARGUMENTS with one of those listed, the first of which has the role `unit`. */
+static int add_allocator(struct options *o, const char *value, const char *const *arguments,
+                         unsigned unit, struct error *err)
+{
+    const char *colon = strrchr(value, ':');
+    bool given = colon && (colon == value || colon[-1] != ':');
+    int chosen = given ? find_word(colon + 1, arguments) : 0;
+    if (chosen < 0)
+        return error_set(err, EINVAL, "'%s' is not the number of the argument with %s", colon + 1,
+                         unit == SIZE_1 ? "the size; give 1 to 4, 1*2 or 2*3"
+                                        : "the block; give 1 to 3");
+    char *name = xasprintf("%.*s", given ? (int)(colon - value) : (int)strlen(value), value);
+    int rc = add_rule(o, FUNCTION_ALLOCATOR | (chosen + 1) * unit << ROLE_SHIFT, name, err);
+    o->heap = true;
+    free(name);
+    return rc;
+}
+
+static int add_alloc_fn(void *options, const char *value, struct error *err)
+{
+    static const char *const sizes[] = { "1", "2", "3", "4", "1*2", "2*3", NULL };
+    return add_allocator(options, value, sizes, SIZE_1, err);
+}
+
+static int add_free_fn(void *options, const char *value, struct error *err)
+{
+    static const char *const blocks[] = { "1", "2", "3", NULL };
+    return add_allocator(options, value, blocks, FREES_1, err);
+}
+
 static int add_label(void *field, const char *value, struct error *err)
 {
     struct options *o = field;
@@ -335,6 +365,10 @@ static const struct flag event_flags[] = {
     YES_NO("collect-jumps", collect_jumps, "count each jump [no]"),
     YES_NO("collect-bus", collect_bus, "count atomic operations [no]"),
     FIELD("collect-systime", "no|yes|msec|usec|nsec", set_systime, collect_systime, "count and time system calls [no]", .implied = "yes"),
+    YES_NO("heap", heap, "count allocations, and the bytes that stay live [no]"),
+    WHOLE("alloc-fn", "FUNCTION[:N]", add_alloc_fn, "--heap, with this allocator too, whose argument N is the size [1]"),
+    WHOLE("free-fn", "FUNCTION[:N]", add_free_fn, "this function frees the block in its argument N [1]"),
+    YES_NO("locks", locks, "time the waits for locks, and find who held them [no]"),
     YES_NO("separate-threads", separate_threads, "keep each thread's costs apart [no]"),
     YES_NO("simulate-cache", cache_sim, NULL),
     YES_NO("trace-jump", collect_jumps, NULL),

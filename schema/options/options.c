@@ -158,6 +158,11 @@ static const char *contradiction_in(const struct options *o)
     bool sampling = o->sample_budget > 0;
     if (o->wall && !sampling)
         return "--wall goes with --sample; exact counting has --collect-systime";
+    if (options_events(o) & EVENTS_WATCHED && (sampling || o->engine == ENGINE_STEP))
+        return "--heap, --locks and --sharing need the translating engine; leave out --engine=step "
+               "and --sample";
+    if (!o->heap && options_have_rule(o, FUNCTION_ALLOCATOR))
+        return "--alloc-fn and --free-fn go with --heap; leave out --heap=no";
     if (sampling && o->engine != ENGINE_STEP && options_events(o) != EVENT_BIT(EVENT_IR))
         return "plain sampling measures only time; for other events add --engine=step, or count "
                "exactly with --sample=no";

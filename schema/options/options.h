@@ -11,6 +11,7 @@
 #include "common/error.h"
 #include "common/flags.h"
 #include "common/memory.h"
+#include "schema/options/allocator_role.h"
 #include "schema/options/call_options.h"
 #include "schema/options/cpu_level.h"
 #include "schema/profile/events.h"
@@ -26,7 +27,8 @@ enum function_action {
     FUNCTION_ZERO_BEFORE = 1 << 3,
     FUNCTION_SKIP = 1 << 4,
     FUNCTION_EACH_CALL = 1 << 5,
-    FUNCTION_KEY = 1 << 6, /* options.calls says which argument */
+    FUNCTION_KEY = 1 << 6,                       /* options.calls says which argument */
+    FUNCTION_ALLOCATOR = ROLE_OWN << ROLE_SHIFT, /* with the rest of its role beside it */
 };
 
 struct function_rule {
@@ -60,6 +62,7 @@ struct options {
     bool skip_plt; /* the cost of a PLT stub goes to its caller */
     bool cache_sim, branch_sim, collect_jumps, collect_bus;
     bool simulate_wb, simulate_hwpref, cache_use; /* only with cache_sim, and the last alone */
+    bool heap, locks, sharing;
     enum systime_unit collect_systime;
     struct cache_geometry caches[CACHE_LEVELS]; /* always valid with cache_sim */
     bool separate_threads;
@@ -116,7 +119,7 @@ bool options_word_is(const char *word, const char *const *names);
 static inline bool options_have_rule(const struct options *o, enum function_action action)
 {
     for (size_t i = 0; i < o->rules.count; i++)
-        if (o->rules.items[i].action == action)
+        if (o->rules.items[i].action & action)
             return true;
     return false;
 }
@@ -146,7 +149,8 @@ static inline uint32_t options_events(const struct options *o)
         events |= EVENT_BIT(EVENT_SYS_COUNT) | EVENT_BIT(EVENT_SYS_TIME);
     if (o->collect_systime == SYSTIME_NSEC)
         events |= EVENT_BIT(EVENT_SYS_CPU_TIME);
-    return events;
+    return events | (o->heap ? EVENTS_HEAP : 0) | (o->locks ? EVENTS_LOCKS : 0) |
+           (o->sharing ? EVENTS_SHARING : 0);
 }
 
 /* The processor that a program is shown, if an exact engine starts it. */

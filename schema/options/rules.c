@@ -48,6 +48,8 @@ const char *rule_option(const struct function_rule *rule)
         [FUNCTION_EACH_CALL] = "each-call",
         [FUNCTION_KEY] = "key",
     };
+    if (rule->action & FUNCTION_ALLOCATOR)
+        return rule->action >> ROLE_SHIFT & ROLE_SIZE ? "alloc-fn" : "free-fn";
     return names[rule->action];
 }
 

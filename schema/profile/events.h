@@ -45,6 +45,33 @@ enum {
     EVENTS_CACHE_USE = 15 * EVENT_BIT(EVENT_AC_COST1),
 };
 
+/* The events of --heap, --locks and --sharing, which are counted apart from the instructions: see
+ * agent/abi/ledger.h. A profile has them in front of the others, and in this order. */
+#define WATCHED_EVENTS(X)                                                                       \
+    X(FALSE_SHARE, SHARING, "FalseShare",                                                       \
+      "moves of a cache line between threads, for other bytes")                                 \
+    X(TRUE_SHARE, SHARING, "TrueShare",                                                         \
+      "moves of a cache line between threads, for the same bytes")                              \
+    X(LOCK_BLAME, LOCKS, "LockBlame", "nanoseconds of waiting for locks, by who released them") \
+    X(LOCK_WAIT, LOCKS, "LockWait", "nanoseconds of waiting for locks")                         \
+    X(LIVE_BYTES, HEAP, "LiveBytes", "bytes allocated and not freed")                           \
+    X(PEAK_BYTES, HEAP, "PeakBytes", "bytes live when the total was highest")                   \
+    X(ALLOC_BYTES, HEAP, "AllocBytes", "bytes allocated")                                       \
+    X(ALLOCS, HEAP, "Allocs", "allocations")                                                    \
+    X(TEMP_ALLOCS, HEAP, "TempAllocs", "allocations freed before their thread's next")
+
+#define WATCHED_ID(id, set, name, help) WATCHED_##id,
+enum watched_event { WATCHED_EVENTS(WATCHED_ID) WATCHED_COUNT };
+#undef WATCHED_ID
+
+/* In a set of events, one bit stands for all those of an option. */
+enum {
+    EVENTS_HEAP = 1 << 28,
+    EVENTS_LOCKS = 1 << 29,
+    EVENTS_SHARING = 1 << 30,
+    EVENTS_WATCHED = EVENTS_HEAP | EVENTS_LOCKS | EVENTS_SHARING,
+};
+
 /* A simulated cache. Sizes are in bytes. */
 struct cache_geometry {
     unsigned size, ways, line_size;

@@ -88,6 +88,7 @@ void profile_free(struct profile *p)
         profile_part_free(p->parts.items[i]);
     vector_free(&p->parts);
     measured_list_free(&p->measured);
+    table_free(&p->contention);
     table_free(&p->inlines);
     vector_free(&p->functions);
     vector_free(&p->files);

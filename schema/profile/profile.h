@@ -139,6 +139,7 @@ struct profile {
     struct table inlines; /* profile_inline -> nothing; row 0 is unused */
     VECTOR(struct profile_part *) parts;
     measured_list measured;      /* of all the parts together */
+    struct table contention;     /* likewise: see contention.h */
     struct profile_names *names; /* the strings, and the indexes behind the functions below */
 };
 
@@ -179,7 +180,7 @@ void profile_recount_samples(struct profile *p, const int64_t *totals_before);
 
 /* Adds `from` to `into`, which may be new. Refuses, and changes nothing, if one is exact and the
  * other sampled, or if they share no event. The sum keeps the events, labels and call paths that
- * both have, and a remark names any event that it drops. */
+ * both have, and a remark names any event that it drops. Levels are not added: see levels.h. */
 int profile_add(struct profile *into, const struct profile *from, struct error *err);
 /* The same, but all processes and threads go into one part, so that a sum of many stays small. */
 int profile_fold(struct profile *into, const struct profile *from, struct error *err);

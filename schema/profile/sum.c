@@ -2,6 +2,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "schema/profile/contention.h"
+#include "schema/profile/levels.h"
 #include "schema/profile/measured.h"
 
 /* What each number of `from` is in `into`. */
@@ -9,6 +11,7 @@ struct sum {
     struct profile *into;
     const struct profile *from;
     int columns[PROFILE_MAX_EVENTS]; /* the other way round: for each event of `into` */
+    uint64_t settled;                /* the columns of `into` that keep their own levels */
     uint32_t *objects, *files, *functions, *inlines;
 };
 
@@ -69,7 +72,8 @@ static struct profile_position map_position(const struct sum *s, const struct pr
 static void add_cost(const struct sum *s, int64_t *into, const int64_t *from)
 {
     for (uint32_t e = 0; e < s->into->event_count; e++)
-        cost_add(&into[e], &from[s->columns[e]], 1);
+        if (!(s->settled >> e & 1))
+            cost_add(&into[e], &from[s->columns[e]], 1);
 }
 
 static void add_inclusive(const struct sum *s, struct profile_inclusive *into,
@@ -158,8 +162,10 @@ static void map_call_path(void *sum, struct call_path *path)
     path->site = map_position(sum, &path->site);
 }
 
-static void add_measured(struct sum *s)
+/* What belongs to no part. */
+static void add_wholes(struct sum *s)
 {
+    contention_add(s->into, s->from);
     for (size_t i = 0; i < s->from->measured.count; i++) {
         const struct measured *m = s->from->measured.items[i];
         measured_add(measured_at(&s->into->measured, m->name), m,
@@ -338,20 +344,23 @@ static int add_all(struct profile *into, const struct profile *from, bool fold, 
 {
     if (from->event_count == 0)
         return 0;
+    uint64_t settled = 0;
     if (into->event_count == 0) {
         adopt(into, from);
     } else {
         int rc = keep_shared_events(into, from, err);
         if (rc < 0)
             return rc;
+        settled = levels_prepare_sum(into, from);
         add_meta(into, &from->meta);
     }
     struct sum s = sum_begin(into, from);
+    s.settled = settled;
     for (size_t i = 0; i < from->parts.count; i++) {
         const struct profile_part *part = from->parts.items[i];
         add_part(&s, profile_part(into, fold ? 0 : part->pid, fold ? 0 : part->tid), part);
     }
-    add_measured(&s);
+    add_wholes(&s);
     sum_end(&s);
     return 0;
 }
@@ -378,7 +387,7 @@ struct profile *profile_select(const struct profile *p, int32_t pid, int32_t tid
             add_part(&s, sum, part);
     }
     if (!pid && !tid)
-        add_measured(&s);
+        add_wholes(&s);
     sum_end(&s);
     if (p->meta.samples > 0) {
         int64_t all[PROFILE_MAX_EVENTS];

@@ -336,6 +336,7 @@ bool stack_push(struct thread_area *area, uint32_t node, uint64_t sp)
     for (uint32_t column = 0; column < process.layout.columns; column++)
         frame->cost[column] = 0;
     frame->sp = sp;
+    frame->trail = 0;
     frame->node = node;
     stack->top += process.layout.frame_size;
     if (area->measure.running)

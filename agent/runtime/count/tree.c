@@ -93,6 +93,18 @@ static struct context describe_context(const struct thread_area *area, uint32_t 
     };
 }
 
+/* An allocator that calls another counts once. But what one of the program's own takes from a known
+ * one must be seen. Frees are followed in standby too. */
+static unsigned allocator_flags(const struct context *parent, const struct function *function)
+{
+    unsigned role = function->actions >> ROLE_SHIFT;
+    unsigned inside = parent->flags & (CONTEXT_IN_ALLOCATOR | CONTEXT_IN_OWN_ALLOCATOR);
+    unsigned own = role & ROLE_OWN ? CONTEXT_IN_OWN_ALLOCATOR : CONTEXT_IN_ALLOCATOR;
+    if (!role || inside & (own | CONTEXT_IN_ALLOCATOR))
+        return inside;
+    return inside | own | CONTEXT_ALLOCATOR | CONTEXT_WATCHED;
+}
+
 /* One that gives way belongs to one node, from whose site its successor is called. */
 static uint32_t context_for(struct thread_area *area, uint32_t caller,
                             const struct function *function, enum transfer_kind kind)
@@ -118,7 +130,7 @@ static uint32_t context_for(struct thread_area *area, uint32_t caller,
 
     number = area->context_count;
     wanted.anchor = nested ? parent->anchor : number;
-    wanted.flags |= nested ? CONTEXT_NESTED : 0;
+    wanted.flags |= (nested ? CONTEXT_NESTED : 0) | allocator_flags(parent, function);
     if (!nested && function->actions & ACTIONS_WATCHING && function->variant != VARIANT_STANDBY)
         wanted.flags |= CONTEXT_WATCHED;
     *context_numbered(area, number) = wanted;
@@ -328,8 +340,8 @@ static struct label *recall_callee(const struct site *site, uint64_t target)
 {
     struct label *label = site->callee;
     const struct function *function = label ? label->function : NULL;
-    return label && label->app_pc == target && function->state == FUNCTION_LIVE && !function->doubted &&
-                   function->size && !(function->actions & ACTION_TOGGLE)
+    return label && label->app_pc == target && function->state == FUNCTION_LIVE &&
+                   !function->doubted && function->size && !(function->actions & ACTION_TOGGLE)
                ? label
                : NULL;
 }

@@ -7,7 +7,8 @@
 
 enum {
     SALT_STRIDE = 1021,
-    SMALL_FUNCTION_INSNS = 128, /* a larger one gains more by short code than by a return of its own */
+    SMALL_FUNCTION_INSNS =
+        128, /* a larger one gains more by short code than by a return of its own */
 };
 
 static uint32_t exits[UNIT_MAX_EDGES];
@@ -35,7 +36,7 @@ void emit_open_frame(struct stream *a)
     if (!process_is_wide())
         x86_store(a, frame_cost(TOP, 0), CLOCK);
     x86_lea(a, TOP, at(TOP, frame_size()));
-    x86_store32(a, at(TOP, FRAME(node)), R8);
+    x86_store(a, at(TOP, FRAME(node)), R8); /* and 0 for its trail */
     emit_log_opening(a);
     x86_move_value(a, process_is_wide() ? R9 : CLOCK, 0);
     for (unsigned column = 0; process_is_wide() && column < process.layout.columns; column++)

@@ -5,6 +5,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "agent/tracer/translate/ledger.h"
+
 /* Replaces each count by its gain. The baseline becomes the counts, unless it is needed no more. */
 static void take_gains(count_list *counts, count_list *baseline, bool last)
 {
@@ -145,6 +147,7 @@ static void harvest_areas(struct stay *stay, struct tally *tally, uint32_t first
 void harvest_stay(struct stay *stay, struct tally *tally, bool last)
 {
     harvest_areas(stay, tally, 0, stay->header->contents.areas % (RUNTIME_MAX_THREADS + 1), last);
+    ledger_harvest(stay, tally);
 }
 
 void harvest_thread(struct stay *stay, struct tally *tally, uint32_t area_number)

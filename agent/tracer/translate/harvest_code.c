@@ -196,7 +196,8 @@ static void rank_insn(struct flow *f, arena_place place, struct arena_insn insn,
 static void add_insn(struct flow *f, arena_place place, struct arena_insn insn, int64_t count)
 {
     uint64_t *costs = (uint64_t *)self_costs(f, place);
-    for (uint32_t events = f->harvest->stay->config.events; events; events &= events - 1)
+    for (uint32_t events = f->harvest->stay->config.events & ~EVENTS_WATCHED; events;
+         events &= events - 1)
         *costs++ += (uint64_t)count * insn_cost(insn, __builtin_ctz(events));
 }
 

@@ -4,6 +4,7 @@
 
 #include "agent/symbols/runtimes.h"
 #include "agent/tracer/pinning.h"
+#include "agent/tracer/translate/ledger.h"
 #include "agent/tracer/translate/measure.h"
 #include "common/linux/proc.h"
 #include "schema/options/rules.h"
@@ -47,6 +48,7 @@ static void publish_extents(struct stay *stay, struct known_object *known)
     pthread_mutex_lock(&tr->lock);
     if (tr->options.rules.count)
         symbols_match(tr->symbols, object, &tr->options, actions);
+    uint8_t *roles = allocators_find(tr, object);
     measure_publish_keys(stay, object, stay->objects.count);
     pthread_mutex_unlock(&tr->lock);
     for (size_t i = 0; i < object->extent_count; i++)
@@ -62,9 +64,10 @@ static void publish_extents(struct stay *stay, struct known_object *known)
         uint64_t owner =
             e->kind == EXTENT_FRAGMENT ? object_function_start(object, e->start) : e->start;
         extents[stay->extents_used++] =
-            (struct arena_extent){ e->start, e->kind, actions[i], e->size,
+            (struct arena_extent){ e->start, e->kind, actions[i] | roles[i] << ROLE_SHIFT, e->size,
                                    (int32_t)(owner - e->start) };
     }
+    free(roles);
     free(actions);
 }
 
@@ -120,6 +123,7 @@ static struct region_reply describe_region(struct stay *stay, uint64_t address)
         reply.named = object->generated && symbols_generates_code(stay->translator->symbols, tid);
         reply.checked = m->shared || m->protection & PROT_WRITE;
         pthread_mutex_lock(&stay->lock);
+        stay->objects.items[reply.object].bias = reply.bias;
         unwinder_add(stay->unwinder, tid, m);
         pthread_mutex_unlock(&stay->lock);
     }
@@ -140,7 +144,7 @@ static uint16_t generated_actions(struct translator *tr, struct place place)
             actions |= tr->options.rules.items[i].action;
     pthread_mutex_unlock(&tr->lock);
     profile_free(named);
-    return actions & ~(FUNCTION_SKIP | FUNCTION_KEY);
+    return actions & ~(FUNCTION_SKIP | FUNCTION_KEY | ACTIONS_ROLE);
 }
 
 static struct function_reply describe_function(struct stay *stay, uint64_t address,

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "agent/tracer/translate/examine.h"
-#include "agent/tracer/translate/translator.h"
+#include "agent/tracer/translate/ledger.h"
 #include "common/clock.h"
 #include "common/fault.h"
 #include "common/linux/proc.h"
@@ -99,6 +99,8 @@ void stay_release(struct stay *stay)
     host_close(&stay->host);
     unwinder_free(stay->unwinder);
     vector_free(&stay->objects);
+    vector_free(&stay->ledger_baseline);
+    table_free(&stay->lock_functions);
     free(stay->command);
     free(stay);
 }
@@ -330,6 +332,11 @@ static void serve(struct stay *stay)
             next_tick_ns = clock_ns(CLOCK_MONOTONIC) + TICK_NS;
             arena_update_areas(stay);
             watch_memory(stay);
+            if (stay->config.events & EVENTS_LOCKS &&
+                pthread_mutex_trylock(&tr->counts_lock) == 0) {
+                ledger_review_waits(stay);
+                pthread_mutex_unlock(&tr->counts_lock);
+            }
         }
         shared_wait(&header->doorbell, doorbell,
                     block_period || header->mode == MODE_LEAVE

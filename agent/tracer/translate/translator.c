@@ -123,6 +123,7 @@ struct arena_config translator_config(const struct options *options)
     config.collect_atstart = options->collect_atstart;
     config.separate_threads = options->separate_threads;
     config.skip_plt = options->skip_plt;
+    config.own_allocators = options_have_rule(options, FUNCTION_ALLOCATOR);
     config.drop_in = options->hold_exit;
     measure_configure(&config.measure, options);
     return config;

@@ -58,6 +58,7 @@ struct translator {
 struct known_object {
     const struct object *object;
     uint32_t first_extent, extent_count;
+    uint64_t bias; /* where it was last seen */
 };
 
 typedef VECTOR(int64_t) count_list;
@@ -106,6 +107,11 @@ struct stay {
     int arena_fd;
     struct arena_header *header;
     struct robust_list_head *robust;
+
+    /* Of the ledger; under counts_lock. */
+    count_list ledger_baseline;
+    struct table lock_functions;
+    uint32_t rows_reviewed;
 
     pthread_mutex_t lock; /* the rest */
     struct robust_list *last_link;
