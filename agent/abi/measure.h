@@ -131,10 +131,10 @@ struct call_record {
 
 struct measured_function {
     uint64_t place;
-    _Atomic uint32_t kept[MEASURED_KEPT]; /* the slowest, then those drawn; offsets in the pool */
     /* What a call must beat, as long as the agent has taken no more. */
     _Atomic uint64_t least_ticks;
     _Atomic uint32_t greatest_lot, bars_as_of;
+    _Atomic uint32_t kept[MEASURED_KEPT]; /* the slowest, then those drawn; offsets in the pool */
 };
 
 enum { PROBE_BYTES = 1, PROBE_NOP = 0x90 };

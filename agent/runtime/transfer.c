@@ -148,8 +148,18 @@ static struct label *return_elsewhere(struct thread *t, uint64_t target)
 {
     struct thread_area *area = t->area;
     const struct function *from = calls_function(area);
+    uint32_t node = frame_top(area)->node;
     t->registers.app_pc = target;
-    landing_after_return(area);
+    /* The return of a watched call, which was sent here although it matches. */
+    if (frame_top(area)->sp == (t->registers.general[RSP] | FRAME_WATCHED) &&
+        node_at(area, node)->return_pc == target && target) {
+        calls_close_to(area, stack_running(area)->top - process.layout.frame_size);
+        struct label *known = links_landing(area, node);
+        if (known && known->uses & LABEL_JUDGED)
+            return known;
+    } else {
+        landing_after_return(area);
+    }
     struct label *label = landing_here(area);
     if (label && !from->restores_flags)
         reach_judge(area, label);
