@@ -10,4 +10,8 @@ $(SYSCALL_NAMES):
 $(BUILD)/obj/agent/tracer/translate/measure_harvest.o generated: $(SYSCALL_NAMES)
 
 check-each_call: $(BUILD)/tests/helpers/requests
-check-each_call_services: targets $(BUILD)/tests/services/server
+
+$(BUILD)/tests/services/visits: tests/services/visits.go
+	GOCACHE=$(abspath $(BUILD))/tests/targets/gocache go build -o $@ $<
+test-programs: $(BUILD)/tests/services/visits
+check-each_call_services: targets $(BUILD)/tests/services/visits

@@ -128,6 +128,7 @@ enum {
     ACTION_MEASURE = 1 << 5,
     ACTION_KEY = 1 << 6,
     ACTIONS_ROLE = (2 * ROLE_OWN - 1) << ROLE_SHIFT, /* an enum allocator_role */
+    ACTION_GOGO = 1 << 7, /* it jumps to the goroutine that r14 points to */
     ACTIONS_WATCHING =
         ACTION_DUMP_BEFORE | ACTION_DUMP_AFTER | ACTION_ZERO_BEFORE | ACTION_MEASURE | ACTION_KEY,
 };

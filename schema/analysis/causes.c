@@ -30,15 +30,30 @@ static const struct profile_function *function_of(const struct inquiry *q,
     return &q->profile->functions.items[call->paths.items[path].function];
 }
 
+static bool starts_with_any(const char *text, const char *const *prefixes)
+{
+    while (*prefixes && strncmp(text, *prefixes, strlen(*prefixes)) != 0)
+        prefixes++;
+    return *prefixes != NULL;
+}
+
+/* A language's library may be linked into the program. */
+static bool is_standard(const struct profile *p, const struct profile_function *f)
+{
+    static const char *const names[] = { "_", "std::", "runtime.", NULL };
+    static const char *const folders[] = { "/usr/include/", "/usr/lib/", "/usr/local/go/",
+                                           "/rustc/", NULL };
+    return starts_with_any(f->name, names) ||
+           starts_with_any(p->files.items[f->file].path, folders);
+}
+
 /* The innermost path at or above this one that is the program's own, and no library's. */
 static uint32_t own_code(const struct inquiry *q, const struct kept_call *call, uint32_t path)
 {
     const struct profile_function *root = function_of(q, call, 0);
     for (; path; path = call->paths.items[path].parent) {
         const struct profile_function *f = function_of(q, call, path);
-        if (f->object == root->object && !f->file == !root->file && f->name[0] != '_' &&
-            strncmp(f->name, "std::", strlen("std::")) != 0 &&
-            strncmp(f->name, "runtime.", strlen("runtime.")) != 0)
+        if (f->object == root->object && !f->file == !root->file && !is_standard(q->profile, f))
             break;
     }
     return path;

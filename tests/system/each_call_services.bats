@@ -34,26 +34,21 @@ ADDS_UP='all(.[] | .slowest[], .typical // empty; ([.functions[].Ir] | add) == .
     done
 }
 
-# serves REQUESTS OPTION... leaves the JSON of `calls` in $output.
-serves() {
-    livegrind attach "$server_pid" -q "${@:2}"
-    curl -fsS --parallel --parallel-max 4 "http://127.0.0.1:$port/[1-$1]" >/dev/null 2>&1
-    livegrind dump "$server_pid"
+@test "goroutines that look alike, and whose stacks grow and move" {
+    livegrind run -q --each-call main.handle --key main.handle:1:str --fold-keys --timeline -- \
+        "$BUILD/tests/services/visits"
     run -0 livegrind calls last --json
-}
-
-@test "goroutines, whose stacks grow and move" {
-    start_go
-    serves 200 --each-call main.answer --key main.checksum:2 --timeline
-    assert_json '.[0] | .count == 200 and (.keys | map([.key, .count])) == [["50000", 200]]'
+    assert_json '.[0].keys | map([.key, .count]) | sort == [range(5) | ["/users/?/page\(.)", 400]]'
     assert_json "$ADDS_UP"
-    assert_json '[.[0] | .slowest[], .typical | .functions[] | select(.name == "main.checksum").Ir] |
-        length == 21 and min > 250000 and max - min < 20'
+    assert_json 'all(.[0].slowest[].functions[] | select(.name == "main.descend"); .calls == 101)'
 }
 
 @test "a JavaScript function" {
-    start_node --sparkplug --always-sparkplug --max-lazy --no-opt
-    serves 100 --each-call buildOrder
+    start_node --always-sparkplug --no-opt
+    livegrind attach "$server_pid" -q --each-call buildOrder
+    curl -fsS "http://127.0.0.1:$port/[1-100]" >/dev/null
+    livegrind detach "$server_pid"
+    run -0 livegrind calls last --json
     assert_json '.[0] | .function == "buildOrder" and .count == 100'
     assert_json "$ADDS_UP"
 }

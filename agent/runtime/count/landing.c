@@ -283,11 +283,29 @@ static void go_on(struct thread_area *area, const struct landing *at)
     }
 }
 
+static void move_frames(struct thread_area *area, const struct call_stack *stack, int64_t moved)
+{
+    for (uint32_t at = stack->top; moved && at > stack->bottom; at -= process.layout.frame_size)
+        if (!(node_at(area, frame_at(area, at)->node)->flags & NODE_TAIL))
+            frame_at(area, at)->sp += moved;
+}
+
+/* The collector may shrink a goroutine's stack while that helps it, on the scheduler's. */
+static void follow_shrinking(struct thread_area *area, const struct landing *at)
+{
+    const struct call_stack *stack = stack_running(area);
+    const struct frame *call = frame_at(area, frame_of_call(area, stack->top));
+    if (at->by_return && stack->key >= goroutine_key(0) &&
+        node_at(area, call->node)->return_pc == at->app_pc)
+        move_frames(area, stack, (int64_t)(at->sp - frame_sp(call)));
+}
+
 static void land(struct thread_area *area, struct landing at)
 {
     struct call_stack *stack = stack_running(area);
     at.app_pc = at.jump.target = area->live->app_pc;
     at.sp = area->live->general[RSP];
+    follow_shrinking(area, &at);
     if (stack_is_empty(stack) || land_at_once(area) || !(at.label = label_for(area, at.app_pc)))
         return;
     const struct frame *call = frame_at(area, frame_of_call(area, stack->top));
@@ -314,11 +332,78 @@ void landing_after_return(struct thread_area *area)
                                  .sp_loaded = from && from->loads_sp });
 }
 
+/* The frame under the innermost call that returns to the landing, however far the stack has moved.
+ */
+static uint32_t find_return(const struct call_stack *stack, const struct landing *at,
+                            int64_t *moved)
+{
+    const struct thread_area *owner = process.areas[stack->area_number];
+    for (uint32_t offset = stack->top; offset > stack->bottom;
+         offset -= process.layout.frame_size) {
+        const struct frame *frame = frame_at(owner, offset);
+        const struct node *node = node_at(owner, frame->node);
+        if (!(node->flags & NODE_TAIL) && node->return_pc == at->app_pc) {
+            *moved = (int64_t)(at->sp - frame_sp(frame));
+            return offset - process.layout.frame_size;
+        }
+    }
+    return 0;
+}
+
+/* False if the goroutine is new, or has not run since the attach. */
+static bool resume_goroutine(struct thread_area *area, struct landing at, uint64_t key)
+{
+    struct frame_list list = { 0 };
+    int64_t moved = 0;
+    process_lock(area);
+    struct call_stack *stack = stacks_find(key);
+    bool begun = stack && at.app_pc != at.label->function->app_pc;
+    uint32_t kept = begun ? find_return(stack, &at, &moved) ?: find_frame(stack, &at, true) : 0;
+    bool own = kept && stack->area_number == area->number;
+    if (kept && !own)
+        list = calls_list(area, stack, kept, moved);
+    if (stack && !own)
+        stack_discard(stack);
+    process_unlock();
+    if (own) {
+        move_frames(area, stack, moved);
+        resume(area, stack, kept);
+    } else if (kept) {
+        leave_running(area, NULL);
+        calls_restore(area, list);
+    }
+    return kept;
+}
+
+/* Another goroutine's call stack is never this one's, however alike they look. */
+static void land_on_goroutine(struct thread_area *area)
+{
+    struct landing at = { .app_pc = area->live->app_pc, .sp = area->live->general[RSP] };
+    uint64_t key = goroutine_key(area->live->general[R14]);
+    if (!(at.label = label_for(area, at.app_pc)))
+        return;
+    if (!resume_goroutine(area, at, key)) {
+        const struct call_stack *previous = in_area(area, area->previous_stack);
+        if (area->previous_stack && previous->key >= goroutine_key(0))
+            area->previous_stack = 0;
+        if (at.app_pc == at.label->function->app_pc || !resume_any(area, &at))
+            begin_stack(area, &at);
+    }
+    if (!area->stack || stack_running(area)->key == key)
+        return;
+    process_lock(area);
+    stack_set_key(stack_running(area), key);
+    process_unlock();
+}
+
 void landing_after_jump(struct thread_area *area, const struct site *site)
 {
     struct transfer jump = { .site = (int32_t)(site->app_pc - site->function->app_pc),
                              .kind = TRANSFER_INDIRECT };
-    land(area, (struct landing){ .jump = jump, .sp_loaded = site->function->loads_sp });
+    if (site->function->actions & ACTION_GOGO)
+        land_on_goroutine(area);
+    else
+        land(area, (struct landing){ .jump = jump, .sp_loaded = site->function->loads_sp });
 }
 
 void landing_on_scheduler(struct thread_area *area)

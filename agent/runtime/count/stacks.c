@@ -90,6 +90,22 @@ unsigned stacks_near(uint64_t sp, struct call_stack *found[STACK_NEIGHBOURS])
     return count;
 }
 
+struct call_stack *stacks_find(uint64_t key)
+{
+    struct call_stack *at = neighbour(&(struct call_stack){ .key = key - 1 }, true);
+    while (at && at->key == key && at->state != STACK_SUSPENDED)
+        at = neighbour(at, true);
+    return at && at->key == key ? at : NULL;
+}
+
+void stack_set_key(struct call_stack *stack, uint64_t key)
+{
+    if (stack->key)
+        strike_off(stack);
+    stack->key = key;
+    enrol(stack);
+}
+
 void stack_discard(struct call_stack *stack)
 {
     struct thread_area *owner = process.areas[stack->area_number];

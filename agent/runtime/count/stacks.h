@@ -104,4 +104,15 @@ enum { STACK_NEIGHBOURS = 6 };
 unsigned stacks_near(uint64_t sp, struct call_stack *found[STACK_NEIGHBOURS]);
 void stack_discard(struct call_stack *stack);
 
+/* A goroutine's call stack is registered by the goroutine, since Go moves stacks and soon gives
+ * their memory to others. */
+static inline uint64_t goroutine_key(uint64_t goroutine)
+{
+    return goroutine | UINT64_C(1) << 63;
+}
+
+/* The suspended one with this key, or NULL. */
+struct call_stack *stacks_find(uint64_t key);
+void stack_set_key(struct call_stack *stack, uint64_t key);
+
 #endif

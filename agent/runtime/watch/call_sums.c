@@ -80,6 +80,7 @@ static struct key_row *row_for(struct call_sums *sums, const struct call_record 
                 (struct key_row){ hash, sums->key_bytes, key->length, .function = call->function };
             memcpy(sums->key_texts + sums->key_bytes, key->bytes, key->length);
             sums->key_bytes += key->length;
+            process_charge(key->length + sizeof(struct key_row));
             *number = ++sums->key_count;
         }
         struct key_row *row = &sums->keys[*number - 1];
@@ -93,8 +94,10 @@ static struct key_row *row_for(struct call_sums *sums, const struct call_record 
 void call_add_to_sums(struct thread_area *area, const struct call_record *call, uint64_t ir)
 {
     struct call_sums *sums = sums_of(area);
-    if (sums->taken)
+    if (sums->taken) {
+        process_charge(-(int64_t)(sums->key_bytes + sums->key_count * sizeof(struct key_row)));
         pages_empty(sums, (sizeof *sums + PAGE_BYTES - 1) & -PAGE_BYTES);
+    }
     uint64_t time_ns = measure_scale(call->ticks, process.config.measure.ns_per_tick);
     struct function_sums *own = &sums->functions[call->function];
     if (call->function >= sums->function_count)

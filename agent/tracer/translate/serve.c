@@ -21,18 +21,19 @@ _Static_assert((int)ACTION_TOGGLE == FUNCTION_TOGGLE_COLLECT &&
 
 #define KERNEL_SPACE (UINT64_C(1) << 56)
 
-/* Go's ways from a goroutine to its scheduler. */
+/* Go's ways from a goroutine to its scheduler, and back. */
 static void mark_detaching(struct symbols *symbols, const struct object *object, uint8_t *actions)
 {
     static const char *const names[] = { "runtime.mcall", "runtime.morestack",
-                                         "runtime.morestack.abi0" };
+                                         "runtime.morestack.abi0", "gogo" };
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         struct symbol found;
         const struct extent *extent = symbols_find(symbols, object, names[i], &found)
                                           ? object_find_extent(object, found.address)
                                           : NULL;
         if (extent)
-            actions[extent - object->extents] |= ACTION_DETACH;
+            actions[extent - object->extents] |=
+                strcmp(names[i], "gogo") == 0 ? ACTION_GOGO : ACTION_DETACH;
     }
 }
 
