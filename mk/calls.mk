@@ -9,7 +9,7 @@ $(SYSCALL_NAMES):
 	$(CC) -E -dM -include asm/unistd.h - </dev/null | sed -n 's/^#define __NR_\(.*\) \([0-9]*\)$$/[\2] = "\1",/p' >$@
 $(BUILD)/obj/agent/tracer/translate/measure_harvest.o generated: $(SYSCALL_NAMES)
 
-check-each_call: $(BUILD)/tests/helpers/requests
+check-each_call: $(addprefix $(BUILD)/tests/helpers/,requests puppet)
 
 $(BUILD)/tests/services/visits: tests/services/visits.go
 	GOCACHE=$(abspath $(BUILD))/tests/targets/gocache go build -o $@ $<

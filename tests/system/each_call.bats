@@ -187,3 +187,33 @@ names_cause() {
     measure shapes 1 --each-call handle --key handle:2:str --timeline
     node --test-reporter=spec "$ROOT/tests/browser/measured.js"
 }
+
+# unit_of_work is called so many times, and then measured so many.
+measures_work() {
+    ask work "$1"
+    livegrind dump "$puppet"
+    run -0 livegrind calls last --json
+    assert_json --argjson count "$2" '.[0] | .count == $count and (.slowest | length) == 20 and
+        .slowest[0].time_ns == .time_ns.max'
+}
+
+@test "each dump has its own calls, through zero, off, on and kill -9" {
+    start_puppet
+    livegrind attach "$puppet" -q
+    livegrind on "$puppet" -q --each-call unit_of_work
+    measures_work 100 100
+    ask work 7
+    livegrind zero "$puppet"
+    measures_work 200 200
+    ask work 50
+    livegrind off "$puppet"
+    ask work 9
+    livegrind on "$puppet" -q
+    measures_work 300 350
+    livegrind on "$puppet" -q --timeline
+    ask work 400
+    send_signal KILL "$puppet"
+    wait_until has_profiles 4
+    run -0 livegrind calls last --json
+    assert_json '.[0] | .count == 400 and .slowest[0].timeline == "whole"'
+}
