@@ -226,7 +226,7 @@ struct measure_state {
     struct call_record *running; /* the innermost on the running call stack */
     uint64_t left;               /* when the thread left translated code, if that has been read */
     struct usage usage;
-    uint64_t brief_waits; /* since then */
+    uint64_t brief_waits, left_out; /* since then */
     uint64_t random;
     struct call_record *spare;
     uint32_t spare_count;

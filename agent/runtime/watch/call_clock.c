@@ -44,8 +44,8 @@ static struct absence ask_kernel(struct measure_state *state, uint64_t now)
                             state->usage.faults - old.faults,
                             !counted || counts.ru_nvcsw != old.sleeps,
                             !counted || counts.ru_nivcsw != old.preemptions };
-    away.ticks = less(away.ticks, away.slept ? state->brief_waits : 0);
-    state->brief_waits = 0;
+    away.ticks = less(away.ticks, state->left_out + (away.slept ? state->brief_waits : 0));
+    state->brief_waits = state->left_out = 0;
     return away;
 }
 
@@ -139,6 +139,8 @@ void call_clock_go_on(struct thread_area *area)
         away.faults = own > ticks_of_ns(NOISE_NS) ? 0 : away.faults;
         charge(area, away);
         now = clock_ticks();
+    } else {
+        state->left_out += own;
     }
     if (own)
         leave_out(area, own);

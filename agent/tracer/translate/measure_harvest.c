@@ -8,6 +8,7 @@
 
 #include "agent/tracer/translate/measure.h"
 #include "common/clock.h"
+#include "schema/analysis/kept.h"
 
 static const char *const syscall_names[] = {
 #include "syscall_names.h"
@@ -182,7 +183,7 @@ static void read_call(struct reading *r, struct place function)
         .time_ns = ns_of(r, record->ticks),
         .ir = record->ir,
         .start_ns = clock_ns(CLOCK_REALTIME) - age_ns,
-        .runnable_ns = ns_of(r, MIN(record->runnable, record->ticks)),
+        .runnable_ns = ns_of(r, record->runnable),
         .faults = record->faults,
         .pid = r->stay->host.pid,
         .tid = arena_host_id(r->stay, record->tid) ?: (pid_t)(record->tid & INT32_MAX),
@@ -194,6 +195,9 @@ static void read_call(struct reading *r, struct place function)
     read_paths(r, function);
     read_waits(r);
     read_spans(r);
+    /* Of the three, it is the one that is not read straight from a clock. */
+    r->call.runnable_ns =
+        MIN(r->call.runnable_ns, r->call.time_ns - MIN(kept_wait_ns(&r->call), r->call.time_ns));
 }
 
 /* NULL unless it is a call of this thread's that the sums include, and has not been taken. */
