@@ -66,6 +66,8 @@ static void lay_out_area(const struct arena_config *config, struct arena_layout 
         l->call_scratch = take(&end, sizeof(struct call_scratch));
         l->call_sums = take(&end, sizeof(struct call_sums));
     }
+    if (config->events & EVENTS_SHARING)
+        l->held_lines = take(&end, sizeof(struct held_lines));
     l->area_size = end;
 }
 
@@ -79,6 +81,12 @@ static void lay_out_ledger(const struct arena_config *config, struct arena_layou
     l->ledger_rows =
         take(end, (l->max_ledger_rows + RUNTIME_MAX_THREADS + 1) * sizeof(struct ledger_row));
     l->ledger_buckets = take(end, l->ledger_bucket_count * sizeof(uint32_t));
+    if (config->events & EVENTS_SHARING) {
+        l->known_line_count = HELD_LINES;
+        while (l->known_line_count < clamp(cap / 16 / KNOWN_LINE_BYTES, 0, 1 << 16))
+            l->known_line_count *= 2;
+        l->known_lines = take(end, (uint64_t)l->known_line_count * KNOWN_LINE_BYTES);
+    }
     if (!(config->events & EVENTS_HEAP))
         return;
     l->max_live_blocks = clamp(cap / 2 / (LIVE_BLOCK_BYTES + 2 * sizeof(uint32_t)), 0, 1u << 31);

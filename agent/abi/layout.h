@@ -38,9 +38,10 @@ struct arena_layout {
     uint32_t area_size;
 
     /* With --heap, --locks or --sharing: see ledger.h. The last line is in an area. */
-    uint32_t max_ledger_rows, ledger_bucket_count, max_live_blocks, max_shard_buckets;
-    uint64_t ledger, ledger_rows, ledger_buckets, live_blocks, block_buckets;
-    uint32_t node_trails;
+    uint32_t max_ledger_rows, ledger_bucket_count, max_live_blocks, max_shard_buckets,
+        known_line_count;
+    uint64_t ledger, ledger_rows, ledger_buckets, live_blocks, block_buckets, known_lines;
+    uint32_t node_trails, held_lines;
 
     /* With --each-call: see measure.h. */
     uint64_t call_board, call_pool;

@@ -114,6 +114,8 @@ struct ledger {
     _Alignas(64) _Atomic uint32_t peak_lock;
     struct ledger_thread *creditors;
     _Alignas(64) _Atomic uint32_t blocks_taken;
+    _Atomic uint32_t lines_listed;
+    _Atomic bool has_directory;
     _Alignas(64) uint64_t largest_block;
     struct block_shard {
         _Alignas(128) _Atomic uint32_t lock;
@@ -125,6 +127,23 @@ struct ledger {
     } futexes[FUTEX_BUCKETS];
 
     struct ledger_thread threads[RUNTIME_MAX_THREADS];
+};
+
+enum {
+    HELD_LINES = 1 << 12,
+    HELD_SIZES = 7,
+    KNOWN_LINE_BYTES = 64,
+    LINES_LISTED_AT_ONCE = 1 << 12
+};
+
+/* In each area: see agent/runtime/ledger/sharing.h. */
+struct held_lines {
+    /* Both are by whether an access writes. A key is the line's address, if that is allowed. */
+    struct held_line {
+        _Atomic uint64_t keys[2];
+        uint64_t bytes[2];
+    } lines[HELD_LINES];
+    uint64_t masks[HELD_SIZES][SHARED_LINE_BYTES]; /* of 1, 2, 4 ... bytes at each offset */
 };
 
 /* What a thread remembers of each node of its tree: its trail, when it last came from `caller`. */

@@ -12,7 +12,7 @@
 #include "schema/profile/contention.h"
 #include "schema/profile/levels.h"
 
-enum { PAIRS_SHOWN = 3, NAME_COLUMNS = 32 };
+enum { PAIRS_OF_A_LOCK = 3, PAIRS_OF_A_LINE = 2, NAME_COLUMNS = 32 };
 
 static const struct kind {
     uint32_t set;
@@ -62,7 +62,7 @@ static struct subjects find_subjects(const struct view *v, enum contention_kind 
         const struct contention *row = table_key(s.table, s.order[i]);
         if (row->kind != kind)
             continue;
-        if (row->identity != identity)
+        if (!s.list.count || row->identity != identity)
             vector_push(&s.list, (struct subject){ .rows = s.order + i });
         identity = row->identity;
         struct subject *last = &s.list.items[s.list.count - 1];
@@ -108,7 +108,7 @@ static void add_datum(struct grid *g, const struct contention_side *side, bool a
 
 static void add_lock(struct grid *g, const struct subjects *s, const struct subject *lock)
 {
-    for (uint32_t i = 0; i < lock->count && i < PAIRS_SHOWN; i++) {
+    for (uint32_t i = 0; i < lock->count && i < PAIRS_OF_A_LOCK; i++) {
         const struct contention *row = table_key(s->table, lock->rows[i]);
         if (i == 0) {
             grid_text(g, "%s", format_duration(lock->counts[0]).text);
@@ -125,10 +125,11 @@ static void add_line(struct grid *g, const struct subjects *s, const struct subj
 {
     grid_count(g, line->counts[0]);
     grid_count(g, line->counts[1]);
-    for (uint32_t i = 0; i < line->count && i < PAIRS_SHOWN; i++) {
+    for (uint32_t i = 0; i < line->count && i < PAIRS_OF_A_LINE; i++) {
         const struct contention *row = table_key(s->table, line->rows[i]);
-        grid_skip(g, i ? 2 : 0);
         for (int side = 1; side >= 0; side--) {
+            grid_skip(g, i || !side ? 2 : 0);
+            grid_text(g, side ? "written" : "  used");
             add_datum(g, &row->sides[side], true);
             add_code(g, &row->sides[side]);
         }
@@ -146,9 +147,8 @@ static void add_columns(struct grid *g, enum contention_kind kind)
         return;
     }
     grid_column(g, COLUMN_NUMBER, "%s", kinds[kind].events[1]);
-    grid_column(g, COLUMN_CODE, "Written");
-    grid_column(g, COLUMN_CODE, "By");
-    grid_column(g, COLUMN_CODE, "Then used");
+    grid_column(g, COLUMN_TEXT, "%s", "");
+    grid_column(g, COLUMN_CODE, "Variable");
     grid_column(g, COLUMN_CODE, "By");
 }
 

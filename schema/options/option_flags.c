@@ -369,6 +369,7 @@ static const struct flag event_flags[] = {
     WHOLE("alloc-fn", "FUNCTION[:N]", add_alloc_fn, "--heap, with this allocator too, whose argument N is the size [1]"),
     WHOLE("free-fn", "FUNCTION[:N]", add_free_fn, "this function frees the block in its argument N [1]"),
     YES_NO("locks", locks, "time the waits for locks, and find who held them [no]"),
+    YES_NO("sharing", sharing, "count the cache lines that move between threads [no]"),
     YES_NO("separate-threads", separate_threads, "keep each thread's costs apart [no]"),
     YES_NO("simulate-cache", cache_sim, NULL),
     YES_NO("trace-jump", collect_jumps, NULL),

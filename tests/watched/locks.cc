@@ -37,7 +37,7 @@ struct Account {
 };
 
 std::mutex plain, queue_lock;
-std::shared_mutex readers;
+std::shared_timed_mutex readers;
 Homemade homemade;
 static Account *account;
 static std::atomic<long> waited_ns, sink;

@@ -26,7 +26,8 @@ static KEPT uint32_t line_count;
 
 void probes_open(void)
 {
-    by_block = heap_reserve(process_simulates() ? process.layout.max_blocks * sizeof *by_block : 0);
+    by_block =
+        heap_reserve(process_has_probes() ? process.layout.max_blocks * sizeof *by_block : 0);
 }
 
 struct block_probes **probes_of(uint32_t block)
@@ -325,7 +326,7 @@ void caches_cut_short(struct thread_area *area, struct point point)
         address = probe->address32 ? (uint32_t)address : address;
         if (probe->kind == PROBE_FETCH)
             caches_fetch(area, probe, clock);
-        else if (probe_is_access(probe))
+        else if (probe_is_access(probe) && process_counts(EVENT_DR))
             now = access_at(area, probe, address + (probe->fs ? area->fs_base : 0), now);
         else if (probe->kind == PROBE_LOCKED &&
                  branch_mispredicts(&area->branches, probe->address, false))

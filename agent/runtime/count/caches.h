@@ -67,6 +67,11 @@ static inline bool process_simulates(void)
     return process.config.events & (EVENTS_CACHE | EVENTS_BRANCH);
 }
 
+static inline bool process_has_probes(void)
+{
+    return process_simulates() || process.config.events & EVENTS_SHARING;
+}
+
 /* Under the lock. */
 void probes_open(void);
 struct block_probes **probes_of(uint32_t block);

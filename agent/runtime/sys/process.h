@@ -35,6 +35,12 @@ static inline bool process_is_wide(void)
     return process.layout.columns > 1;
 }
 
+/* Whether it matters what each instruction does, and so each step of a string instruction. */
+static inline bool process_models(void)
+{
+    return process_is_wide() || process.config.events & EVENTS_SHARING;
+}
+
 static inline bool process_counts(enum event event)
 {
     return process.layout.column_of[event] >= 0;

@@ -45,8 +45,8 @@ unsigned draft_live_along(const struct graph_edge *edge)
     return has_check ? ARITHMETIC_FLAGS : block_insns(next)->live;
 }
 
-/* The target of an indirect call is not known until the flags have been used to find it. So they are
- * kept if it looks as if they were set for the target's sake. */
+/* The target of an indirect call is not known until the flags have been used to find it. So they
+ * are kept if it looks as if they were set for the target's sake. */
 static bool sets_flags_for_callee(const struct graph_block *block)
 {
     for (const struct insn *insn = block_last(block); insn-- > block_insns(block);)
@@ -119,6 +119,6 @@ void draft_analyse(void)
     if (graph.checked)
         share_checks();
     find_live_flags();
-    if (graph.hot && !graph.checked && !process_is_wide())
+    if (graph.hot && !graph.checked && !process_models())
         plan_swaps();
 }

@@ -54,7 +54,7 @@ static struct insn *take(struct graph_block *block, unsigned advance)
     struct insn *insn = &draft.insns[graph.insn_count];
     struct arena_insn *record = &graph.insns[graph.insn_count++];
     *record = (struct arena_insn){ .advance = advance, .phantom = insn->phantom };
-    if (process_is_wide())
+    if (process_models())
         describe_costs(insn, record);
     block->end_pc += advance;
     block->insn_count++;
@@ -117,7 +117,7 @@ static void take_string_loop(struct graph_block *test, struct insn *insn)
 static bool is_split(const struct insn *insn)
 {
     return insn->kind == INSN_REPEAT_COMPARE ||
-           (insn->kind == INSN_REPEAT && (process_is_wide() || insn->shape->address32));
+           (insn->kind == INSN_REPEAT && (process_models() || insn->shape->address32));
 }
 
 static bool is_dynamic(const struct insn *insn)

@@ -1,4 +1,5 @@
 /* Planning a block's simulation: its probes, where they run, and the registers saved for them. */
+#include "agent/runtime/ledger/sharing.h"
 #include "agent/runtime/sys/heap.h"
 #include "agent/runtime/sys/string.h"
 #include "agent/runtime/x86/probes.h"
@@ -43,7 +44,9 @@ static struct probe *add_probe(unsigned index, enum probe_kind kind, uint64_t ad
     *probe = (struct probe){
         .address = address, .kind = kind, .insn = index, .base = REG_NONE, .index = REG_NONE
     };
-    for (unsigned i = 0; i < event_count && graph.function->variant == VARIANT_COUNT; i++) {
+    for (unsigned i = 0;
+         i < event_count && process_counts(events[i]) && graph.function->variant == VARIANT_COUNT;
+         i++) {
         uint32_t meter = meter_add(emitter.now.block, index, events[i]);
         probe->meter = i ? probe->meter : meter;
     }
@@ -236,6 +239,7 @@ void probes_plan(const struct graph_block *block)
     const struct insn *insns = block_insns(block);
     plan.block = *probes_of(emitter.now.block) =
         heap_alloc(sizeof *plan.block + (block->insn_count + 1) * sizeof *plan.block->sp_moved);
+    plan.insns = insns;
     probe_count = 0;
     for (unsigned i = 0; i < block->insn_count; i++) {
         struct model_insn model;
@@ -247,8 +251,9 @@ void probes_plan(const struct graph_block *block)
                                       EVENT_D1MR, EVENT_DLMR, EVENT_D1MW, EVENT_DLMW, EVENT_DR,
                                       EVENT_DW),
                             insns[i].length);
-        } else if (process_counts(EVENT_DR)) {
-            plan_fetch(block, i);
+        } else if (process_counts(EVENT_DR) || (process_sees_sharing() && !model.dynamic)) {
+            if (process_counts(EVENT_DR))
+                plan_fetch(block, i);
             if (model.repeat == MODEL_REPEAT_NONE || insns[i].kind == INSN_STRING_STEP)
                 plan_accesses(i, &model);
         }
@@ -258,7 +263,8 @@ void probes_plan(const struct graph_block *block)
     plan.steps[block->insn_count] = (struct plan_step){ 0 };
     plan_catching_up(block);
     plan_saves(block->insn_count);
-    plan_runs(insns);
+    if (process_counts(EVENT_DR))
+        plan_runs(insns);
     plan.block->count = probe_count;
     plan.block->probes =
         memcpy(heap_alloc(probe_count * sizeof *probes), probes, probe_count * sizeof *probes);

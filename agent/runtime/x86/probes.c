@@ -1,6 +1,9 @@
 /* The code of probes. An address goes in r9, and its place among the recent lines in r8. */
 #include "agent/runtime/x86/probes.h"
 
+#include "agent/runtime/ledger/sharing.h"
+#include "agent/runtime/sys/heap.h"
+
 /* The register that holds a source, which is loaded into `scratch` if need be. */
 static enum reg fetch_source(struct stream *a, uint8_t source, enum reg scratch)
 {
@@ -37,7 +40,7 @@ static void emit_address(struct stream *a, const struct probe *probe, int32_t of
 }
 
 /* A cold call into C, on the runtime's stack, which comes back to the hot position. */
-static void emit_slow_path(const struct probe *probe, uint64_t routine)
+static void emit_slow_path(const void *probe, uint64_t routine)
 {
     struct stream *cold = emitter.cold;
     if (!is_swapped(TOP))
@@ -130,6 +133,33 @@ static void emit_run(const struct probe *first)
     }
 }
 
+/* Marks the bytes, if the thread holds their line: see ledger/sharing.h. */
+static void emit_sharing(const struct probe *probe)
+{
+    struct stream *a = emitter.out;
+    bool writes = probe->kind == PROBE_WRITE;
+    bool has_mask = __builtin_popcount(probe->size) == 1 && probe->size <= SHARED_LINE_BYTES;
+    size_t table = process.layout.held_lines;
+    size_t masks =
+        table + offsetof(struct held_lines, masks[has_mask ? __builtin_ctz(probe->size) : 0]);
+    struct shared_access *access = heap_alloc(sizeof *access);
+    *access =
+        (struct shared_access){ function_place(graph.function, plan.insns[probe->insn].app_pc),
+                                probe->size, writes, graph.function->variant == VARIANT_COUNT };
+    emit_address(a, probe, 0);
+    x86_move_narrow(a, DWORD, R8, R9);
+    x86_shr32(a, R8, __builtin_ctz(SHARED_LINE_BYTES / sizeof(struct held_line)));
+    x86_alu_value(a, ALU_AND, DWORD, R8, (HELD_LINES - 1) * sizeof(struct held_line));
+    x86_alu_load(a, ALU_SUB, QWORD, R9,
+                 gs_at(R8, table + offsetof(struct held_line, keys[writes])));
+    x86_alu_value(a, ALU_CMP, QWORD, R9, SHARED_LINE_BYTES - probe->size);
+    x86_jump(a, has_mask ? CC_A : CC_ALWAYS, emitter.cold->cache_pc);
+    x86_load(a, R9, in_gs(indexed(REG_NONE, R9, sizeof(uint64_t), (int32_t)masks)));
+    x86_alu_store(a, ALU_OR, gs_at(R8, table + offsetof(struct held_line, bytes[writes])), R9);
+    emit_address(emitter.cold, probe, 0);
+    emit_slow_path(access, code.routines.simulate_sharing);
+}
+
 static void emit_mispredicted(const struct probe *probe, enum event event)
 {
     struct stream *cold = emitter.cold;
@@ -175,6 +205,8 @@ static void emit_indirect(const struct probe *probe)
 
 static void emit_probe(const struct probe *probe, bool jumped)
 {
+    if (process_sees_sharing() && probe_is_access(probe))
+        emit_sharing(probe);
     if (probe->kind == PROBE_FETCH)
         emit_fetch(probe);
     else if (probe->run)
@@ -220,7 +252,7 @@ void probes_emit_saves(unsigned index)
 
 static bool stamps_lines(void)
 {
-    for (unsigned i = 0; i < plan.block->count; i++)
+    for (unsigned i = 0; i < plan.block->count && process_counts(EVENT_DR); i++)
         if (plan.block->probes[i].kind <= PROBE_WRITE ||
             plan.block->probes[i].kind == PROBE_DYNAMIC)
             return true;
@@ -264,6 +296,8 @@ void probes_emit_routines(struct stream *a)
 {
     code.routines.simulate_fetch = a->cache_pc;
     emit_routine(a, (uint64_t)caches_fetch);
+    code.routines.simulate_sharing = a->cache_pc;
+    emit_routine(a, (uint64_t)sharing_access);
     code.routines.simulate_run = a->cache_pc;
     emit_routine(a, (uint64_t)caches_run);
     code.routines.simulate_access = a->cache_pc;

@@ -9,13 +9,14 @@
 
 static inline bool probes_are_on(void)
 {
-    return process_simulates() && graph.function->variant != VARIANT_STANDBY;
+    return process_has_probes() && graph.function->variant != VARIANT_STANDBY;
 }
 
 enum { MAX_PLANNED_INSNS = MAX_BLOCK_INSNS + SLACK_INSNS };
 
 extern struct plan {
     struct block_probes *block;
+    const struct insn *insns;
     struct plan_step {
         uint16_t written; /* but for rsp, where sp_moved tells how */
         uint16_t saves;

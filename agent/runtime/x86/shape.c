@@ -376,13 +376,12 @@ static const struct shape *make_shape(const uint8_t *bytes, size_t available, ui
     if (!ZYAN_SUCCESS(status))
         return status == ZYDIS_STATUS_NO_MORE_DATA ? &truncated : &unknown;
 
-    struct shape *shape =
-        heap_alloc(sizeof *shape + (process_is_wide() ? sizeof *shape->model : 0));
+    struct shape *shape = heap_alloc(sizeof *shape + (process_models() ? sizeof *shape->model : 0));
     unsigned count = d.raw.disp.size     ? d.raw.disp.offset
                      : d.raw.imm[0].size ? d.raw.imm[0].offset
                                          : d.length;
     describe(&d, &context, shape);
-    if (process_is_wide())
+    if (process_models())
         describe_model(bytes, shape);
     /* The operation of a 3DNow! instruction comes after its displacement. */
     if (count <= MAX_KEY_BYTES && d.encoding != ZYDIS_INSTRUCTION_ENCODING_3DNOW) {

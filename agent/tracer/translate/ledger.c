@@ -103,7 +103,8 @@ static void add_account(struct reading *r, uint32_t number, const int64_t *gains
                                       [WATCHED_ALLOCS] = gains[FLOW_ALLOCS],
                                       [WATCHED_TEMP_ALLOCS] = gains[FLOW_TEMPORARY] };
     bool any = live || peak || gains[FLOW_ALLOCS] || gains[FLOW_TEMPORARY];
-    struct level at = any ? find_charge(r, row->head & ROW_MASK) : (struct level){ 0 };
+    uint32_t head = row->head;
+    struct level at = any ? find_charge(r, head & ROW_MASK) : (struct level){ 0 };
     if (!at.part)
         return;
     cost_add(counts_of(at), counts, WATCHED_COUNT);
