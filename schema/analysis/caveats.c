@@ -72,8 +72,9 @@ static void add_grave_doubts(sentences *list, const struct profile *p)
         vector_push(list, incomplete);
     add_sampling(list, p);
     if (p->meta.flags & PROFILE_GRAPH_APPROXIMATE)
-        vector_push(list, xstrdup("The program switched stacks, so inclusive costs are "
-                                  "approximate. Self costs are exact."));
+        vector_push(list,
+                    xstrdup("Some callers were lost, so inclusive costs are approximate. "
+                            "Self costs are exact. For very deep stacks, raise --max-memory."));
 }
 
 static void add_slight_doubts(sentences *list, const struct profile *p)

@@ -116,7 +116,7 @@ static void put_heading(const struct flame *f, struct buffer *out)
     if (m->flags & PROFILE_PATHS_CUT)
         text_put(out, " Some paths were cut short.");
     if (m->flags & PROFILE_GRAPH_APPROXIMATE)
-        text_put(out, " The program switched stacks, so the paths are approximate.");
+        text_put(out, " Some callers were lost, so the paths are approximate.");
     text_put(out, "</text>\n");
 }
 

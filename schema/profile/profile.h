@@ -29,7 +29,7 @@ enum profile_flag {
     PROFILE_SAMPLED = 1 << 0,           /* every figure is an estimate */
     PROFILE_RECOVERED = 1 << 1,         /* read after a death: off by at most a block a thread */
     PROFILE_PATHS_CUT = 1 << 2,         /* some calls are in the arcs but not in the paths */
-    PROFILE_GRAPH_APPROXIMATE = 1 << 3, /* the program switched stacks */
+    PROFILE_GRAPH_APPROXIMATE = 1 << 3, /* some calls were made roots */
     PROFILE_FOREIGN = 1 << 4,           /* imported or another user's, so it may name any file */
     PROFILE_INCOMPLETE = 1 << 5,        /* some of the work is missing: meta.gaps says why */
     PROFILE_REPEATABLE = 1 << 6,        /* recorded with --repeatable */

@@ -1,0 +1,244 @@
+/* hazards NAME does one thing that a translator must survive or step aside for, and prints what it
+ * saw. Most of them call before() and after() around it, which shows how far counting went. */
+#include <asm/prctl.h>
+#include <stdatomic.h>
+#include <stddef.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+
+#include "tests/targets/check.h"
+
+enum { THREADS = 200, SIGNAL_STACK_BYTES = 1 << 17, GETPID_OF_I386 = 20 };
+
+static volatile long sink;
+
+#define MARKER(name)                \
+    static NOINLINE void name(void) \
+    {                               \
+        sink++;                     \
+    }
+MARKER(before)
+MARKER(after)
+MARKER(leaf)
+
+static void await_file(const char *name)
+{
+    while (access(name, F_OK) != 0)
+        usleep(1000);
+}
+
+static void create_file(const char *name)
+{
+    CHECK(symlink(".", name) == 0);
+}
+
+static void use_gs(void)
+{
+    static const long word = 42;
+    long seen;
+    CHECK(syscall(SYS_arch_prctl, ARCH_SET_GS, &word) == 0);
+    __asm__ volatile("mov %%gs:0, %0" : "=r"(seen));
+    printf("%ld\n", seen);
+}
+
+static void lock_memory(void)
+{
+    printf("%d\n", mlockall(MCL_CURRENT));
+}
+
+static void call_as_i386(void)
+{
+    long pid = GETPID_OF_I386;
+    __asm__ volatile("int $0x80" : "+a"(pid) : : "r8", "r9", "r10", "r11", "memory");
+    printf("%d\n", pid == getpid());
+}
+
+/* NOLINTBEGIN(clang-analyzer-*vfork,clang-analyzer-unix.Vfork): as posix_spawn's child does */
+static void kill_vfork_children(void)
+{
+    for (int i = 0; i < 20; i++) {
+        int status;
+        if (vfork() == 0) {
+            setitimer(ITIMER_REAL, &(struct itimerval){ .it_value.tv_usec = 500 + 300 * i }, NULL);
+            for (;;)
+                signal(SIGUSR1, SIG_DFL);
+        }
+        CHECK(wait(&status) > 0);
+        printf("%d\n", WTERMSIG(status));
+    }
+}
+
+static void *idle(void *unused)
+{
+    while (access("end", F_OK) != 0)
+        usleep(1000);
+    return unused;
+}
+
+/* The parent of a vfork child cannot be stopped. */
+static void wait_uninterruptibly(void)
+{
+    pthread_t other = start_thread(idle, 0);
+    create_file("ready");
+    await_file("go");
+    if (vfork() == 0) {
+        create_file("waiting");
+        await_file("end");
+        _exit(0);
+    }
+    CHECK(wait(NULL) > 0);
+    join_thread(other);
+}
+/* NOLINTEND(clang-analyzer-*vfork,clang-analyzer-unix.Vfork) */
+
+static NOINLINE void crash(void)
+{
+    __asm__ volatile("movb $0, 0");
+}
+
+static void trace_child(void)
+{
+    int status;
+    pid_t child = fork();
+    if (child == 0) {
+        ptrace(PTRACE_TRACEME, 0, NULL, NULL);
+        crash();
+    }
+    while (waitpid(child, &status, 0) == child && WIFSTOPPED(status)) {
+        long pc = ptrace(PTRACE_PEEKUSER, child, offsetof(struct user, regs.rip), NULL);
+        printf("stop %d at %+ld\n", WSTOPSIG(status), pc - (long)crash);
+        ptrace(PTRACE_CONT, child, NULL, (long)WSTOPSIG(status));
+    }
+    printf("died of %d\n", WTERMSIG(status));
+}
+
+static pthread_barrier_t all;
+
+static void *call_leaf(void *unused)
+{
+    pthread_barrier_wait(&all);
+    for (int i = 0; i < 100; i++)
+        leaf();
+    pthread_barrier_wait(&all);
+    return unused;
+}
+
+static void run_crowd(void)
+{
+    pthread_t threads[THREADS];
+    pthread_attr_t small;
+    pthread_attr_init(&small);
+    pthread_attr_setstacksize(&small, 1 << 16);
+    pthread_barrier_init(&all, NULL, THREADS);
+    for (int i = 0; i < THREADS; i++)
+        CHECK_EQ(pthread_create(&threads[i], &small, call_leaf, NULL), 0);
+    for (int i = 0; i < THREADS; i++)
+        join_thread(threads[i]);
+}
+
+static char signal_stacks[2][SIGNAL_STACK_BYTES];
+static _Atomic int handled_on = -1;
+static int wake[2];
+
+static void note_stack(int sig, siginfo_t *info, void *context)
+{
+    (void)sig, (void)info, (void)context;
+    uintptr_t offset = (uintptr_t)__builtin_frame_address(0) - (uintptr_t)signal_stacks;
+    handled_on = offset < sizeof signal_stacks ? 1 + (int)(offset / SIGNAL_STACK_BYTES) : 0;
+}
+
+static void *block_in_read(void *unused)
+{
+    char byte;
+    sigaltstack(&(stack_t){ signal_stacks[1], 0, SIGNAL_STACK_BYTES }, NULL);
+    create_file("ready");
+    CHECK(read(wake[0], &byte, 1) == 1);
+    return unused;
+}
+
+static void show_signal_stacks(void)
+{
+    CHECK(pipe(wake) == 0);
+    sigaltstack(&(stack_t){ signal_stacks[0], 0, SIGNAL_STACK_BYTES }, NULL);
+    handle(SIGUSR1, note_stack, 0);
+    pthread_t other = start_thread(block_in_read, 0);
+    await_file("go");
+    raise(SIGUSR1);
+    printf("without SA_ONSTACK: %d\n", atomic_exchange(&handled_on, -1));
+    handle(SIGUSR2, note_stack, SA_ONSTACK | SA_RESTART);
+    pthread_kill(other, SIGUSR2);
+    while (handled_on < 0)
+        usleep(1000);
+    printf("with it: %d\n", handled_on);
+    CHECK(write(wake[1], "", 1) == 1);
+    join_thread(other);
+}
+
+static NOINLINE void ping(long depth);
+
+static NOINLINE void pong(long depth)
+{
+    ping(depth - 1);
+    sink++;
+}
+
+static NOINLINE void ping(long depth)
+{
+    if (depth)
+        pong(depth);
+    sink++;
+}
+
+static void *descend(void *depth)
+{
+    ping((long)depth);
+    return NULL;
+}
+
+static void recurse(void)
+{
+    pthread_t thread;
+    pthread_attr_t large;
+    pthread_attr_init(&large);
+    pthread_attr_setstacksize(&large, 1 << 27);
+    CHECK_EQ(pthread_create(&thread, &large, descend, (void *)atol(getenv("DEPTH") ?: "0")), 0);
+    join_thread(thread);
+}
+
+static void spin(void)
+{
+    create_file("ready");
+    for (;;)
+        leaf();
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } hazards[] = {
+        { "gs", use_gs },
+        { "mlockall", lock_memory },
+        { "int80", call_as_i386 },
+        { "vfork-killed", kill_vfork_children },
+        { "uninterruptible", wait_uninterruptibly },
+        { "traced-child", trace_child },
+        { "crowd", run_crowd },
+        { "signal-stacks", show_signal_stacks },
+        { "recurse", recurse },
+        { "spin", spin },
+    };
+    for (int i = 0; argc == 2 && i < COUNT(hazards); i++) {
+        if (strcmp(argv[1], hazards[i].name) != 0)
+            continue;
+        before();
+        hazards[i].run();
+        after();
+        return ok();
+    }
+    return 2;
+}
