@@ -26,7 +26,7 @@ goes_native() {
     as_native "$1"
     assert_equal "$(calls_of before out) $(calls_of after out)" "1 0"
     run -0 livegrind report out --json
-    assert_json --arg reason "went native.*$2" '.incomplete and (.gaps[0] | test($reason))'
+    assert_json ".incomplete and (.gaps[0] | test(\"went native.*$2\"))"
 }
 
 flags() {
