@@ -76,8 +76,9 @@ struct path_row {
     int64_t calls, ir;
 
     /* The runtime's own. */
-    uint32_t node; /* that last led to it */
-    uint16_t first_child, next_sibling, first_sum_of_waits;
+    uint32_t node;                            /* that last led to it */
+    uint16_t first_in_bucket, next_in_bucket; /* every row, used or not, heads a bucket */
+    uint16_t first_sum_of_waits;
     uint64_t opened;
 };
 

@@ -5,6 +5,8 @@
  * own. Where paths are too many or too deep, a function hangs directly under the call instead. */
 #include "agent/runtime/watch/call_paths.h"
 
+#include "agent/runtime/sys/map.h"
+
 enum {
     USUAL_PATHS = CALL_MAX_PATHS * 3 / 4, /* the rest is for waits, and for those flat functions */
     OPEN_PATHS = CALL_MAX_PATHS * 7 / 8,
@@ -21,31 +23,47 @@ static struct path_row *paths_of(const struct call_record *call)
     return in_pool(call->paths.offset);
 }
 
-/* The one that is found moves to the front. */
-static uint16_t find_child(struct path_row *rows, uint16_t parent, arena_place place, int32_t site)
+static uint16_t *bucket_of(const struct call_record *call, const struct path_row *row)
 {
-    for (uint16_t *link = &rows[parent].first_child, at; (at = *link);
-         link = &rows[at].next_sibling) {
-        if (rows[at].place != place || rows[at].site != site)
-            continue;
-        *link = rows[at].next_sibling;
-        rows[at].next_sibling = rows[parent].first_child;
-        return rows[parent].first_child = at;
-    }
-    return NO_PATH;
+    uint64_t hash =
+        hash_word(row->place + ((uint64_t)row->parent << 28) + ((uint64_t)row->site << 40));
+    return &paths_of(call)[hash * call->paths.capacity >> 32].first_in_bucket;
+}
+
+static void put_in_bucket(const struct call_record *call, uint16_t path)
+{
+    struct path_row *row = &paths_of(call)[path];
+    row->next_in_bucket = *bucket_of(call, row);
+    *bucket_of(call, row) = path;
+}
+
+/* Makes room for another path. */
+static bool grow(struct thread_area *area, struct call_record *call)
+{
+    if (!call_pool_reserve(area, &call->paths, call->paths.count + 1, sizeof(struct path_row)))
+        return false;
+    for (uint32_t i = 0; i < call->paths.capacity; i++)
+        paths_of(call)[i].first_in_bucket = 0;
+    for (uint32_t i = 1; i < call->paths.count; i++)
+        put_in_bucket(call, i);
+    return true;
 }
 
 static uint16_t child_path(struct thread_area *area, struct call_record *call,
                            struct path_row wanted, uint32_t most)
 {
-    uint16_t path = find_child(paths_of(call), wanted.parent, wanted.place, wanted.site);
-    if (path != NO_PATH || call->paths.count >= most ||
-        !call_pool_reserve(area, &call->paths, call->paths.count + 1, sizeof wanted))
-        return path;
-    struct path_row *rows = paths_of(call);
-    wanted.next_sibling = rows[wanted.parent].first_child;
-    rows[call->paths.count] = wanted;
-    return rows[wanted.parent].first_child = call->paths.count++;
+    const struct path_row *rows = paths_of(call);
+    for (uint16_t at = *bucket_of(call, &wanted); at; at = rows[at].next_in_bucket)
+        if (rows[at].place == wanted.place && rows[at].site == wanted.site &&
+            rows[at].parent == wanted.parent)
+            return at;
+    uint32_t path = call->paths.count;
+    if (path >= most || (path == call->paths.capacity && !grow(area, call)))
+        return NO_PATH;
+    wanted.first_in_bucket = paths_of(call)[path].first_in_bucket;
+    paths_of(call)[call->paths.count++] = wanted;
+    put_in_bucket(call, path);
+    return path;
 }
 
 static uint16_t flat_path(struct thread_area *area, struct call_record *call, arena_place place)
@@ -91,7 +109,7 @@ static bool prepare(struct thread_area *area, struct call_record *call)
     call->tree = tree;
     if (call->paths.count)
         return true;
-    if (!call_pool_reserve(area, &call->paths, 1, sizeof(struct path_row))) {
+    if (!grow(area, call)) {
         call->flags |= KEPT_PATHS_CUT;
         return false;
     }
