@@ -17,17 +17,18 @@ enum { AREA_MAX_UNWOUND = 256 };
 /* What a thread asks of the agent. It waits until `request` is ASK_NOTHING. */
 enum ask {
     ASK_NOTHING,
-    ASK_REGION,   /* address -> region */
-    ASK_FUNCTION, /* an address in generated code, and the registers -> function */
-    ASK_STACK,    /* registers -> unwound */
-    ASK_FORK,     /* the child's pid */
-    ASK_EXEC,     /* directory, path, arguments, flags -> whether the agent now traces the thread */
-    ASK_EXIT,     /* the wait status with which the process is about to end */
-    ASK_RELEASE,  /* the id of a thread that is about to be traced, and must be native by then */
-    ASK_HARVEST,  /* takes the counts of the process, which are about to be thrown away */
+    ASK_REGION,     /* address -> region */
+    ASK_FUNCTION,   /* an address in generated code, and the registers -> function */
+    ASK_STACK,      /* registers -> unwound */
+    ASK_FORK,       /* the child's pid, and whether it has namespaces of its own */
+    ASK_PRIVILEGES, /* they are about to change */
+    ASK_EXEC,    /* directory, path, arguments, flags -> whether the agent now traces the thread */
+    ASK_EXIT,    /* the wait status with which the process is about to end */
+    ASK_RELEASE, /* the id of a thread that is about to be traced, and must be native by then */
+    ASK_HARVEST, /* takes the counts of the process, which are about to be thrown away */
     ASK_FILE,     /* an empty memfd, and an enum pinned_file -> whether it now has that text */
-    ASK_CLIENT,   /* the address of a client request's six words -> its result */
-    ASK_ACTION,   /* one ACTION_ bit, and the function's place */
+    ASK_CLIENT,  /* the address of a client request's six words -> its result */
+    ASK_ACTION,  /* one ACTION_ bit, and the function's place */
 };
 
 struct region_reply {
@@ -64,11 +65,6 @@ enum { ATTENTION = 0x80, RECENT_LINES = 1 << 14, SAVED_REGISTERS = 128, RECENT_E
  */
 struct recent_line {
     uint64_t key, used;
-};
-
-/* Addresses from start up to end. */
-struct span {
-    uint64_t start, end;
 };
 
 struct thread_area {

@@ -23,17 +23,25 @@
 
 #define ARENA_NAME "livegrind"
 
-enum { ARENA_MAX_BREAKPOINTS = 2048, ARENA_MAX_OBJECTS = 1 << 15 };
+enum { ARENA_MAX_BREAKPOINTS = 2048, ARENA_MAX_OBJECTS = 1 << 15, ARENA_MAX_DOUBTS = 64 };
+
+/* Addresses from start up to end. */
+struct span {
+    uint64_t start, end;
+};
 
 struct arena_config {
     uint32_t events; /* a set of enum event */
     struct cache_geometry caches[CACHE_LEVELS];
     uint64_t memory_cap;
-    uint64_t code_hint; /* near the main program, whose data the copied code then reaches */
-    struct pins pins;
+    struct arena_home home_hint;
     uint32_t systime_unit_ns;
-    bool call_paths, collect_jumps, collect_atstart, separate_threads, skip_plt, own_allocators;
+    bool call_paths, collect_jumps, collect_atstart, skip_plt;
     int32_t ptracer; /* whom a forked child must let past Yama, as its parent did; or 0 */
+
+    /* With any of the rest, an arena serves only one stay. */
+    bool separate_threads, own_allocators;
+    struct pins pins;
     struct measure_config measure;
     bool drop_in; /* standing in for Valgrind: says so when asked, and waits at the exit */
 };
@@ -71,6 +79,10 @@ struct arena_contents {
 };
 
 struct arena_header {
+    /* Written by the runtime, for the next stay. */
+    struct arena_home home;
+    _Atomic bool resumable;
+
     /* Written by the agent. */
     _Atomic uint32_t owner; /* robust futex: the kernel marks it when the agent dies */
     _Atomic uint32_t ready; /* futex: the configuration is complete */
@@ -78,6 +90,8 @@ struct arena_header {
     _Atomic uint32_t mode; /* the runtime may set MODE_LEAVE too, which is final */
     _Atomic bool killed;   /* the first thread to leave ends the process, with status 0 */
     struct arena_config config;
+    uint32_t doubt_count; /* in an arena that is resumed: where the code may have changed */
+    struct span doubts[ARENA_MAX_DOUBTS];
     _Atomic uint32_t halt; /* futex: a debugger holds all threads, except step_tid */
     _Atomic uint32_t step_tid, debugging;
     _Atomic uint32_t breakpoint_count; /* addresses are only ever added; `armed` comes and goes */

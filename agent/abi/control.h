@@ -45,6 +45,17 @@ struct xsave_format {
     uint32_t size, size_with_tiles; /* AMX's tiles are there only for a thread that uses them */
 };
 
+/* Where a process maps its arena, and the code in it. */
+struct arena_home {
+    uint64_t arena, code;
+};
+
+/* A process that has room for a used arena. */
+struct arena_offer {
+    struct arena_home home; /* of its last one, or of its parent's */
+    int32_t socket;         /* plus one; 0 unless it waits for its agent */
+};
+
 struct control {
     /* Written by the agent. */
     struct xsave_format xsave;
@@ -60,6 +71,7 @@ struct control {
     _Atomic uint32_t translated; /* futex: threads that have not yet left */
     _Atomic int32_t arena_fd;    /* plus one, while the process waits for its agent */
     _Atomic int32_t failure;     /* the errno that kept the last stay from starting */
+    struct arena_offer offer;
 
     /* Written by both. */
     _Atomic bool berth_taken[RUNTIME_MAX_THREADS];

@@ -152,6 +152,8 @@ void arena_lay_out(const struct arena_config *config, struct arena_layout *l)
     }
     if (config->events & EVENTS_WATCHED)
         lay_out_ledger(config, l, &end);
+    l->kept = take(&end, KEPT_BYTES);
+    l->sequences = take(&end, SEQUENCE_BYTES);
     l->heap = take(&end, clamp(config->memory_cap, 32ull * MIB, 1024ull * MIB));
     l->code = take(&end, clamp(config->memory_cap, 32ull * MIB, 768ull * MIB));
     l->areas = end;

@@ -16,6 +16,8 @@ enum {
     LABEL_BITS = 21,
     MAX_LABELS = 1 << LABEL_BITS,
     MAX_SITES = 1 << 16, /* in one function */
+    KEPT_BYTES = 1 << 16,
+    SEQUENCE_BYTES = 1 << 16,
     SIMULATOR_BYTES = PAGE_BYTES,
 };
 
@@ -28,7 +30,8 @@ struct arena_layout {
     uint32_t max_frame_bytes, max_slot_bytes, max_index_bytes;
 
     /* Offsets in the arena. */
-    uint64_t units, blocks, edges, insns, meters, extents, line_numbers, heap, code, areas, size;
+    uint64_t units, blocks, edges, insns, meters, extents, line_numbers, kept, sequences, heap,
+        code, areas, size;
 
     /* Offsets in an area. */
     uint32_t counters, meter_counts, doors, functions, switch_table, code_lines; /* of the code */

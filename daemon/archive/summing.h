@@ -1,6 +1,6 @@
 /* summing.h - adding up stored bodies into a profile of one part, by profile_fold() alone. A
- * selection is summed on threads of low priority, so that it never holds up an upload. The caller owns *out,
- * which is NULL after a failure. */
+ * selection is summed on threads of low priority, so that it never holds up an upload. The caller
+ * owns *out, which is NULL after a failure. */
 #ifndef DAEMON_ARCHIVE_SUMMING_H
 #define DAEMON_ARCHIVE_SUMMING_H
 

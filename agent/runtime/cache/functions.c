@@ -45,8 +45,8 @@ static uint64_t key_of(uint64_t app_pc, enum variant variant)
     return app_pc << 2 | variant;
 }
 
-/* Nearby addresses have nearby buckets. A bucket holds the number of its newest label, and above that
- * a bit for each of its labels' hashes, which saves most fruitless searches. */
+/* Nearby addresses have nearby buckets. A bucket holds the number of its newest label, and above
+ * that a bit for each of its labels' hashes, which saves most fruitless searches. */
 static uint32_t *bucket_of(uint64_t app_pc)
 {
     return &made.buckets[(hash_word(app_pc >> 8) + (app_pc >> 3)) & made.bucket_mask];

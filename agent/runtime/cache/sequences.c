@@ -15,11 +15,13 @@ static KEPT struct {
     struct known_sequence {
         struct sequence sequence;
         uint64_t descriptor;
-    } list[MAX_SEQUENCES];
+    } * list;
 } known;
 
 void sequences_open(void)
 {
+    _Static_assert(MAX_SEQUENCES * sizeof *known.list <= SEQUENCE_BYTES, "SEQUENCE_BYTES");
+    known.list = in_arena(process.layout.sequences);
     known.count = 0;
     known.bounds = (struct span){ UINT64_MAX, 0 };
 }

@@ -11,6 +11,7 @@
 
 #include "agent/model/cache.h"
 #include "agent/runtime/sys/heap.h"
+#include "agent/runtime/sys/kernel.h"
 #include "agent/runtime/sys/map.h"
 #include "agent/runtime/sys/string.h"
 
@@ -136,7 +137,7 @@ void caches_open(struct thread_area *area)
     if (!process_counts(EVENT_DR))
         return;
     if (reused)
-        memset(last_lines, 0, cache_bytes(last));
+        pages_empty(last_lines, (cache_bytes(last) + PAGE_BYTES - 1) & -(uint64_t)PAGE_BYTES);
     else
         process_charge(RECENT_LINES * sizeof(struct recent_line));
     empty(area, CACHE_I1);

@@ -29,8 +29,9 @@ void landing_after_handler(struct thread_area *area);
 /* Whether landing_here() would simply return this label, which may be NULL. */
 static inline bool landing_is_at(const struct thread_area *area, const struct label *label)
 {
-    return label && label->app_pc == area->live->app_pc && label->function == calls_function(area) &&
-           label->function->state == FUNCTION_LIVE && !label->function->doubted;
+    return label && label->app_pc == area->live->app_pc &&
+           label->function == calls_function(area) && label->function->state == FUNCTION_LIVE &&
+           !label->function->doubted;
 }
 
 #endif

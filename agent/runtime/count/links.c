@@ -174,11 +174,13 @@ struct label *links_landing(const struct thread_area *area, uint32_t node)
     return landing_from(context_numbered(area, origin_of(area, node)->caller), node_at(area, node));
 }
 
-static void aim_landing(const struct thread_area *area, const struct context *caller, struct node *node, bool live)
+static void aim_landing(const struct thread_area *area, const struct context *caller,
+                        struct node *node, bool live)
 {
     const struct label *label = live ? landing_from(caller, node) : NULL;
     if (!(node->flags & NODE_HOP))
-        node->landing = label && door_of(area, label)->linked ? door_of(area, label)->cache_pc : code.routines.landing_miss;
+        node->landing = label && door_of(area, label)->linked ? door_of(area, label)->cache_pc
+                                                              : code.routines.landing_miss;
 }
 
 static void relink_nodes(struct thread_area *area, const struct function *function, bool live)

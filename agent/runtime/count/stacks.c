@@ -232,6 +232,15 @@ void stacks_close_all(struct thread_area *area)
         stack_close(area, stack_running(area));
 }
 
+void stacks_abandon(struct thread_area *area)
+{
+    struct call_stack *stacks = in_area(area, process.layout.stacks);
+    area->discarded = 0;
+    for (uint32_t i = 0; i < area->stack_count; i++)
+        if (stacks[i].state != STACK_FREE)
+            release(area, &stacks[i]);
+}
+
 static uint64_t first_bytes(void)
 {
     return 1ul << order_of(2ul * HEADROOM_FRAMES * process.layout.frame_size);

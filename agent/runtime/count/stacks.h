@@ -75,7 +75,9 @@ void stacks_open(void);
 void stacks_forget(void);
 /* Closes all of the thread's. It then has no running one. */
 void stacks_close_all(struct thread_area *area);
-/* The same, but for the running one. */
+/* The same for the area of a thread of an earlier stay. */
+void stacks_abandon(struct thread_area *area);
+/* Closes all but the running one. */
 void stacks_close_others(struct thread_area *area);
 
 /* Makes a new, empty one the running one. There must be none. False without memory. */

@@ -6,8 +6,14 @@
 #include "agent/runtime/cache/sequences.h"
 #include "agent/runtime/os/actions.h"
 #include "agent/runtime/os/signals.h"
+#include "agent/runtime/os/stay.h"
 #include "agent/runtime/sys/app_memory.h"
 #include "agent/runtime/sys/kernel.h"
+
+enum {
+    NEW_NAMESPACES = CLONE_NEWCGROUP | CLONE_NEWIPC | CLONE_NEWNET | CLONE_NEWNS | CLONE_NEWPID |
+                     CLONE_NEWUSER | CLONE_NEWUTS,
+};
 
 static uint64_t clone_flags(long number, const uint64_t arguments[6])
 {
@@ -35,8 +41,9 @@ static long fork_process(struct thread *t, long number, const uint64_t arguments
     long pid = gate_clone(number, arguments, &t->registers, thread_begin_process, stack_end(t));
     area_set_state(t->area, THREAD_RUNNING);
     t->actions = actions;
+    process.privileges_told = false;
     if (pid > 0)
-        agent_ask(t->area, ASK_FORK, pid);
+        agent_ask(t->area, ASK_FORK, pid, flags & NEW_NAMESPACES);
     process.header->forking--;
     return pid;
 }
@@ -89,7 +96,12 @@ struct gate_result spawn_exec(struct thread *t, long number, const uint64_t argu
                    arguments[at + 1], at ? arguments[4] : 0))
         return (struct gate_result){ 0, GATE_REFUSED };
     bool traced = t->area->result;
+    bool alone = control.translated == 1 && !t->area->vfork_child;
+    if (alone)
+        stay_prepare_to_end(true);
     struct gate_result result = syscall_pass(t, number, arguments);
+    if (alone)
+        stay_prepare_to_end(false);
     if (traced)
         kernel(gettid);
     return result;

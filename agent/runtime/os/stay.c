@@ -1,94 +1,16 @@
 #include "agent/runtime/os/stay.h"
 
-#include <linux/futex.h>
-#include <linux/memfd.h>
 #include <sys/mman.h>
 
 #include "agent/runtime/cache/sequences.h"
 #include "agent/runtime/count/stacks.h"
 #include "agent/runtime/os/actions.h"
+#include "agent/runtime/os/adoption.h"
 #include "agent/runtime/os/pinning.h"
 #include "agent/runtime/sys/kernel.h"
 #include "agent/runtime/sys/string.h"
 #include "agent/runtime/x86/routines.h"
 #include "agent/runtime/x86/translate.h"
-
-enum { ADOPTION_PATIENCE_US = 1000000, ADOPTION_POLL_US = 50 };
-
-/* Grows a small mapping into a large one. Done in this order, the large one is never locked, even
- * after mlockall(MCL_FUTURE), which would make all of it resident. */
-static long grow(long page, uint64_t size)
-{
-    if (kernel_failed(page))
-        return page;
-    if (!control.extras_denied)
-        kernel(munlock, page, PAGE_BYTES);
-    kernel(madvise, page, PAGE_BYTES, MADV_DONTFORK);
-    kernel(madvise, page, PAGE_BYTES, MADV_DONTDUMP);
-    long grown = pinning_remap(page, PAGE_BYTES, size);
-    if (kernel_failed(grown))
-        kernel(munmap, page, PAGE_BYTES);
-    return grown;
-}
-
-/* The file is empty until the agent sizes it, since RLIMIT_FSIZE could kill the target for that.
- * Until then the futex is a bad address. */
-static bool await_adoption(struct arena_header *header, bool restarting)
-{
-    _Atomic uint32_t never = 0;
-    for (long waited_us = 0; waited_us < ADOPTION_PATIENCE_US;) {
-        if (kernel(futex, &header->ready, FUTEX_WAKE, 0) == -EFAULT)
-            waited_us += sleep_while(&never, 0, ADOPTION_POLL_US + waited_us / 16, restarting);
-        else if (header->ready)
-            return header->mode != MODE_LEAVE;
-        else
-            waited_us += sleep_while(&header->ready, 0, 10000, restarting);
-    }
-    return false;
-}
-
-static int map_arena(long fd, long first_page)
-{
-    process.config = ((struct arena_header *)first_page)->config;
-    arena_lay_out(&process.config, &process.layout);
-    const struct arena_layout *l = &process.layout;
-
-    /* One page further, which is the first of the first area: see stay_claim_area(). */
-    long arena = grow(first_page, l->areas + PAGE_BYTES);
-    if (kernel_failed(arena))
-        return (int)arena;
-    long runnable = grow(kernel(mmap, process.config.code_hint, PAGE_BYTES, PROT_READ | PROT_EXEC,
-                                MAP_SHARED, fd, l->code),
-                         l->areas - l->code);
-    if (kernel_failed(runnable)) {
-        kernel(munmap, arena, l->areas + PAGE_BYTES);
-        return (int)runnable;
-    }
-    process.header = (struct arena_header *)arena;
-    process.code = runnable;
-    return 0;
-}
-
-static int create_arena(struct announcement announcement, bool restarting)
-{
-    long fd = kernel(memfd_create, ARENA_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (fd < 0)
-        return (int)fd;
-    long page = kernel(mmap, 0, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    int result = kernel_failed(page) ? (int)page : 0;
-    if (result == 0) {
-        control.arena_fd = (int32_t)fd + 1;
-        if (announcement.announce)
-            announcement.announce((int)fd, announcement.context);
-        bool adopted = await_adoption((struct arena_header *)page, restarting);
-        result = adopted ? map_arena(fd, page) : -ETIMEDOUT;
-        if (!adopted)
-            kernel(munmap, page, PAGE_BYTES);
-    }
-    control.arena_fd = 0;
-    kernel(close, fd);
-    return result;
-}
 
 /* The linker gathers the KEPT variables between these. */
 extern char __start_kept[] __attribute__((visibility("hidden")));
@@ -103,14 +25,74 @@ static void begin_empty(void)
     translate_open();
 }
 
+/* No descriptor is left to map more of the file with, but mremap copies a shared mapping to any
+ * length. So each mapping ends with the first page of the next. */
+static struct thread_area *map_area(uint32_t number)
+{
+    const struct arena_layout *l = &process.layout;
+    void *seed = number ? in_area(process.areas[number - 1], l->area_size) : in_arena(l->areas);
+    long mapped = pinning_remap((uint64_t)seed, 0, l->area_size + PAGE_BYTES);
+    if (kernel_failed(mapped))
+        return NULL;
+    struct thread_area *area = process.areas[number] = (struct thread_area *)mapped;
+    area->self = area;
+    area->number = number;
+    return area;
+}
+
+static void unmap_all(uint32_t area_count)
+{
+    const struct arena_layout *l = &process.layout;
+    for (uint32_t i = 0; i < area_count; i++)
+        kernel(munmap, process.areas[i], l->area_size + PAGE_BYTES);
+    kernel(munmap, process.code, l->areas - l->code);
+    kernel(munmap, process.header, l->areas + PAGE_BYTES);
+    process.header = NULL;
+}
+
+void stay_prepare_to_end(bool ending)
+{
+    if (ending)
+        memcpy(in_arena(process.layout.kept), __start_kept, __stop_kept - __start_kept);
+    process.header->resumable = ending;
+}
+
+/* Goes on from where an earlier stay ended. Nothing else runs yet, so this needs no lock. */
+static int resume(void)
+{
+    struct arena_header *header = process.header;
+    header->resumable = false;
+    memcpy(__start_kept, in_arena(process.layout.kept), __stop_kept - __start_kept);
+    for (uint32_t number = 0; number < header->contents.areas; number++) {
+        struct thread_area *area = map_area(number);
+        if (!area) {
+            unmap_all(number);
+            return -ENOMEM;
+        }
+        stacks_abandon(area);
+        area->state = THREAD_GONE;
+        area->reusable = true;
+    }
+    for (const struct span *doubt = header->doubts; doubt < header->doubts + header->doubt_count;
+         doubt++) {
+        functions_suspend(process.areas[0], regions_forget(*doubt));
+        sequences_forget(*doubt);
+    }
+    return 0;
+}
+
 int stay_open(struct announcement announcement, bool restarting)
 {
-    int result = create_arena(announcement, restarting);
+    int result = adoption_await(announcement, restarting);
+    if (result == 0 && process.header->resumable)
+        result = resume();
+    else if (result == 0)
+        begin_empty();
     if (result < 0)
         return result;
-    begin_empty();
     pinning_fill_room();
     stacks_open();
+    process.privileges_told = false;
     actions_take_over();
     process.header->started = true;
     futex_wake(&process.header->started);
@@ -119,38 +101,23 @@ int stay_open(struct announcement announcement, bool restarting)
 
 void stay_close(void)
 {
-    const struct arena_layout *l = &process.layout;
     struct arena_header *header = process.header;
+    uint32_t area_count = header->contents.areas;
     actions_hand_back(&process_actions);
-    for (uint32_t i = 0; i < header->contents.areas; i++)
-        kernel(munmap, process.areas[i], l->area_size + PAGE_BYTES);
-    kernel(munmap, process.code, l->areas - l->code);
+    stay_prepare_to_end(true);
     header->closed = true;
     futex_wake(&header->closed);
     process_ring_agent();
-    process.header = NULL;
-    kernel(munmap, header, l->areas + PAGE_BYTES);
+    unmap_all(area_count);
 }
 
-/* No descriptor is left to map more of the file with, but mremap copies a shared mapping to any
- * length. So each mapping ends with the first page of the next. */
 struct thread_area *stay_claim_area(void)
 {
-    const struct arena_layout *l = &process.layout;
     uint32_t count = process.header->contents.areas;
     for (uint32_t number = 0; number < count; number++)
         if (atomic_exchange(&process.areas[number]->reusable, false))
             return process.areas[number];
-    if (count == RUNTIME_MAX_THREADS)
-        return NULL;
-
-    void *seed = count ? in_area(process.areas[count - 1], l->area_size) : in_arena(l->areas);
-    long mapped = pinning_remap((uint64_t)seed, 0, l->area_size + PAGE_BYTES);
-    if (kernel_failed(mapped))
-        return NULL;
-    struct thread_area *area = process.areas[count] = (struct thread_area *)mapped;
-    area->self = area;
-    area->number = count;
-    process.header->contents.areas = count + 1;
+    struct thread_area *area = count < RUNTIME_MAX_THREADS ? map_area(count) : NULL;
+    process.header->contents.areas = count + (area != NULL);
     return area;
 }

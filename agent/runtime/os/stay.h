@@ -12,4 +12,8 @@ void stay_close(void);
 /* NULL if there can be no more. */
 struct thread_area *stay_claim_area(void);
 
+/* Leaves the arena so that another stay can go on from it, or takes that back. No other thread may
+ * be translated. */
+void stay_prepare_to_end(bool ending);
+
 #endif

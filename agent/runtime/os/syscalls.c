@@ -142,6 +142,15 @@ static struct gate_result trace(struct thread *t, long number, const uint64_t a[
     return syscall_pass(t, number, a);
 }
 
+/* The agent hears of it first, while the process can still be trusted to say so. */
+static struct gate_result change_privileges(struct thread *t, long number, const uint64_t a[6])
+{
+    if (!process.privileges_told && !t->area->vfork_child)
+        agent_ask(t->area, ASK_PRIVILEGES, 0);
+    process.privileges_told |= !t->area->vfork_child;
+    return syscall_pass(t, number, a);
+}
+
 static struct gate_result install_filter(struct thread *t, long number, const uint64_t a[6])
 {
     bool by_prctl = number == SYS_prctl;
@@ -159,7 +168,7 @@ static struct gate_result install_filter(struct thread *t, long number, const ui
         control.extras_denied |=
             verdict.extras_denied || (verdict.pins_denied && process_is_pinned());
     }
-    return syscall_pass(t, number, a);
+    return change_privileges(t, number, a);
 }
 
 static struct gate_result control_process(struct thread *t, long number, const uint64_t a[6])
@@ -170,7 +179,8 @@ static struct gate_result control_process(struct thread *t, long number, const u
         return syscall_refuse(t, LEAVE_CLOCK);
     if ((int)a[0] == PR_SET_SYSCALL_USER_DISPATCH)
         return syscall_refuse(t, LEAVE_SYSCALL);
-    return syscall_pass(t, number, a);
+    bool harmless = (int)a[0] == PR_SET_NAME || (int)a[0] == PR_SET_PDEATHSIG;
+    return (harmless ? syscall_pass : change_privileges)(t, number, a);
 }
 
 static struct gate_result control_thread(struct thread *t, long number, const uint64_t a[6])
@@ -277,6 +287,22 @@ static syscall_maker *special(long number)
         return control_process;
     case SYS_arch_prctl:
         return control_thread;
+    case SYS_setuid:
+    case SYS_setgid:
+    case SYS_setreuid:
+    case SYS_setregid:
+    case SYS_setresuid:
+    case SYS_setresgid:
+    case SYS_setfsuid:
+    case SYS_setfsgid:
+    case SYS_setgroups:
+    case SYS_capset:
+    case SYS_chroot:
+    case SYS_pivot_root:
+    case SYS_unshare:
+    case SYS_setns:
+    case SYS_landlock_restrict_self:
+        return change_privileges;
     case SYS_rseq:
         return register_sequences;
     case SYS_ptrace:

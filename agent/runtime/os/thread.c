@@ -140,6 +140,7 @@ void thread_announce_exit(struct thread *t, int wait_status)
     }
     if (process.config.drop_in || header->debugging)
         agent_ask(t->area, ASK_EXIT, wait_status);
+    stay_prepare_to_end(control.translated == 1);
     area_set_state(t->area, THREAD_PARKED);
 }
 

@@ -11,7 +11,7 @@ void heap_open(void)
 {
     if (heap.used)
         pages_empty(in_arena(process.layout.heap), process.layout.code - process.layout.heap);
-    heap.used = HEAP_KEPT_BYTES;
+    heap.used = 0;
     heap.resident = 0;
 }
 

@@ -6,9 +6,6 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The first bytes of the arena's heap, where the KEPT variables are stored. */
-enum { HEAP_KEPT_BYTES = 64 << 10 };
-
 /* Empties it. */
 void heap_open(void);
 /* Zeroed. Cannot fail while heap_room() is heeded. */

@@ -39,7 +39,8 @@ static void fill_in(struct insn *insn, const struct shape *shape)
         insn->kind = INSN_UNSUPPORTED;
     if (shape->meaning != MEANS_SHIFT)
         return;
-    if (insn->immediate % (shape->is_64_bit ? 64 : 32) == 0) /* a count of zero leaves the flags as they were */
+    if (insn->immediate % (shape->is_64_bit ? 64 : 32) ==
+        0) /* a count of zero leaves the flags as they were */
         insn->flags_written = 0;
     if (memcmp(insn->bytes, client_request, sizeof client_request) == 0) {
         insn->kind = INSN_CLIENT_REQUEST;

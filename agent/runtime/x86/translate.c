@@ -7,7 +7,8 @@
 
 enum {
     LEAST_HEAT = 128,
-    HEAT_PER_INSN = 12, /* passes through a first translation that cost as much as recompiling one */
+    HEAT_PER_INSN =
+        12, /* passes through a first translation that cost as much as recompiling one */
     ALIGNMENT = 16,
 };
 

@@ -15,13 +15,14 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "agent/tracer/translate/translator.h"
+#include "agent/tracer/translate/spares.h"
 #include "common/clock.h"
 #include "common/fault.h"
 #include "common/linux/proc.h"
 #include "common/linux/process.h"
 
 #define OFFER_PATIENCE_NS (5 * NS_PER_SECOND)
+enum { SMALL_WINDOW_BYTES = 96 << 10 }; /* is quicker to copy than to map */
 
 void shared_wait(_Atomic uint32_t *word, uint32_t expected, int64_t timeout_ns)
 {
@@ -132,12 +133,8 @@ static int await_offer(struct stay *stay, struct error *err)
                      "process %d did not come into livegrind's runtime", host->pid);
 }
 
-int arena_adopt(struct stay *stay, struct error *err)
+static int map_new(struct stay *stay, struct error *err)
 {
-    int rc = await_offer(stay, err);
-    if (rc < 0)
-        return rc;
-    fault_point("attach-offered");
     if (ftruncate(stay->arena_fd, (off_t)stay->layout.size) < 0 ||
         fcntl(stay->arena_fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0 ||
         lseek(stay->arena_fd, 0, SEEK_END) != (off_t)stay->layout.size ||
@@ -149,10 +146,41 @@ int arena_adopt(struct stay *stay, struct error *err)
     stay->robust->futex_offset = PAGE_BYTES;
     stay->last_link = stay->robust->list.next = &stay->robust->list;
     link_futex(stay, &stay->header->owner);
-    syscall(SYS_set_robust_list, stay->robust, sizeof *stay->robust);
-    stay->header->owner = gettid();
     stay->header->config = stay->config;
     return 0;
+}
+
+int arena_adopt(struct stay *stay, struct error *err)
+{
+    int rc = await_offer(stay, err);
+    if (rc < 0)
+        return rc;
+    fault_point("attach-offered");
+    if (!spares_hand_over(stay) && (rc = map_new(stay, err)) < 0)
+        return rc;
+    syscall(SYS_set_robust_list, stay->robust, sizeof *stay->robust);
+    stay->header->owner = gettid();
+    return 0;
+}
+
+void arena_inherit(struct stay *stay, struct stay *spare)
+{
+    struct arena_header *header = spare->header;
+    close(stay->arena_fd);
+    pthread_mutex_lock(&stay->lock);
+    stay->config = spare->config;
+    stay->layout = spare->layout;
+    stay->predecessor = spare->predecessor;
+#define MOVE(field) (stay->field = spare->field, memset(&spare->field, 0, sizeof spare->field))
+    MOVE(arena_fd), MOVE(header), MOVE(robust),
+        MOVE(last_link); // NOLINT(bugprone-sizeof-expression)
+    MOVE(areas), MOVE(objects), MOVE(regions), MOVE(extents_used);
+#undef MOVE
+    spare->arena_fd = -1;
+    pthread_mutex_unlock(&stay->lock);
+    header->ready = header->started = header->closed = header->forking = 0;
+    header->callers_lost = header->exiting = header->killed = false;
+    header->mode = MODE_COUNT;
 }
 
 void arena_disown(struct stay *stay)
@@ -162,13 +190,19 @@ void arena_disown(struct stay *stay)
         stay->header->owner = FUTEX_OWNER_DIED;
 }
 
+static void baseline_free(struct baseline *baseline)
+{
+    vector_free(&baseline->counters);
+    vector_free(&baseline->meters);
+    vector_free(&baseline->sums);
+}
+
 void arena_unmap(struct stay *stay)
 {
     for (size_t i = 0; i < stay->areas.count; i++) {
         unmap_linked(stay->areas.items[i]->shared, sizeof(struct thread_area));
-        vector_free(&stay->areas.items[i]->baseline.counters);
-        vector_free(&stay->areas.items[i]->baseline.meters);
-        vector_free(&stay->areas.items[i]->baseline.sums);
+        baseline_free(&stay->areas.items[i]->baseline);
+        baseline_free(&stay->areas.items[i]->handover);
         free(stay->areas.items[i]);
     }
     vector_free(&stay->areas);
@@ -185,8 +219,10 @@ uint64_t arena_area_offset(const struct stay *stay, uint32_t number)
 
 void window_close(struct window *window)
 {
-    if (window->size)
+    if (window->size > SMALL_WINDOW_BYTES)
         munmap((void *)window->start, window->size);
+    else
+        free((void *)window->start);
     *window = (struct window){ 0 };
 }
 
@@ -194,10 +230,13 @@ bool window_open(struct window *window, const struct stay *stay, uint32_t area_n
                  uint32_t offset, size_t size, bool whole)
 {
     window_close(window);
-    void *start = size
-                      ? mmap(NULL, size, PROT_READ, MAP_SHARED | (whole ? MAP_POPULATE : 0),
-                             stay->arena_fd, (off_t)(arena_area_offset(stay, area_number) + offset))
-                      : NULL;
+    off_t position = (off_t)(arena_area_offset(stay, area_number) + offset);
+    if (size <= SMALL_WINDOW_BYTES) {
+        *window = (struct window){ xrealloc(NULL, size + 1, 1), size };
+        return pread(stay->arena_fd, (void *)window->start, size, position) == (ssize_t)size;
+    }
+    void *start = mmap(NULL, size, PROT_READ, MAP_SHARED | (whole ? MAP_POPULATE : 0),
+                       stay->arena_fd, position);
     if (start != MAP_FAILED)
         *window = (struct window){ start, size };
     return start != MAP_FAILED;
@@ -250,15 +289,17 @@ static uint32_t id_in_namespace(pid_t tid, size_t *depth)
 
 static bool is_thread_or_child(pid_t id, pid_t pid)
 {
-    return proc_status_number(id, "Tgid", 10, 0) == pid ||
-           proc_status_number(id, "PPid", 10, 0) == pid;
+    struct process_stat process;
+    return id == pid || (process_stat(id, &process) && process.parent == pid) ||
+           proc_status_number(id, "Tgid", 10, 0) == pid;
 }
 
-pid_t arena_host_id(const struct stay *stay, uint32_t local_id)
+pid_t arena_host_id(struct stay *stay, uint32_t local_id)
 {
     pid_t pid = stay->host.pid, found = 0;
-    size_t depth = SIZE_MAX;
-    id_in_namespace(pid, &depth);
+    size_t depth = stay->namespace_depth - 1;
+    if (depth == SIZE_MAX && id_in_namespace(pid, &depth))
+        stay->namespace_depth = depth + 1;
     if (depth ==
         0) /* the process may name whatever it likes, and must not get the agent to trace it */
         return local_id <= INT32_MAX && is_thread_or_child((pid_t)local_id, pid) ? (pid_t)local_id

@@ -77,6 +77,34 @@ static void update_objects(struct harvest *h)
     pthread_mutex_unlock(&stay->lock);
 }
 
+static pid_t share_part(struct harvest *h)
+{
+    struct translator *tr = h->stay->translator;
+    if (!tr->shared_part)
+        tr->shared_part = h->stay->predecessor;
+    tally_remark(h->tally,
+                 "so many forked children ended that the later ones are added up as process %d",
+                 tr->shared_part);
+    return tr->shared_part;
+}
+
+static void copy_counts(count_list *to, const count_list *from, size_t count)
+{
+    to->count = 0;
+    counts_extend(to, count);
+    memcpy(to->items, from->items, (from->count < count ? from->count : count) * sizeof *to->items);
+}
+
+/* Puts in the snapshot the counts as they were when the stay began. */
+static void wind_back(struct snapshot *s, const struct baseline *handover)
+{
+    copy_counts(&s->counters, &handover->counters, s->counters.count);
+    copy_counts(&s->meters, &handover->meters, s->meters.count);
+    copy_counts(&s->sums, &handover->sums, s->sums.count);
+    s->sequence = handover->sequence;
+    s->torn = false;
+}
+
 static void add_thread(struct harvest *h, struct baseline *baseline, bool last)
 {
     const struct stay *stay = h->stay;
@@ -86,7 +114,7 @@ static void add_thread(struct harvest *h, struct baseline *baseline, bool last)
     if (s->torn && h->layout->columns == 1)
         recover_running_count(h, baseline, last);
     if (!h->part)
-        h->part = tally_part(h->tally, stay->host.pid,
+        h->part = tally_part(h->tally, h->of_predecessors ? share_part(h) : stay->host.pid,
                              stay->config.separate_threads ? (pid_t)(s->tid & INT32_MAX) : 0,
                              stay->command);
     h->tally->seen |= stay->config.pins.level ? stay->header->pins.seen : SEEN_LAPSE;
@@ -104,11 +132,15 @@ static bool harvest_area(struct harvest *h, uint32_t number, bool last)
 {
     struct area_view *view = arena_area(h->stay, number);
     struct snapshot *s = &h->snapshot;
-    if (view->shared->state != THREAD_RUNNING && view->shared->sequence == view->baseline.sequence)
+    if (h->of_predecessors ? view->handover.sequence == view->baseline.sequence
+                           : view->shared->state != THREAD_RUNNING &&
+                                 view->shared->sequence == view->baseline.sequence)
         return true;
     s->takes_measured = true;
     if (!snapshot_take(s, h->stay, number))
         return false;
+    if (h->of_predecessors)
+        wind_back(s, &view->handover);
     update_objects(h);
     move_baseline(s, &view->baseline, last);
     if (h->tally && h->objects.count && s->node_count)
@@ -128,6 +160,12 @@ static void harvest_areas(struct stay *stay, struct tally *tally, uint32_t first
     table_init(&h.stub_costs, sizeof(arena_place), h.layout->columns * sizeof(int64_t));
     if (tally)
         tally_set_columns(tally, NULL, 0, stay->config.events);
+    h.of_predecessors = stay->predecessor;
+    for (uint32_t number = 0; h.of_predecessors && number < mapped; number++)
+        whole &= harvest_area(&h, number, false);
+    end_part(&h);
+    h.of_predecessors = false;
+    stay->predecessor = 0;
     for (uint32_t number = first; number < end && number < mapped; number++)
         whole &= harvest_area(&h, number, last);
     if (!whole && tally)
@@ -148,6 +186,32 @@ void harvest_stay(struct stay *stay, struct tally *tally, bool last)
 {
     harvest_areas(stay, tally, 0, stay->header->contents.areas % (RUNTIME_MAX_THREADS + 1), last);
     ledger_harvest(stay, tally);
+}
+
+static void swap_counts(count_list *a, count_list *b)
+{
+    count_list kept = *a;
+    *a = *b;
+    *b = kept;
+}
+
+void harvest_postpone(struct stay *stay)
+{
+    struct snapshot s = { 0 };
+    bool whole = true;
+    for (uint32_t number = 0, count = arena_update_areas(stay); number < count; number++) {
+        struct baseline *handover = &arena_area(stay, number)->handover;
+        swap_counts(&s.counters, &handover->counters);
+        swap_counts(&s.meters, &handover->meters);
+        swap_counts(&s.sums, &handover->sums);
+        whole &= snapshot_count(&s, stay, number);
+        swap_counts(&s.counters, &handover->counters);
+        swap_counts(&s.meters, &handover->meters);
+        swap_counts(&s.sums, &handover->sums);
+        handover->sequence = s.sequence;
+    }
+    snapshot_free(&s);
+    stay->predecessor = whole ? stay->host.pid : 0;
 }
 
 void harvest_thread(struct stay *stay, struct tally *tally, uint32_t area_number)

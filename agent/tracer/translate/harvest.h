@@ -13,6 +13,7 @@ struct harvest {
     const struct arena_layout *layout;
     struct tally *tally;
     struct tally_part *part;
+    bool of_predecessors;
     struct snapshot snapshot; /* with gains in place of its counts */
     VECTOR(uint64_t) objects; /* the symbols' numbers, by the arena's */
 

@@ -78,9 +78,11 @@ pid_t host_rival(const struct host *host)
 
 void host_claim(const struct host *host, bool held)
 {
-    struct process_stat self = { 0 };
-    process_stat(getpid(), &self);
-    struct claim claim = { host->pid, held ? getpid() : 0, self.start_ticks };
+    static _Atomic uint64_t own_start;
+    struct process_stat self;
+    if (!own_start && process_stat(getpid(), &self))
+        own_start = self.start_ticks;
+    struct claim claim = { host->pid, held ? getpid() : 0, own_start };
     if (host->runtime)
         memory_write(host->memory_fd, HOST_CONTROL(host, pid), &claim, sizeof claim);
 }

@@ -65,13 +65,15 @@ static uint64_t cave_in(const struct host *host, const struct mapping *first)
     return 0;
 }
 
-/* The main program, the vDSO and the dynamic linker lie at the two ends, and are never unloaded. */
+/* The vDSO and the dynamic linker lie at the top, and are never unloaded. The page is left as a
+ * copy, so the code of its object is checked again whenever an arena is resumed: a small one is
+ * best. */
 static uint64_t find_cave(const struct host *host)
 {
     const struct mapping *list = host->maps.list.items;
     uint64_t cave = 0;
     for (size_t i = 0, count = host->maps.list.count; i < count && !cave; i++)
-        cave = cave_in(host, &list[i ? count - i : 0]);
+        cave = cave_in(host, &list[count - 1 - i]);
     return cave;
 }
 

@@ -3,7 +3,8 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#include "agent/tracer/translate/translator.h"
+#include "agent/tracer/translate/spares.h"
+#include "common/clock.h"
 
 enum { HEARTBEAT_MS = 100, RETRY_MS = 5 };
 
@@ -26,11 +27,11 @@ static void bury(struct translator *tr, pid_t pid)
         *member = tr->members.items[--tr->members.count];
     }
     pthread_mutex_unlock(&tr->lock);
-    tr->listener.changed(tr->listener.context);
+    translator_note_end(tr);
 }
 
 /* Returns how long to sleep. */
-static int tend(struct translator *tr)
+static int tend(struct translator *tr, int64_t *expired_ns)
 {
     bool pending = false;
     pthread_mutex_lock(&tr->lock);
@@ -42,15 +43,21 @@ static int tend(struct translator *tr)
     pthread_mutex_unlock(&tr->lock);
     if (pending)
         translator_retry(tr);
+    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    if (now_ns - *expired_ns > NS_PER_SECOND && pthread_mutex_trylock(&tr->counts_lock) == 0) {
+        *expired_ns = now_ns;
+        spares_expire(tr);
+        pthread_mutex_unlock(&tr->counts_lock);
+    }
     return pending ? RETRY_MS : HEARTBEAT_MS;
 }
 
 void *keeper_main(void *translator)
 {
     struct translator *tr = translator;
-    for (;;) {
+    for (int64_t expired_ns = 0;;) {
         struct epoll_event events[16];
-        int count = epoll_wait(tr->epoll_fd, events, COUNT_OF(events), tend(tr));
+        int count = epoll_wait(tr->epoll_fd, events, COUNT_OF(events), tend(tr, &expired_ns));
         for (int i = 0; i < count; i++) {
             if (events[i].data.fd == 0) /* wake_fd */
                 return NULL;

@@ -6,6 +6,7 @@
 #include "agent/tracer/pinning.h"
 #include "agent/tracer/translate/ledger.h"
 #include "agent/tracer/translate/measure.h"
+#include "agent/tracer/translate/spares.h"
 #include "common/linux/proc.h"
 #include "schema/options/rules.h"
 
@@ -123,6 +124,7 @@ static struct region_reply describe_region(struct stay *stay, uint64_t address)
         reply.generated = object->generated;
         reply.named = object->generated && symbols_generates_code(stay->translator->symbols, tid);
         reply.checked = m->shared || m->protection & PROT_WRITE;
+        spares_note_region(stay, m);
         pthread_mutex_lock(&stay->lock);
         stay->objects.items[reply.object].bias = reply.bias;
         unwinder_add(stay->unwinder, tid, m);
@@ -191,18 +193,19 @@ static void unwind(struct stay *stay, struct thread_area *area)
     area->unwound_whole = whole;
 }
 
-static void adopt_child(struct stay *stay, uint32_t local_pid)
+static void adopt_child(struct stay *stay, uint32_t local_pid, bool set_apart)
 {
     struct translator *tr = stay->translator;
     pid_t pid = arena_host_id(stay, local_pid);
     if (!pid || !translator_add_member(tr, pid))
         return;
     struct stay *child = stay_fork(stay, pid);
+    child->namespace_depth = set_apart ? 0 : stay->namespace_depth;
+    child->heir_of = set_apart ? 0 : stay->lineage;
     if (stay->config.drop_in)
         translator_ask(tr, REQUEST_FORK, pid, pid, NULL);
     stay_start(child);
     stay_release(child);
-    tr->listener.changed(tr->listener.context);
 }
 
 /* Whatever the process names, the worst that comes of it is that a part of the target goes native.
@@ -269,7 +272,10 @@ static void answer(struct stay *stay, uint32_t number)
         unwind(stay, area);
         break;
     case ASK_FORK:
-        adopt_child(stay, first);
+        adopt_child(stay, first, second);
+        break;
+    case ASK_PRIVILEGES:
+        spares_end_lineage(stay);
         break;
     case ASK_EXEC:
         area->result = exec_follow(stay, area);

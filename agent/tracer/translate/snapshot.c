@@ -215,9 +215,8 @@ static bool cannot_run(const struct stay *stay)
            (process.state == 'Z' && process.threads == 1);
 }
 
-bool snapshot_take(struct snapshot *s, struct stay *stay, uint32_t area_number)
+bool snapshot_count(struct snapshot *s, struct stay *stay, uint32_t area_number)
 {
-    const struct arena_layout *l = &stay->layout;
     struct thread_area *area = arena_area(stay, area_number)->shared;
     int64_t start_ns = clock_ns(CLOCK_MONOTONIC);
     bool copied = true;
@@ -246,7 +245,13 @@ bool snapshot_take(struct snapshot *s, struct stay *stay, uint32_t area_number)
     area->hold = false;
     shared_wake(&area->hold);
     s->node_count = s->context_count ? s->node_count : 0;
-    return copied &&
+    return copied;
+}
+
+bool snapshot_take(struct snapshot *s, struct stay *stay, uint32_t area_number)
+{
+    const struct arena_layout *l = &stay->layout;
+    return snapshot_count(s, stay, area_number) &&
            window_open(&s->origins, stay, area_number, l->origins,
                        s->node_count * sizeof(struct origin), true) &&
            window_open(&s->contexts, stay, area_number, l->contexts,

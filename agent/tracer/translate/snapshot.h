@@ -39,6 +39,8 @@ struct snapshot {
 
 /* All zeroes is a snapshot of nothing. False, with errno, if the agent has no room for it. */
 bool snapshot_take(struct snapshot *s, struct stay *stay, uint32_t area_number);
+/* The same without the origins and contexts. */
+bool snapshot_count(struct snapshot *s, struct stay *stay, uint32_t area_number);
 void snapshot_free(struct snapshot *s);
 
 static inline int64_t *snapshot_sums(const struct snapshot *s, const struct arena_layout *l,

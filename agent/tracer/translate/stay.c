@@ -10,6 +10,7 @@
 
 #include "agent/tracer/translate/examine.h"
 #include "agent/tracer/translate/ledger.h"
+#include "agent/tracer/translate/spares.h"
 #include "common/clock.h"
 #include "common/fault.h"
 #include "common/linux/proc.h"
@@ -31,19 +32,32 @@ static struct stay *stay_new(struct translator *tr, pid_t pid)
     stay->command = proc_command(pid);
     stay->offered_fd = stay->arena_fd = stay->host.memory_fd = -1;
     stay->exit_status = -1;
+    stay->lineage = ++tr->lineages;
     pthread_mutex_init(&stay->lock, NULL);
     pthread_mutex_init(&stay->leave_lock, NULL);
     return stay;
 }
 
-/* Just below a position-independent program; one at a fixed low address is in reach from anywhere.
- */
-static uint64_t choose_code_hint(const struct stay *stay)
+/* The arena goes well below the libraries, where it is likely to fit again at the next `on`. The
+ * code goes just below a position-independent program, whose data it then reaches; that of one at a
+ * fixed low address is in reach from anywhere. */
+static struct arena_home choose_home(const struct stay *stay)
 {
-    enum { GAP = 16 << 20 };
-    const struct mapping *lowest = stay->host.maps.list.items;
-    uint64_t size = stay->layout.areas - stay->layout.code;
-    return lowest && lowest->start > UINT32_MAX ? (lowest->start - size - GAP) & -(uint64_t)GAP : 0;
+    const uint64_t gap = 16 << 20, library_space = UINT64_C(0x7e) << 40, room = UINT64_C(64) << 30;
+    const struct mapping *lowest = stay->host.maps.list.items,
+                         *end = lowest + stay->host.maps.list.count;
+    const struct mapping *library = lowest;
+    while (library < end && library->start < library_space)
+        library++;
+    struct arena_home home = { 0 };
+    if (library < end && library->start < 2 * library_space)
+        home.arena = (library->start - room) & -gap;
+    uint64_t above = lowest && lowest->start > UINT32_MAX ? lowest->start : home.arena;
+    if (above >= library_space) /* a program that the loader was asked to run */
+        above = home.arena;
+    if (above)
+        home.code = (above - (stay->layout.areas - stay->layout.code) - gap) & -gap;
+    return home;
 }
 
 /* Whether the process knows this agent by the same id. */
@@ -60,6 +74,7 @@ int stay_prepare(struct translator *tr, pid_t pid, struct stay **out, struct err
     pthread_mutex_lock(&tr->lock);
     stay->config = translator_config(&tr->options);
     stay->config.ptracer = tr->started_here && shares_pids(pid) ? getpid() : 0;
+    stay->options_serial = tr->options_serial;
     uint64_t wanted = tr->options.max_memory;
     pthread_mutex_unlock(&tr->lock);
 
@@ -69,7 +84,7 @@ int stay_prepare(struct translator *tr, pid_t pid, struct stay **out, struct err
     if (rc < 0)
         return rc;
     arena_lay_out(&stay->config, &stay->layout);
-    stay->config.code_hint = choose_code_hint(stay);
+    stay->config.home_hint = choose_home(stay);
     stay->unwinder = unwinder_new(tr->symbols, proc_live_thread(pid), &stay->host.maps);
     return 0;
 }
@@ -84,6 +99,7 @@ struct stay *stay_fork(struct stay *parent, pid_t child)
     stay->config = parent->config;
     stay->config.pins = pins_inherit(&parent->config.pins, ++parent->offspring);
     stay->layout = parent->layout;
+    stay->options_serial = parent->options_serial;
     stay->first_mode = parent->header->mode;
     pthread_mutex_lock(&parent->lock);
     stay->unwinder = unwinder_fork(parent->unwinder, child);
@@ -101,6 +117,7 @@ void stay_release(struct stay *stay)
     vector_free(&stay->objects);
     vector_free(&stay->ledger_baseline);
     table_free(&stay->lock_functions);
+    vector_free(&stay->regions);
     free(stay->command);
     free(stay);
 }
@@ -371,8 +388,10 @@ static void *server_main(void *argument)
     arena_disown(stay);
 
     pthread_mutex_lock(&tr->counts_lock);
-    if (rc == 0 && stay_keeping(stay))
-        harvest_stay(stay, &tr->kept, true);
+    if (rc == 0)
+        spares_retire(stay);
+    else if (stay->predecessor)
+        harvest_stay(stay, stay_keeping(stay), true);
     set_phase(stay, rc == 0 ? STAY_ENDED : STAY_FAILED);
     pthread_mutex_unlock(&tr->counts_lock);
     stay_release(stay);

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "agent/tracer/translate/measure.h"
+#include "agent/tracer/translate/spares.h"
 #include "common/linux/proc.h"
 #include "common/linux/process.h"
 
@@ -97,9 +98,23 @@ bool translator_spawn(struct translator *tr, void *(*work)(void *), void *argume
     return spawned;
 }
 
+void translator_note_end(struct translator *tr)
+{
+    bool goes_on = false;
+    pthread_mutex_lock(&tr->lock);
+    for (size_t i = 0; i < tr->stays.count && !goes_on; i++) {
+        const struct stay *stay = tr->stays.items[i];
+        goes_on = stay->host.pid == tr->root && stay->phase == STAY_OPEN && !stay->dead &&
+                  stay->header->mode == MODE_COUNT;
+    }
+    pthread_mutex_unlock(&tr->lock);
+    if (!goes_on)
+        tr->listener.changed(tr->listener.context);
+}
+
 void translator_worker_ends(struct translator *tr)
 {
-    tr->listener.changed(tr->listener.context);
+    translator_note_end(tr);
     pthread_mutex_lock(&tr->lock);
     tr->workers--;
     pthread_cond_broadcast(&tr->progress);
@@ -146,6 +161,9 @@ static void keep_options(struct translator *tr, const struct options *given)
 {
     struct options *kept = &tr->options;
     pthread_mutex_lock(&tr->counts_lock);
+    bool alike = translate_alike(kept, given);
+    if (!alike)
+        spares_free(tr);
     if (tr->kept.parts.count && tr->kept.events != options_events(given))
         tally_free(&tr->kept); /* the last few instructions of a process that left late */
     pthread_mutex_lock(&tr->lock);
@@ -156,6 +174,7 @@ static void keep_options(struct translator *tr, const struct options *given)
     free(kept->exec_skip);
     free(kept->exec_skip_by_argument);
 
+    tr->options_serial += !alike;
     *kept = *given;
     kept->calls = call_options_copy(&given->calls);
     memset(&kept->rules, 0, sizeof kept->rules);
@@ -286,6 +305,10 @@ static void engine_harvest(struct engine *e, pid_t only, struct tally *tally)
         struct stay *stay = list.stays.items[i];
         if (stay->phase == STAY_OPEN && (!tally || tally->events == stay->config.events))
             harvest_stay(stay, tally, false);
+    }
+    if (!only) {
+        spares_harvest(tr, tally);
+        tr->shared_part = 0;
     }
     pthread_mutex_unlock(&tr->counts_lock);
     stay_list_free(&list);
@@ -419,6 +442,7 @@ static void engine_destroy(struct engine *e)
         let_go(tr, tr->members.items[i].pid);
         close(tr->members.items[i].pidfd);
     }
+    spares_free(tr);
     keep_options(tr, &(struct options){ 0 });
     vector_free(&tr->members);
     vector_free(&tr->stays);

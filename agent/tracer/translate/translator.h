@@ -36,6 +36,11 @@ struct translator {
 
     pthread_mutex_t counts_lock; /* all harvesting */
     struct tally kept;           /* from the stays that have ended or been flushed; and gaps */
+    VECTOR(struct stay *) spares;
+    unsigned children_ended; /* since the last harvest */
+    pid_t shared_part;       /* of the children that are not shown apart; or 0 */
+    uint32_t options_serial; /* moves on when code must be translated otherwise */
+    _Atomic uint64_t lineages;
 
     pthread_mutex_t lock; /* the rest */
     pthread_cond_t progress;
@@ -69,9 +74,21 @@ struct baseline {
     uint32_t sequence, generation, tree_generation;
 };
 
+/* What the process has been told about a mapping. */
+struct known_region {
+    struct span range;
+    struct region_source {
+        uint64_t device, inode, origin; /* the address that the file's first byte would have */
+        int64_t changed_ns;
+        uint64_t is_fixed; /* it shows a file, and cannot be written */
+    } source;
+};
+enum { MAX_KNOWN_REGIONS = 4096 };
+
 struct area_view {
     struct thread_area *shared; /* the start of the area, mapped */
     struct baseline baseline;
+    struct baseline handover; /* as earlier children left them, if the stay has predecessors */
 };
 
 struct window {
@@ -88,10 +105,14 @@ struct stay {
     struct arena_layout layout;
     struct unwinder *unwinder;
     int offered_fd;     /* the process's descriptor of its arena, if that is known beforehand */
-    int64_t stopped_ns; /* when its threads were stopped, or 0 */
+    int64_t stopped_ns; /* when its threads were stopped, or it became a spare; or 0 */
+    uint32_t options_serial;
+    uint64_t lineage, heir_of; /* its own, and the one whose spares it shares or 0: see spares.h */
+    pid_t predecessor;         /* a child whose counts are still in the arena; or 0 */
     pthread_mutex_t leave_lock;
 
     _Atomic enum arena_mode first_mode; /* for a process that has not yet been adopted */
+    _Atomic size_t namespace_depth;     /* of its pids, plus one; 0 until it is known */
     bool running;                       /* it has started; under the translator's lock */
     _Atomic bool explained;             /* why it went native has been reported */
     _Atomic uint32_t offspring;         /* forks and execs, each with its own pins */
@@ -117,6 +138,7 @@ struct stay {
     struct robust_list *last_link;
     VECTOR(struct area_view *) areas;
     VECTOR(struct known_object) objects;
+    VECTOR(struct known_region) regions;
     uint32_t extents_used;
     _Atomic uint32_t key_sites; /* that have been found, of which the board may lack the last */
 };
@@ -139,6 +161,9 @@ bool translator_ask(struct translator *tr, enum engine_request_kind kind, pid_t 
 /* Runs work() on a thread of its own, which destroy() waits for. */
 bool translator_spawn(struct translator *tr, void *(*work)(void *), void *argument);
 void translator_worker_ends(struct translator *tr);
+/* Tells the listener that something has ended, unless it was only a child of a first process that
+ * is still counted. */
+void translator_note_end(struct translator *tr);
 /* Brings every process of the target into the code cache, in `mode`. */
 int translator_switch_on(struct translator *tr, enum arena_mode mode, struct error *err);
 void translator_switch_off(struct translator *tr);
@@ -188,6 +213,8 @@ void stay_note_death(struct stay *stay);
 
 /* Takes the arena that the process offers. Runs on the server, whose death the process will see. */
 int arena_adopt(struct stay *stay, struct error *err);
+/* Moves a spare's arena to the stay, as if it were new but for its contents. */
+void arena_inherit(struct stay *stay, struct stay *spare);
 /* Tells the process that its agent is gone, if it is still there. */
 void arena_disown(struct stay *stay);
 void arena_unmap(struct stay *stay);
@@ -201,7 +228,7 @@ bool window_open(struct window *window, const struct stay *stay, uint32_t area_n
                  uint32_t offset, size_t size, bool whole);
 void window_close(struct window *window);
 /* The id here of a thread or child that the process knows as local_id; or 0. */
-pid_t arena_host_id(const struct stay *stay, uint32_t local_id);
+pid_t arena_host_id(struct stay *stay, uint32_t local_id);
 void shared_wait(_Atomic uint32_t *word, uint32_t expected, int64_t timeout_ns);
 void shared_wake(_Atomic uint32_t *word);
 
@@ -231,6 +258,8 @@ int exec_launch(struct translator *tr, int go_fd, struct error *err);
 /* Adds what has been counted since the last time to a tally, which may be NULL. After the `last`
  * there must be no other. */
 void harvest_stay(struct stay *stay, struct tally *tally, bool last);
+/* Leaves what a child has counted in its arena, to be harvested with that of its successors. */
+void harvest_postpone(struct stay *stay);
 void harvest_thread(struct stay *stay, struct tally *tally, uint32_t area_number);
 void harvest_stacks(struct stay *stay,
                     void (*visit)(void *context, const struct engine_stack *stack), void *context);

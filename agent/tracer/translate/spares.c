@@ -1,0 +1,282 @@
+#include "agent/tracer/translate/spares.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/pidfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "agent/tracer/translate/examine.h"
+#include "common/clock.h"
+#include "common/linux/proc.h"
+
+#define CHILD_PATIENCE_NS (60 * NS_PER_SECOND)
+#define OFF_PATIENCE_NS (600 * NS_PER_SECOND)
+enum {
+    MAX_SPARES = 64,
+    MAX_SPARE_BYTES = 512 << 20, /* in all */
+    MAX_OBJECTS = 1024,          /* each child's generated code adds one */
+    CHILDREN_APART = 64,         /* of those that end between two dumps; the rest share a part */
+};
+
+/* Whether it asks for nothing that keeps state about one process in the arena. */
+static bool is_plain(const struct arena_config *config)
+{
+    struct arena_config plain;
+    memset(&plain, 0, sizeof plain);
+    memcpy(&plain, config, offsetof(struct arena_config, separate_threads));
+    // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): the padding is zeroed
+    return memcmp(&plain, config, sizeof plain) == 0 && !(config->events & EVENTS_WATCHED);
+}
+
+static uint64_t spare_bytes(const struct translator *tr)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < tr->spares.count; i++)
+        bytes += tr->spares.items[i]->memory_bytes;
+    return bytes;
+}
+
+static bool can_serve_again(struct stay *stay)
+{
+    const struct translator *tr = stay->translator;
+    const struct arena_header *header = stay->header;
+    stay->memory_bytes = stay_measure_memory(stay);
+    return header->resumable && (header->closed || (stay->dead && stay->heir_of)) &&
+           header->leave_reason == LEAVE_NONE && !header->breakpoint_count &&
+           is_plain(&stay->config) && stay->options_serial == tr->options_serial && !tr->closing &&
+           stay->objects.count < MAX_OBJECTS && tr->spares.count < MAX_SPARES &&
+           spare_bytes(tr) + stay->memory_bytes <= MAX_SPARE_BYTES;
+}
+
+void spares_retire(struct stay *stay)
+{
+    struct translator *tr = stay->translator;
+    bool kept = can_serve_again(stay);
+    if (stay->header->closed)
+        stay->heir_of = 0;
+    if (kept && stay->heir_of && ++tr->children_ended > CHILDREN_APART)
+        harvest_postpone(stay);
+    else if (stay_keeping(stay))
+        harvest_stay(stay, &tr->kept, !kept);
+    if (!kept)
+        return;
+    stay->references++;
+    stay->stopped_ns = clock_ns(CLOCK_MONOTONIC);
+    vector_push(&tr->spares, stay);
+}
+
+void spares_end_lineage(struct stay *stay)
+{
+    stay->heir_of = 0;
+    stay->lineage = ++stay->translator->lineages;
+}
+
+void spares_harvest(struct translator *tr, struct tally *tally)
+{
+    for (size_t i = 0; i < tr->spares.count; i++)
+        if (!tally || tally->events == tr->spares.items[i]->config.events)
+            harvest_stay(tr->spares.items[i], tally, false);
+    tr->children_ended = 0;
+}
+
+static struct stay *remove_spare(struct translator *tr, size_t at)
+{
+    struct stay *spare = tr->spares.items[at];
+    memmove(&tr->spares.items[at], &tr->spares.items[at + 1],
+            (--tr->spares.count - at) * sizeof(struct stay *));
+    return spare;
+}
+
+static void discard(struct stay *spare)
+{
+    harvest_stay(spare, stay_keeping(spare), true);
+    stay_release(spare);
+}
+
+void spares_expire(struct translator *tr)
+{
+    bool pressed = tr->spares.count && examine_headroom(tr->root) < 2 * spare_bytes(tr);
+    for (size_t i = tr->spares.count; i-- > 0;) {
+        const struct stay *spare = tr->spares.items[i];
+        int64_t waited_ns = clock_ns(CLOCK_MONOTONIC) - spare->stopped_ns;
+        if (pressed ||
+            (spare->heir_of ? waited_ns > CHILD_PATIENCE_NS
+                            : waited_ns > OFF_PATIENCE_NS || host_has_changed(&spare->host)))
+            discard(remove_spare(tr, i));
+    }
+}
+
+void spares_free(struct translator *tr)
+{
+    while (tr->spares.count)
+        discard(remove_spare(tr, tr->spares.count - 1));
+    vector_free(&tr->spares);
+}
+
+static bool fits(const struct stay *spare, const struct stay *stay, const struct arena_offer *offer)
+{
+    bool same_process =
+        !spare->heir_of && spare->host.pid == stay->host.pid && !host_has_changed(&spare->host);
+    return (stay->heir_of ? spare->heir_of == stay->heir_of : same_process) &&
+           spare->host.runtime == stay->host.runtime &&
+           spare->options_serial == stay->options_serial &&
+           spare->config.memory_cap / 2 <= stay->config.memory_cap &&
+           memcmp(&spare->header->home, &offer->home, sizeof offer->home) == 0;
+}
+
+/* The newest, whose memory is likeliest to be in the processor's caches. */
+static struct stay *take(const struct stay *stay, const struct arena_offer *offer)
+{
+    struct translator *tr = stay->translator;
+    for (size_t i = tr->spares.count; i-- > 0;)
+        if (fits(tr->spares.items[i], stay, offer))
+            return remove_spare(tr, i);
+    return NULL;
+}
+
+/* A private mapping of a file differs from it only in pages that have been copied. */
+static bool has_copied_pages(int pagemap, struct span range)
+{
+    enum { PRESENT = 4, SWAPPED = 2, OF_FILE = 1, FLAGS_SHIFT = 61 };
+    uint64_t entries[1024];
+    for (uint64_t page = range.start / PAGE_BYTES, end = range.end / PAGE_BYTES; page < end;
+         page += COUNT_OF(entries)) {
+        size_t count = end - page < COUNT_OF(entries) ? end - page : COUNT_OF(entries);
+        if (!memory_read(pagemap, page * sizeof *entries, entries, count * sizeof *entries))
+            return true;
+        for (size_t i = 0; i < count; i++)
+            if (entries[i] >> FLAGS_SHIFT & (PRESENT | SWAPPED) &&
+                !(entries[i] >> FLAGS_SHIFT & OF_FILE))
+                return true;
+    }
+    return false;
+}
+
+static struct region_source source_of(pid_t pid, const struct mapping *m)
+{
+    struct stat status = { 0 };
+    char *path = xasprintf("/proc/%d/root%s", pid, m->path);
+    if (m->inode)
+        stat(path, &status); /* a file that has been deleted can change no more */
+    free(path);
+    return (struct region_source){ m->device, m->inode, m->start - m->offset,
+                                   status.st_ctim.tv_sec * NS_PER_SECOND + status.st_ctim.tv_nsec,
+                                   m->inode && !m->shared &&
+                                       m->protection == (PROT_READ | PROT_EXEC) };
+}
+
+void spares_note_region(struct stay *stay, const struct mapping *mapping)
+{
+    struct known_region region = { { mapping->start, mapping->end },
+                                   source_of(stay->host.pid, mapping) };
+    for (size_t i = 0; i < stay->regions.count; i++) {
+        struct span *range = &stay->regions.items[i].range;
+        if (range->start <= region.range.end && range->end >= region.range.start &&
+            (region.source.is_fixed
+                 ? memcmp(&stay->regions.items[i].source, &region.source, sizeof region.source) == 0
+                 : !stay->regions.items[i].source.is_fixed)) {
+            range->start = region.range.start < range->start ? region.range.start : range->start;
+            range->end = region.range.end > range->end ? region.range.end : range->end;
+            return;
+        }
+    }
+    if (stay->regions.count < MAX_KNOWN_REGIONS)
+        vector_push(&stay->regions, region);
+}
+
+static bool is_unchanged(pid_t pid, const struct known_region *region, const struct maps *maps,
+                         int pagemap)
+{
+    const struct mapping *m = maps_find(maps, region->range.start);
+    if (!m || !region->source.is_fixed || m->end < region->range.end)
+        return false;
+    struct region_source now = source_of(pid, m);
+    return memcmp(&now, &region->source, sizeof now) == 0 &&
+           !has_copied_pages(pagemap, region->range);
+}
+
+/* The runtime looks again at the code in these, before it runs any. */
+static void list_doubts(struct stay *stay)
+{
+    struct arena_header *header = stay->header;
+    struct maps maps = { 0 };
+    struct error ignored;
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/pagemap", stay->host.pid);
+    int pagemap = open(path, O_RDONLY | O_CLOEXEC);
+    maps_read(stay->host.pid, &maps, &ignored);
+    size_t kept = 0, doubts = 0;
+    for (size_t i = 0; i < stay->regions.count; i++) {
+        struct known_region region = stay->regions.items[i];
+        if (is_unchanged(stay->host.pid, &region, &maps, pagemap))
+            stay->regions.items[kept++] = region;
+        else if (doubts++ < ARENA_MAX_DOUBTS)
+            header->doubts[doubts - 1] = region.range;
+    }
+    bool too_many = doubts > ARENA_MAX_DOUBTS || stay->regions.count == MAX_KNOWN_REGIONS;
+    if (too_many)
+        header->doubts[0] = (struct span){ 0, UINT64_MAX };
+    header->doubt_count = too_many ? 1 : doubts;
+    stay->regions.count = too_many ? 0 : kept;
+    if (pagemap >= 0)
+        close(pagemap);
+    maps_free(&maps);
+}
+
+static bool send_descriptor(int socket, int fd)
+{
+    _Alignas(struct cmsghdr) char space[CMSG_SPACE(sizeof fd)] = { 0 };
+    struct msghdr message = { .msg_iov = &(struct iovec){ "", 1 },
+                              .msg_iovlen = 1,
+                              .msg_control = space,
+                              .msg_controllen = sizeof space };
+    *CMSG_FIRSTHDR(&message) = (struct cmsghdr){ CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS };
+    memcpy(CMSG_DATA(CMSG_FIRSTHDR(&message)), &fd, sizeof fd);
+    return sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) == 1;
+}
+
+/* The process names the descriptor, and must not get the agent to write to some other socket. */
+static int take_socket(pid_t pid, int number)
+{
+    struct ucred peer;
+    int pidfd = pidfd_open(pid, 0), socket = pidfd < 0 ? -1 : pidfd_getfd(pidfd, number, 0);
+    if (pidfd >= 0)
+        close(pidfd);
+    if (socket < 0 ||
+        (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof peer }) == 0 &&
+         peer.pid == pid))
+        return socket;
+    close(socket);
+    return -1;
+}
+
+bool spares_hand_over(struct stay *stay)
+{
+    struct translator *tr = stay->translator;
+    struct arena_offer offer;
+    if (!memory_read(stay->host.memory_fd, HOST_CONTROL(&stay->host, offer), &offer,
+                     sizeof offer) ||
+        !offer.socket)
+        return false;
+    pthread_mutex_lock(&tr->counts_lock);
+    struct stay *spare = take(stay, &offer);
+    int socket = spare ? take_socket(stay->host.pid, offer.socket - 1) : -1;
+    if (socket >= 0) {
+        arena_inherit(stay, spare);
+        stay_release(spare);
+    } else if (spare) {
+        discard(spare);
+    }
+    pthread_mutex_unlock(&tr->counts_lock);
+    if (socket < 0)
+        return false;
+    list_doubts(stay);
+    send_descriptor(socket,
+                    stay->arena_fd); /* or else the process does not start, which is reported */
+    close(socket);
+    return true;
+}
