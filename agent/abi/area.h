@@ -26,7 +26,7 @@ enum ask {
     ASK_EXIT,    /* the wait status with which the process is about to end */
     ASK_RELEASE, /* the id of a thread that is about to be traced, and must be native by then */
     ASK_HARVEST, /* takes the counts of the process, which are about to be thrown away */
-    ASK_FILE,     /* an empty memfd, and an enum pinned_file -> whether it now has that text */
+    ASK_FILE,    /* an empty memfd, and an enum pinned_file -> whether it now has that text */
     ASK_CLIENT,  /* the address of a client request's six words -> its result */
     ASK_ACTION,  /* one ACTION_ bit, and the function's place */
 };
@@ -139,6 +139,8 @@ struct thread_area {
         uint64_t app_pc, sp;
     } unwound[AREA_MAX_UNWOUND];
     uint64_t saved[SAVED_REGISTERS];
+    uint64_t addresses[UINT8_MAX]; /* these two: see count/refined.h */
+    int64_t uncounted_use[EVENT_SP_LOSS2 - EVENT_AC_COST1 + 1];
     struct branch_predictor branches;
 };
 

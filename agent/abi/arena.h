@@ -30,6 +30,8 @@ struct span {
     uint64_t start, end;
 };
 
+enum { REFINE_WRITE_BACK = 1 << 0, REFINE_PREFETCH = 1 << 1, REFINE_USE = 1 << 2 };
+
 struct arena_config {
     uint32_t events; /* a set of enum event */
     struct cache_geometry caches[CACHE_LEVELS];
@@ -42,6 +44,7 @@ struct arena_config {
     /* With any of the rest, an arena serves only one stay. */
     bool separate_threads, own_allocators;
     struct pins pins;
+    uint8_t refinements; /* of the simulated caches */
     struct measure_config measure;
     bool drop_in; /* standing in for Valgrind: says so when asked, and waits at the exit */
 };

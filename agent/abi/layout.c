@@ -22,6 +22,17 @@ static uint64_t take(uint64_t *end, uint64_t size)
     return start;
 }
 
+struct hierarchy_options arena_hierarchy(const struct arena_config *config)
+{
+    return (struct hierarchy_options){
+        .caches = { config->caches[CACHE_I1], config->caches[CACHE_D1], config->caches[CACHE_LL] },
+        .write_back = config->refinements & REFINE_WRITE_BACK,
+        .prefetch = config->refinements & REFINE_PREFETCH,
+        .use = config->refinements & REFINE_USE,
+        .leaves_misses = true,
+    };
+}
+
 static void lay_out_caches(const struct arena_config *config, struct arena_layout *l, uint64_t *end)
 {
     l->simulator = take(end, SIMULATOR_BYTES);
@@ -59,7 +70,10 @@ static void lay_out_area(const struct arena_config *config, struct arena_layout 
     l->stacks = take(&end, l->max_stacks * sizeof(struct call_stack));
     l->frames = take(&end, l->max_frame_bytes);
     l->code_lines = take(&end, l->max_code_lines * sizeof(uint64_t));
-    if (caches)
+    struct hierarchy_options refined = arena_hierarchy(config);
+    if (config->refinements)
+        l->hierarchy = take(&end, hierarchy_bytes(&refined));
+    else if (caches)
         lay_out_caches(config, l, &end);
     if (config->measure.on) {
         l->call_log = take(&end, LOG_ROOM_BYTES);

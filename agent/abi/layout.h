@@ -7,6 +7,7 @@
 #include "agent/abi/ledger.h"
 #include "agent/abi/records.h"
 #include "agent/abi/tree.h"
+#include "agent/model/hierarchy.h"
 
 enum {
     DOOR_BYTES = 16,
@@ -37,7 +38,7 @@ struct arena_layout {
     uint32_t counters, meter_counts, doors, functions, switch_table, code_lines; /* of the code */
     uint32_t sentinels, nodes, origins, contexts, slots, index;                  /* of the tree */
     uint32_t stacks, frames;
-    uint32_t simulator, recent_lines, displaced_counts, cache_lines[CACHE_LEVELS];
+    uint32_t hierarchy, simulator, recent_lines, displaced_counts, cache_lines[CACHE_LEVELS];
     uint32_t area_size;
 
     /* With --heap, --locks or --sharing: see ledger.h. The last line is in an area. */
@@ -51,6 +52,7 @@ struct arena_layout {
     uint32_t call_pool_bytes, call_log, call_scratch, call_sums;
 };
 
+struct hierarchy_options arena_hierarchy(const struct arena_config *config);
 void arena_lay_out(const struct arena_config *config, struct arena_layout *layout);
 
 static inline uint32_t node_number(const struct arena_layout *l, uint32_t offset)

@@ -15,7 +15,7 @@ struct stream {
 };
 
 struct hierarchy {
-    bool write_back, prefetch, use;
+    bool write_back, prefetch, use, leaves_misses;
     struct used_cache levels[CACHE_LEVELS];
     struct stream streams[STREAMS];
 };
@@ -33,6 +33,7 @@ struct hierarchy *hierarchy_init(const struct hierarchy_options *options, void *
     struct hierarchy *h = zeroed_memory;
     char *room = (char *)(h + 1);
     h->use = options->use;
+    h->leaves_misses = options->leaves_misses;
     h->write_back = options->write_back && !h->use;
     h->prefetch = options->prefetch && !h->use;
     for (int level = 0; level < CACHE_LEVELS; level++) {
@@ -147,6 +148,8 @@ __attribute__((noinline)) static enum reach search(struct hierarchy *h, uint64_t
     struct used_cache *first = &h->levels[kind == EVENT_IR ? CACHE_I1 : CACHE_D1];
     enum reach reach = h->use ? use_levels(h, first, address, size, count, row)
                               : touch_levels(h, &first->cache, address, size, kind == EVENT_DW);
+    if (h->leaves_misses)
+        return reach;
     if (reach >= REACH_LAST_LEVEL)
         row[EVENT_I1MR + kind]++;
     if (reach >= REACH_MEMORY)

@@ -11,7 +11,8 @@
 struct hierarchy_options {
     struct cache_geometry caches[CACHE_LEVELS];
     bool write_back, prefetch;
-    bool use; /* goes without the other two */
+    bool use;           /* goes without the other two */
+    bool leaves_misses; /* to the caller, who is told how far each access went */
 };
 
 /* How far an access went. Each counts the events of those before it too. */

@@ -5,6 +5,7 @@
 #include "agent/runtime/count/caches.h"
 #include "agent/runtime/count/calls.h"
 #include "agent/runtime/count/links.h"
+#include "agent/runtime/count/refined.h"
 #include "agent/runtime/os/debug.h"
 #include "agent/runtime/os/signals.h"
 #include "agent/runtime/sys/kernel.h"
@@ -28,6 +29,7 @@ static KEPT struct {
 
 static void park(struct thread_area *area, _Atomic uint32_t *word, uint32_t value, long patience_us)
 {
+    refined_settle(area);
     area_set_state(area, THREAD_PARKED);
     if (process.header->exiting)
         futex_wake(&area->state);
@@ -65,6 +67,7 @@ static void flush_code(struct thread_area *area)
     if (atomic_exchange(&flush.under_way, true))
         return;
     process_call_attention();
+    refined_settle(area);
     if (is_thrashing()) {
         process_leave(LEAVE_MEMORY_CAP, 0);
     } else if (others_let_go(area) && agent_ask(area, ASK_HARVEST, true)) {

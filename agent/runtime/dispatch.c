@@ -8,6 +8,7 @@
 #include "agent/runtime/count/landing.h"
 #include "agent/runtime/count/links.h"
 #include "agent/runtime/count/progress.h"
+#include "agent/runtime/count/refined.h"
 #include "agent/runtime/count/stale.h"
 #include "agent/runtime/os/alignment.h"
 #include "agent/runtime/os/debug.h"
@@ -117,6 +118,8 @@ static void serve_client(struct thread *t)
     uint64_t *general = t->registers.general, request;
     if (!app_read(&request, general[RAX], sizeof request))
         return;
+    if (request == CLIENT_DUMP || request == CLIENT_DUMP_WITH_TEXT || request == CLIENT_ZERO)
+        refined_settle(t->area);
     if (request == CLIENT_RUNNING_ON_VALGRIND) {
         general[RDX] = process.config.drop_in ? 1 : general[RDX];
     } else if (request == CLIENT_TOGGLE_COLLECT) {

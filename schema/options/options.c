@@ -170,9 +170,6 @@ static const char *contradiction_in(const struct options *o)
         return "sampling cannot act at a function's entry or count blocks; leave out --sample";
     if (sampling && o->cache_use)
         return "--cacheuse must see a line's whole stay in the cache; leave out --sample";
-    if ((o->simulate_wb || o->simulate_hwpref || o->cache_use) && o->engine != ENGINE_STEP)
-        return "only the step engine has --cacheuse, --simulate-wb and --simulate-hwpref; use "
-               "'livegrind run --engine=step'";
     if (!o->skip_plt && (sampling || o->engine == ENGINE_STEP))
         return "--skip-plt=no needs the translating engine; leave out --engine=step and --sample";
     if (!o->call_paths && options_need_paths(o))

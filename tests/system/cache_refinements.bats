@@ -4,7 +4,7 @@
 load ../lib/test
 load ../differential/compare
 
-ENGINES=(step)
+ENGINES=(step translate)
 REFINEMENTS=(--simulate-wb=yes --simulate-hwpref=yes '--simulate-wb=yes --simulate-hwpref=yes' --cacheuse=yes)
 
 # Callgrind lists no Ir for the last block of a program, and may leave the block out.

@@ -21,7 +21,7 @@ load ../lib/clerk
     odd=(env --ignore-signal=CHLD --ignore-signal=HUP --block-signal=USR1)
     assert_equal "$("${odd[@]}" livegrind run -q -o out env --list-signal-handling true 2>&1)" \
         "$("${odd[@]}" env --list-signal-handling true 2>&1)"
-    assert_equal "$(ls home)" ""
+    assert_equal "$(ls --ignore="cache-*" home)" ""
 }
 
 @test "a missing program gives 127, one that cannot be executed 126, and neither a profile" {

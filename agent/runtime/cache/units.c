@@ -11,6 +11,7 @@ enum {
     LEAST_GARBAGE = 12 * MIB,
     HEAP_RESERVE_BYTES = 4 * MIB,
     MAX_UNIT_METERS = 1 << 15,
+    METER_SLACK = 32,
     GRACE_BYTES = 256 << 10, /* that may be made between the wish for a flush and the flush */
 };
 #define HOT_POINT (1u << 31)
@@ -274,6 +275,10 @@ uint64_t block_insn_pc(uint32_t block, unsigned insn)
 uint32_t meter_add(uint32_t block, unsigned insn, unsigned what)
 {
     uint32_t number = process.header->contents.meters;
+    if (number + METER_SLACK >= process.layout.max_meters) {
+        process_leave(LEAVE_MEMORY_CAP, 0);
+        return process.layout.meter_counts + number * sizeof(int64_t);
+    }
     ((struct arena_meter *)in_arena(process.layout.meters))[number] =
         (struct arena_meter){ block, insn, what };
     publish(&process.header->contents.meters, 1);

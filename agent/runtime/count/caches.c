@@ -10,6 +10,7 @@
 #include "agent/runtime/count/caches.h"
 
 #include "agent/model/cache.h"
+#include "agent/runtime/count/refined.h"
 #include "agent/runtime/sys/heap.h"
 #include "agent/runtime/sys/kernel.h"
 #include "agent/runtime/sys/map.h"
@@ -136,6 +137,10 @@ void caches_open(struct thread_area *area)
     memset(&area->branches, 0, sizeof area->branches);
     if (!process_counts(EVENT_DR))
         return;
+    if (process_refines()) {
+        refined_open(area, reused);
+        return;
+    }
     if (reused)
         pages_empty(last_lines, (cache_bytes(last) + PAGE_BYTES - 1) & -(uint64_t)PAGE_BYTES);
     else
@@ -281,22 +286,46 @@ void caches_run(struct thread_area *area, const struct probe *first, uint64_t cl
             caches_fetch(area, probe, clock);
 }
 
-/* The meters are those of a fetch, a read and a write, two each, and then Dr and Dw. */
+/* Returns the next time. */
+static uint64_t simulate(struct thread_area *area, const struct probe *probe, uint64_t address,
+                         uint64_t clock, uint64_t now)
+{
+    if (process_refines())
+        refined_probe(area, probe, address);
+    else if (probe->kind == PROBE_FETCH)
+        caches_fetch(area, probe, clock);
+    else
+        return access_at(area, probe, address, now);
+    return now;
+}
+
+unsigned caches_events(enum probe_kind kind, uint8_t *events)
+{
+    if (process_refines())
+        return refined_events(kind, events);
+    events[0] = EVENT_I1MR + kind - PROBE_FETCH;
+    events[1] = EVENT_ILMR + kind - PROBE_FETCH;
+    return 2;
+}
+
+/* The meters are those of a fetch, a read and a write, and then Dr and Dw. */
 void caches_dynamic(struct thread_area *area, const struct probe *whole,
                     const struct model_touch *touches, unsigned touch_count)
 {
+    uint8_t events[REFINED_MAX_METERS];
+    unsigned each = caches_events(PROBE_FETCH, events);
     struct probe probe = *whole;
     uint64_t now = area->clock;
     probe.kind = PROBE_FETCH;
-    caches_fetch(area, &probe, now);
+    simulate(area, &probe, 0, now, now);
     for (const struct model_touch *m = touches; m < touches + touch_count; m++) {
         probe = (struct probe){
             .kind = PROBE_READ + m->write,
             .size = m->size,
-            .meter = whole->meter ? whole->meter + (2 + 2 * m->write) * sizeof(int64_t) : 0,
+            .meter = whole->meter ? whole->meter + (1ul + m->write) * each * sizeof(int64_t) : 0,
         };
-        now = access_at(area, &probe, m->address, now);
-        count(area, whole, 6 + m->write, EVENT_DR + m->write);
+        now = simulate(area, &probe, m->address, now, now);
+        count(area, whole, 3 * each + m->write, EVENT_DR + m->write);
     }
 }
 
@@ -325,10 +354,8 @@ void caches_cut_short(struct thread_area *area, struct point point)
         uint64_t address = probe->address + value_of(area, probe->base, sp_moved) +
                            value_of(area, probe->index, sp_moved) * probe->scale;
         address = probe->address32 ? (uint32_t)address : address;
-        if (probe->kind == PROBE_FETCH)
-            caches_fetch(area, probe, clock);
-        else if (probe_is_access(probe) && process_counts(EVENT_DR))
-            now = access_at(area, probe, address + (probe->fs ? area->fs_base : 0), now);
+        if (probe->kind <= PROBE_WRITE && process_counts(EVENT_DR))
+            now = simulate(area, probe, address + (probe->fs ? area->fs_base : 0), clock, now);
         else if (probe->kind == PROBE_LOCKED &&
                  branch_mispredicts(&area->branches, probe->address, false))
             count(area, probe, 0, EVENT_BCM);

@@ -42,7 +42,10 @@ struct probe {
         meter; /* for its misses; the next is for the last level's. 0 if they are not counted */
     uint8_t kind, insn, size;
     uint8_t base, index, scale;
-    uint8_t orders[2]; /* of an access, or of each line of a fetch */
+    union {
+        uint8_t orders[2]; /* of an access, or of each line of a fetch */
+        uint8_t fetched;   /* instructions, where the caches are refined */
+    };
     /* Accesses that follow each other, at fixed distances within a line's length, are a run. They
      * all hit if its two ends do. The first has the number of probes in it, and the rest have 0. */
     uint8_t run;
@@ -77,6 +80,9 @@ void probes_open(void);
 struct block_probes **probes_of(uint32_t block);
 /* Where a line of code has its time, in each area. It has the same place after a flush. */
 uint32_t probes_code_line(uint64_t line);
+
+/* Lists the events of the meters of a fetch, a read or a write. Returns how many. */
+unsigned caches_events(enum probe_kind kind, uint8_t *events);
 
 /* The rest runs on the thread itself, while area->top points at its top frame. */
 

@@ -4,6 +4,7 @@
 #include "agent/runtime/cache/code.h"
 #include "agent/runtime/count/index.h"
 #include "agent/runtime/count/links.h"
+#include "agent/runtime/count/refined.h"
 #include "agent/runtime/sys/kernel.h"
 
 enum {
@@ -17,6 +18,8 @@ void tree_open(struct thread_area *area, bool with_code)
 {
     const struct arena_layout *l = &process.layout;
     uint32_t first = with_code ? l->counters : l->doors;
+    if (with_code)
+        refined_settle(area);
     if (area->node_count)
         pages_empty(in_area(area, first), l->stacks - first);
     area->node_count = area->context_count = 1;

@@ -92,7 +92,7 @@ long pinning_remap(uint64_t address, uint64_t size, uint64_t new_size)
 {
     static uint64_t used;
     bool moves =
-        process_is_pinned() && !control.extras_denied && address != process.config.code_hint;
+        process_is_pinned() && !control.extras_denied && address != process.config.home_hint.code;
     long place = moves ? reserve(FAR_AWAY + used, new_size) : -EINVAL;
     if (kernel_failed(place))
         return kernel(mremap, address, size, new_size, MREMAP_MAYMOVE);

@@ -7,6 +7,7 @@
 
 #include "agent/runtime/cache/sequences.h"
 #include "agent/runtime/count/caches.h"
+#include "agent/runtime/count/refined.h"
 #include "agent/runtime/count/stacks.h"
 #include "agent/runtime/os/actions.h"
 #include "agent/runtime/os/signals.h"
@@ -65,6 +66,7 @@ static bool claim_area(struct thread *t)
 static void release_area(struct thread_area *area)
 {
     stacks_close_all(area);
+    refined_settle(area);
     area_set_state(area, THREAD_GONE);
     /* Threads that are kept apart wait for the agent to read them. */
     if (!process.config.separate_threads)
@@ -130,6 +132,7 @@ _Noreturn void thread_leave(struct thread *t, bool wait_for_all)
 void thread_announce_exit(struct thread *t, int wait_status)
 {
     struct arena_header *header = process.header;
+    refined_settle(t->area);
     header->exiting = true;
     process_call_attention();
     long waited_us = 0;

@@ -1,13 +1,16 @@
 #include "agent/runtime/watch/watch.h"
 
+#include "agent/runtime/count/refined.h"
 #include "agent/runtime/sys/ask.h"
 #include "agent/runtime/watch/each_call.h"
 #include "agent/runtime/watch/heap.h"
 
 static void ask_for(struct thread_area *area, const struct function *function, unsigned actions)
 {
-    for (actions &= function->actions; actions; actions &= actions - 1)
+    for (actions &= function->actions; actions; actions &= actions - 1) {
+        refined_settle(area);
         agent_ask(area, ASK_ACTION, actions & -actions, function->place);
+    }
 }
 
 static bool is_allocator(const struct thread_area *area, const struct function *function)

@@ -1,4 +1,5 @@
 /* Planning a block's simulation: its probes, where they run, and the registers saved for them. */
+#include "agent/runtime/count/refined.h"
 #include "agent/runtime/ledger/sharing.h"
 #include "agent/runtime/sys/heap.h"
 #include "agent/runtime/sys/string.h"
@@ -37,24 +38,31 @@ static uint16_t registers_written(const struct insn *insn)
     return insn->shape->writes & ~(sp_step(insn) ? 1 << RSP : 0);
 }
 
-static struct probe *add_probe(unsigned index, enum probe_kind kind, uint64_t address,
-                               const uint8_t *events, unsigned event_count)
+static void add_meters(struct probe *probe, const uint8_t *events, unsigned count)
+{
+    for (unsigned i = 0;
+         i < count && process_counts(events[i]) && graph.function->variant == VARIANT_COUNT; i++) {
+        uint32_t meter = meter_add(emitter.now.block, probe->insn, events[i]);
+        probe->meter = probe->meter ?: meter;
+    }
+}
+
+static struct probe *add_probe(unsigned index, enum probe_kind kind, uint64_t address)
 {
     struct probe *probe = &probes[probe_count++];
+    uint8_t events[REFINED_MAX_METERS];
     *probe = (struct probe){
         .address = address, .kind = kind, .insn = index, .base = REG_NONE, .index = REG_NONE
     };
-    for (unsigned i = 0;
-         i < event_count && process_counts(events[i]) && graph.function->variant == VARIANT_COUNT;
-         i++) {
-        uint32_t meter = meter_add(emitter.now.block, index, events[i]);
-        probe->meter = i ? probe->meter : meter;
-    }
+    for (enum probe_kind each = PROBE_FETCH; each <= PROBE_WRITE; each++)
+        if (kind == each || kind == PROBE_DYNAMIC)
+            add_meters(probe, events, caches_events(each, events));
+    if (kind == PROBE_DYNAMIC)
+        add_meters(probe, (uint8_t[]){ EVENT_DR, EVENT_DW }, 2);
+    else if (kind > PROBE_WRITE)
+        add_meters(probe, (uint8_t[]){ kind == PROBE_INDIRECT ? EVENT_BIM : EVENT_BCM }, 1);
     return probe;
 }
-
-#define ADD_PROBE(index, kind, address, ...) \
-    add_probe(index, kind, address, (uint8_t[]){ __VA_ARGS__ }, sizeof((uint8_t[]){ __VA_ARGS__ }))
 
 /* Only lines of one set need their order told. */
 static unsigned earlier_lines_in_set(uint64_t line, const struct probe *probe)
@@ -79,7 +87,8 @@ static uint64_t line_of(uint64_t address)
 static void plan_code_lines(struct probe *probe, unsigned length)
 {
     probe->size = length;
-    for (int i = 0; i < 2; i++) {
+    probe->fetched = 1;
+    for (int i = 0; i < 2 && !process_refines(); i++) {
         uint64_t line = line_of(probe->address + i * (length - 1ul));
         probe->code_lines[i] = probes_code_line(line);
         probe->orders[i] = earlier_lines_in_set(line, probe);
@@ -93,14 +102,31 @@ static uint64_t line_before(const struct graph_block *block)
     return from == OUTSIDE ? 0 : line_of(graph.blocks[vertex_block(from)].end_pc - 1);
 }
 
+/* Where the use of lines counts, every instruction is fetched: those of a line all at once. */
+static bool join_fetch(const struct insn *insn)
+{
+    struct probe *fetch = probes + probe_count;
+    while (fetch > probes && fetch[-1].kind != PROBE_FETCH)
+        fetch--;
+    if (fetch-- == probes || fetch->address + fetch->size != insn->app_pc ||
+        fetch->size + insn->length > UINT8_MAX ||
+        line_of(fetch->address) != line_of(insn->app_pc + insn->length - 1))
+        return false;
+    fetch->size += insn->length;
+    fetch->fetched++;
+    return true;
+}
+
 static void plan_fetch(const struct graph_block *block, unsigned index)
 {
     const struct insn *insn = &block_insns(block)[index];
     uint64_t previous = index ? line_of(insn[-1].app_pc + insn[-1].length - 1) : line_before(block);
     bool continues = line_of(insn->app_pc) == previous;
-    if (insn->phantom || (continues && line_of(insn->app_pc + insn->length - 1) == previous))
+    if (insn->phantom || (process.config.refinements & REFINE_USE
+                              ? join_fetch(insn)
+                              : continues && line_of(insn->app_pc + insn->length - 1) == previous))
         return;
-    struct probe *probe = ADD_PROBE(index, PROBE_FETCH, insn->app_pc, EVENT_I1MR, EVENT_ILMR);
+    struct probe *probe = add_probe(index, PROBE_FETCH, insn->app_pc);
     probe->continues = continues;
     plan_code_lines(probe, insn->length);
 }
@@ -110,8 +136,7 @@ static void plan_accesses(unsigned index, const struct model_insn *model)
     for (const struct model_access *m = model->accesses; m < model->accesses + model->access_count;
          m++) {
         struct probe *probe =
-            m->write ? ADD_PROBE(index, PROBE_WRITE, m->displacement, EVENT_D1MW, EVENT_DLMW)
-                     : ADD_PROBE(index, PROBE_READ, m->displacement, EVENT_D1MR, EVENT_DLMR);
+            add_probe(index, m->write ? PROBE_WRITE : PROBE_READ, m->displacement);
         probe->size = m->size;
         probe->base = m->base, probe->index = m->index, probe->scale = m->scale ? m->scale : 1;
         probe->address32 = m->address32, probe->fs = m->fs;
@@ -129,7 +154,7 @@ static void plan_branch(const struct insn *insn, unsigned index, const struct mo
         kind = PROBE_LOCKED;
     else if (model->branch == MODEL_BRANCH_INDIRECT)
         kind = PROBE_INDIRECT;
-    ADD_PROBE(index, kind, insn->app_pc, kind == PROBE_INDIRECT ? EVENT_BIM : EVENT_BCM);
+    add_probe(index, kind, insn->app_pc);
 }
 
 static uint16_t registers_of(const struct probe *probe)
@@ -247,10 +272,7 @@ void probes_plan(const struct graph_block *block)
         plan.steps[i] = (struct plan_step){ .written = registers_written(&insns[i]) };
         plan.block->sp_moved[i + 1] = (int16_t)(plan.block->sp_moved[i] + sp_step(&insns[i]));
         if (process_counts(EVENT_DR) && model.dynamic) {
-            plan_code_lines(ADD_PROBE(i, PROBE_DYNAMIC, insns[i].app_pc, EVENT_I1MR, EVENT_ILMR,
-                                      EVENT_D1MR, EVENT_DLMR, EVENT_D1MW, EVENT_DLMW, EVENT_DR,
-                                      EVENT_DW),
-                            insns[i].length);
+            plan_code_lines(add_probe(i, PROBE_DYNAMIC, insns[i].app_pc), insns[i].length);
         } else if (process_counts(EVENT_DR) || (process_sees_sharing() && !model.dynamic)) {
             if (process_counts(EVENT_DR))
                 plan_fetch(block, i);
@@ -263,7 +285,7 @@ void probes_plan(const struct graph_block *block)
     plan.steps[block->insn_count] = (struct plan_step){ 0 };
     plan_catching_up(block);
     plan_saves(block->insn_count);
-    if (process_counts(EVENT_DR))
+    if (process_counts(EVENT_DR) && !process_refines())
         plan_runs(insns);
     plan.block->count = probe_count;
     plan.block->probes =

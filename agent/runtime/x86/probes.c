@@ -1,6 +1,7 @@
 /* The code of probes. An address goes in r9, and its place among the recent lines in r8. */
 #include "agent/runtime/x86/probes.h"
 
+#include "agent/runtime/count/refined.h"
 #include "agent/runtime/ledger/sharing.h"
 #include "agent/runtime/sys/heap.h"
 
@@ -39,18 +40,23 @@ static void emit_address(struct stream *a, const struct probe *probe, int32_t of
         x86_alu_load(a, ALU_ADD, QWORD, R9, gs(AREA(fs_base)));
 }
 
-/* A cold call into C, on the runtime's stack, which comes back to the hot position. */
+/* On the runtime's stack. */
+static void emit_call_for(struct stream *a, const void *probe, uint64_t routine)
+{
+    if (!is_swapped(TOP))
+        x86_store(a, gs(AREA(top)), TOP);
+    x86_store(a, gs(AREA(app_sp)), RSP);
+    x86_load(a, RSP, gs(AREA(host_sp)));
+    x86_push_value(a, (int32_t)((const char *)probe - (char *)in_arena(process.layout.heap)));
+    x86_call(a, routine);
+    x86_load(a, RSP, gs(AREA(app_sp)));
+}
+
+/* A cold call into C, which comes back to the hot position. */
 static void emit_slow_path(const void *probe, uint64_t routine)
 {
-    struct stream *cold = emitter.cold;
-    if (!is_swapped(TOP))
-        x86_store(cold, gs(AREA(top)), TOP);
-    x86_store(cold, gs(AREA(app_sp)), RSP);
-    x86_load(cold, RSP, gs(AREA(host_sp)));
-    x86_push_value(cold, (int32_t)((const char *)probe - (char *)in_arena(process.layout.heap)));
-    x86_call(cold, routine);
-    x86_load(cold, RSP, gs(AREA(app_sp)));
-    x86_jump(cold, CC_ALWAYS, emitter.out->cache_pc);
+    emit_call_for(emitter.cold, probe, routine);
+    x86_jump(emitter.cold, CC_ALWAYS, emitter.out->cache_pc);
 }
 
 static void emit_stamp(struct mem time, unsigned order)
@@ -207,7 +213,7 @@ static void emit_probe(const struct probe *probe, bool jumped)
 {
     if (process_sees_sharing() && probe_is_access(probe))
         emit_sharing(probe);
-    if (probe->kind == PROBE_FETCH)
+    if (probe->kind == PROBE_FETCH && !process_refines())
         emit_fetch(probe);
     else if (probe->run)
         emit_run(probe);
@@ -225,8 +231,31 @@ static bool is_waiting(void)
            block->probes[emitter.now.simulated].insn < emitter.now.completed;
 }
 
+static void emit_refined(const struct probe *first)
+{
+    const struct probe *end = plan.block->probes + plan.block->count;
+    unsigned count = 0;
+    for (const struct probe *probe = first; probe < end && probe->insn < emitter.now.completed;
+         probe++) {
+        if (probe->kind <= PROBE_WRITE)
+            count = probe - first + 1;
+        if (!probe_is_access(probe))
+            continue;
+        emit_address(emitter.out, probe, 0);
+        x86_store(emitter.out, gs(AREA(addresses) + (probe - first) * sizeof(uint64_t)), R9);
+    }
+    if (!count)
+        return;
+    x86_move_value(emitter.out, R9, count);
+    emit_call_for(emitter.out, first, code.routines.simulate_refined);
+}
+
 static void catch_up(bool jumped)
 {
+    if (process_refines() && is_waiting()) {
+        emit_borrow(1 << R8 | 1 << R9 | 1 << CLOCK);
+        emit_refined(&plan.block->probes[emitter.now.simulated]);
+    }
     for (; is_waiting(); emitter.now.simulated++) {
         emit_borrow(1 << R8 | 1 << R9 | 1 << CLOCK);
         emit_probe(&plan.block->probes[emitter.now.simulated], jumped);
@@ -298,6 +327,8 @@ void probes_emit_routines(struct stream *a)
     emit_routine(a, (uint64_t)caches_fetch);
     code.routines.simulate_sharing = a->cache_pc;
     emit_routine(a, (uint64_t)sharing_access);
+    code.routines.simulate_refined = a->cache_pc;
+    emit_routine(a, (uint64_t)refined_run);
     code.routines.simulate_run = a->cache_pc;
     emit_routine(a, (uint64_t)caches_run);
     code.routines.simulate_access = a->cache_pc;

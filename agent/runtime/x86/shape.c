@@ -364,6 +364,18 @@ static uint64_t key_of(const uint8_t *bytes, unsigned count)
     return word << (64 - 8 * count) | count;
 }
 
+/* These were dropped from 64-bit mode, and raise SIGILL. Anything else that Zydis does not know may
+ * be newer than it. */
+static bool is_retired_opcode(uint8_t byte)
+{
+    static const uint8_t retired[] = { 0x06, 0x07, 0x0e, 0x16, 0x17, 0x1e, 0x1f, 0x27, 0x2f,
+                                       0x37, 0x3f, 0x60, 0x61, 0x82, 0x9a, 0xce, 0xd4, 0xea };
+    for (size_t i = 0; i < sizeof retired; i++)
+        if (byte == retired[i])
+            return true;
+    return false;
+}
+
 static const struct shape *make_shape(const uint8_t *bytes, size_t available, uint8_t *hint)
 {
     static const struct shape truncated = { .kind = INSN_TRUNCATED, .length = 1 };
@@ -373,10 +385,19 @@ static const struct shape *make_shape(const uint8_t *bytes, size_t available, ui
     ZydisDecodedInstruction d;
     ZydisDecoderContext context;
     ZyanStatus status = ZydisDecoderDecodeInstruction(decoder(), &context, bytes, available, &d);
-    if (!ZYAN_SUCCESS(status))
+    if (!ZYAN_SUCCESS(status) && (!available || !is_retired_opcode(*bytes)))
         return status == ZYDIS_STATUS_NO_MORE_DATA ? &truncated : &unknown;
 
+<<<<<<< HEAD
     struct shape *shape = heap_alloc(sizeof *shape + (process_models() ? sizeof *shape->model : 0));
+=======
+    struct shape *shape =
+        heap_alloc(sizeof *shape + (process_is_wide() ? sizeof *shape->model : 0));
+    if (!ZYAN_SUCCESS(status)) {
+        *shape = (struct shape){ .kind = INSN_TRAP, .length = 1, .lea_to = REG_NONE };
+        return shape;
+    }
+>>>>>>> 97958a6 (Poll in loops that go through a call, and let invalid opcodes trap)
     unsigned count = d.raw.disp.size     ? d.raw.disp.offset
                      : d.raw.imm[0].size ? d.raw.imm[0].offset
                                          : d.length;

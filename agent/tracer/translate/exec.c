@@ -114,8 +114,8 @@ static void pin_program(struct follower *f, struct stay *stay, struct tracee *th
     if (!pins->level)
         return;
     pinning_begin_program(&(struct remote){ f->tid, stay->host.memory_fd }, pins, &thread->regs);
-    if (stay->config.code_hint >> TERABYTE_SHIFT == pins->floor >> TERABYTE_SHIFT)
-        stay->config.code_hint = 0;
+    if (stay->config.home_hint.code >> TERABYTE_SHIFT == pins->floor >> TERABYTE_SHIFT)
+        stay->config.home_hint.code = 0;
 }
 
 static int enter_program(struct follower *f, struct error *err)

@@ -193,6 +193,7 @@ static bool copy(struct snapshot *s, const struct stay *stay, uint32_t number,
     const struct arena_layout *l = &stay->layout;
     s->tid = area->tid;
     s->registers = area->registers;
+    s->asking = area->state == THREAD_ASKING && area->request == ASK_CLIENT;
     s->gone = area->state == THREAD_GONE;
     s->generation = area->generation;
     s->tree_generation = area->tree_generation;

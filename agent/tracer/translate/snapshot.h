@@ -34,7 +34,8 @@ struct snapshot {
     bool takes_measured; /* set by the caller: the thread's measured calls begin again */
     struct measure_copy measured;
     bool gone;
-    bool torn; /* the thread came to no safe point: it has died, or been stopped */
+    bool asking; /* so the registers are its present ones */
+    bool torn;   /* the thread came to no safe point: it has died, or been stopped */
 };
 
 /* All zeroes is a snapshot of nothing. False, with errno, if the agent has no room for it. */

@@ -20,6 +20,12 @@ static void list_open_calls(struct stay *stay, const struct snapshot *s, frame_l
                        &frames->items[frames->count - 1].place);
         vector_push(frames, shown);
     }
+    const struct object *object;
+    pthread_mutex_lock(&stay->lock);
+    if (s->asking && frames->count)
+        unwinder_place(stay->unwinder, s->registers.app_pc - 1, &object,
+                       &frames->items[frames->count - 1].place);
+    pthread_mutex_unlock(&stay->lock);
 }
 
 /* A thread that has been blocked since the switch has no frames yet. */

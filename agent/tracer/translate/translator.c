@@ -131,6 +131,9 @@ struct arena_config translator_config(const struct options *options)
     config.events = options_events(options);
     if (options->cache_sim)
         memcpy(config.caches, options->caches, sizeof config.caches);
+    config.refinements = options->simulate_wb * REFINE_WRITE_BACK |
+                         options->simulate_hwpref * REFINE_PREFETCH |
+                         options->cache_use * REFINE_USE;
     config.memory_cap = options->max_memory;
     config.systime_unit_ns = units_ns[options->collect_systime];
     config.call_paths = options->call_paths;
