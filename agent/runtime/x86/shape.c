@@ -388,16 +388,12 @@ static const struct shape *make_shape(const uint8_t *bytes, size_t available, ui
     if (!ZYAN_SUCCESS(status) && (!available || !is_retired_opcode(*bytes)))
         return status == ZYDIS_STATUS_NO_MORE_DATA ? &truncated : &unknown;
 
-<<<<<<< HEAD
-    struct shape *shape = heap_alloc(sizeof *shape + (process_models() ? sizeof *shape->model : 0));
-=======
     struct shape *shape =
-        heap_alloc(sizeof *shape + (process_is_wide() ? sizeof *shape->model : 0));
+        heap_alloc(sizeof *shape + (process_models() ? sizeof *shape->model : 0));
     if (!ZYAN_SUCCESS(status)) {
         *shape = (struct shape){ .kind = INSN_TRAP, .length = 1, .lea_to = REG_NONE };
         return shape;
     }
->>>>>>> 97958a6 (Poll in loops that go through a call, and let invalid opcodes trap)
     unsigned count = d.raw.disp.size     ? d.raw.disp.offset
                      : d.raw.imm[0].size ? d.raw.imm[0].offset
                                          : d.length;
