@@ -32,6 +32,8 @@ static void print_text(const char *text, const char *newline)
     for (; *text; text++)
         if (*text == '\n')
             printf("%s\\&", newline);
+        else if (*text == '|') /* a long list of choices may break here */
+            fputs("|\\:", stdout);
         else if (strchr("-\\'~", *text))
             fputs(*text == '-'    ? "\\-"
                   : *text == '\\' ? "\\e"
