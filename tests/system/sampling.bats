@@ -44,7 +44,7 @@ finds_shares() {
         assert_json '(.functions[] | select(.name == "main").inclusive.CpuTime) > 0.97 * .totals.CpuTime'
     done
     run -0 livegrind report profile
-    assert_output --partial "margin of error"
+    assert_output --regexp 'margin[[:space:]]of[[:space:]]error'
 }
 
 @test "without perf_event_open, brief stops find the same" {
