@@ -65,7 +65,8 @@ static void lay_out_area(const struct arena_config *config, struct arena_layout 
     l->slots = take(&end, l->max_slot_bytes);
     l->index = take(&end, l->max_index_bytes);
     if (config->events & EVENTS_WATCHED)
-        l->node_trails = take(&end, l->max_nodes * sizeof(struct node_trail));
+        l->node_trails = take(&end, (uint64_t)l->max_nodes * l->node_size / NODE_TRAIL_STEP *
+                                        sizeof(struct node_trail));
 
     l->stacks = take(&end, l->max_stacks * sizeof(struct call_stack));
     l->frames = take(&end, l->max_frame_bytes);

@@ -146,6 +146,10 @@ struct held_lines {
     uint64_t masks[HELD_SIZES][SHARED_LINE_BYTES]; /* of 1, 2, 4 ... bytes at each offset */
 };
 
+enum {
+    NODE_TRAIL_STEP = 64
+}; /* there is one for so many bytes of nodes, which spares a division */
+
 /* What a thread remembers of each node of its tree: its trail, when it last came from `caller`. */
 struct node_trail {
     uint32_t caller, trail, account;

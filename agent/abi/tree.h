@@ -52,6 +52,11 @@ enum node_flag {
     NODE_HOP = 1 << 3,      /* opens no frame: closes `pops` of them, and goes on to `onward` */
     NODE_CAREFUL = 1 << 4,  /* checks the room on the call stack, and polls */
     NODE_ATTENDED = 1 << 5, /* is always entered by the runtime */
+
+    /* Those of a CONTEXT_ALLOCATOR, which has its role in ACTIONS_ROLE. */
+    NODE_GATED = 1 << 16,       /* is attended by --heap alone, which needs no safe point */
+    NODE_TAKES_CHUNK = 1 << 17, /* for an allocator of the program's own */
+    NODE_MUTED = 1 << 18,
 };
 
 /* The first node stands under the roots. */

@@ -152,7 +152,8 @@ void links_aim(struct thread_area *area, struct node *node)
     uint8_t before = careful ? door->called_carefully : door->called;
     links_prepare_door(area, door_label(node->door));
     if (node->flags & NODE_ATTENDED)
-        node->entry = code.routines.entry_miss;
+        node->entry =
+            node->flags & NODE_GATED ? code.routines.enter_allocator : code.routines.entry_miss;
     else if (node->flags & NODE_HOP)
         node->entry = code.routines.hop;
     else if (before)

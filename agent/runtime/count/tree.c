@@ -189,6 +189,15 @@ static uint32_t add_hop(struct thread_area *area, struct origin origin, struct t
     return add_node(area, hop, origin);
 }
 
+static uint32_t allocator_node_flags(const struct context *callee)
+{
+    unsigned actions = function_of(callee)->actions;
+    bool chunk = callee->flags & CONTEXT_IN_OWN_ALLOCATOR && callee->flags & CONTEXT_IN_ALLOCATOR;
+    return (actions & ACTIONS_ROLE) |
+           (actions & ACTIONS_WATCHING || process.config.measure.on ? 0 : NODE_GATED) |
+           (chunk ? NODE_TAKES_CHUNK : 0) | (callee->flags & CONTEXT_MUTED ? NODE_MUTED : 0);
+}
+
 /* Every cycle of nodes, and every long chain, has a careful one. */
 static uint32_t add_call(struct thread_area *area, struct origin origin, struct transfer transfer,
                          const struct label *label)
@@ -205,9 +214,12 @@ static uint32_t add_call(struct thread_area *area, struct origin origin, struct 
     if (callee->parent != origin.caller ||
         callee->depth % (callee->flags & CONTEXT_NESTED ? RECURSION_POLL : UNCHECKED_FRAMES) == 0)
         node.flags |= NODE_CAREFUL;
+    if (callee->flags & CONTEXT_ALLOCATOR)
+        node.flags |= allocator_node_flags(callee);
     if (callee->flags & CONTEXT_WATCHED)
         node.flags |= NODE_ATTENDED;
-    else if (node.flags & NODE_TAIL)
+    bool only_frees = node.flags & NODE_GATED && !(node.flags & ROLE_SIZE << ROLE_SHIFT);
+    if (node.flags & NODE_TAIL && (only_frees || !(node.flags & NODE_ATTENDED)))
         node.flags |= NODE_PASSED;
     return add_node(area, node, origin);
 }

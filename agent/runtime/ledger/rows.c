@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 
+#include "agent/runtime/sys/ask.h"
 #include "agent/runtime/sys/map.h"
 
 enum { ROWS_PER_CHARGE = PAGE_BYTES / sizeof(struct ledger_row) };
@@ -54,4 +55,17 @@ uint32_t row_for(uint32_t head, uint32_t detail, uint64_t subject)
     return row_find(head, detail, subject)
                ?: row_add(
                       &(struct ledger_row){ .head = head, .detail = detail, .subject = subject });
+}
+
+/* Nobody wakes a waiter, so that a release is a plain store. One that has spun in vain sleeps: the
+ * holder has lost its processor. */
+__attribute__((noinline)) void ledger_await(lock_word *lock)
+{
+    enum { SPINS = 200, NAP_US = 20 };
+    for (unsigned spins = 0; *lock || atomic_exchange(lock, true); spins++) {
+        if (spins < SPINS)
+            __builtin_ia32_pause();
+        else
+            sleep_while(lock, true, NAP_US, true);
+    }
 }

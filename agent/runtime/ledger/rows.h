@@ -3,6 +3,8 @@
 #ifndef AGENT_RUNTIME_LEDGER_ROWS_H
 #define AGENT_RUNTIME_LEDGER_ROWS_H
 
+#include <stdatomic.h>
+
 #include "agent/runtime/sys/process.h"
 
 static inline struct ledger *ledger(void)
@@ -38,20 +40,22 @@ uint32_t row_add(const struct ledger_row *row);
 /* The two together, for a row that begins with zeroes. */
 uint32_t row_for(uint32_t head, uint32_t detail, uint64_t subject);
 
+void ledger_await(lock_word *lock);
+
 /* The ledger's locks are held for a few instructions. A lone thread needs none: only it could start
  * another. */
 static inline bool ledger_lock(lock_word *lock)
 {
     bool taken = control.translated > 1;
-    if (taken)
-        lock_acquire(lock, HOLDER_WITHOUT_AREA);
+    if (taken && atomic_exchange(lock, true))
+        ledger_await(lock);
     return taken;
 }
 
 static inline void ledger_unlock(lock_word *lock, bool taken)
 {
     if (taken)
-        lock_release(lock);
+        atomic_store_explicit(lock, false, memory_order_release);
 }
 
 #endif

@@ -61,7 +61,7 @@ static uint32_t follow(const struct thread_area *area, uint32_t caller, uint32_t
 static struct node_trail *memory_of(const struct thread_area *area, uint32_t node)
 {
     return (struct node_trail *)in_area(area, process.layout.node_trails) +
-           node_number(&process.layout, node);
+           (node - process.layout.nodes) / NODE_TRAIL_STEP;
 }
 
 static struct frame *beside(struct frame *frame, ptrdiff_t steps)

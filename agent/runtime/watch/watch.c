@@ -1,9 +1,9 @@
 #include "agent/runtime/watch/watch.h"
 
 #include "agent/runtime/count/refined.h"
+#include "agent/runtime/ledger/allocators.h"
 #include "agent/runtime/sys/ask.h"
 #include "agent/runtime/watch/each_call.h"
-#include "agent/runtime/watch/heap.h"
 
 static void ask_for(struct thread_area *area, const struct function *function, unsigned actions)
 {
@@ -13,17 +13,19 @@ static void ask_for(struct thread_area *area, const struct function *function, u
     }
 }
 
-static bool is_allocator(const struct thread_area *area, const struct function *function)
+static bool is_allocator(const struct thread_area *area, struct allocator_registers *out)
 {
-    return function->actions & ACTIONS_ROLE &&
-           (!(function->actions & ACTIONS_WATCHING) ||
-            context_of(area, frame_top(area)->node)->flags & CONTEXT_ALLOCATOR);
+    const uint64_t *r = area->live->general;
+    *out =
+        (struct allocator_registers){ { r[RDI], r[RSI], r[RDX], r[RCX] }, r[RAX], frame_top(area) };
+    return node_role(node_at(area, out->top->node));
 }
 
 static void enter(struct thread_area *area, const struct function *function)
 {
-    if (is_allocator(area, function))
-        allocator_enter(area, function);
+    struct allocator_registers registers;
+    if (function->actions & ACTIONS_ROLE && is_allocator(area, &registers))
+        allocator_enter(area, &registers);
     if (function->variant == VARIANT_STANDBY)
         return;
     ask_for(area, function, ACTION_DUMP_BEFORE | ACTION_ZERO_BEFORE);
@@ -33,8 +35,9 @@ static void enter(struct thread_area *area, const struct function *function)
 
 static void leave(struct thread_area *area, const struct function *function)
 {
-    if (is_allocator(area, function))
-        allocator_leave(area, function);
+    struct allocator_registers registers;
+    if (function->actions & ACTIONS_ROLE && is_allocator(area, &registers))
+        allocator_leave(area, &registers, area->live->app_pc);
     if (function->variant != VARIANT_STANDBY)
         ask_for(area, function, ACTION_DUMP_AFTER);
 }

@@ -4,6 +4,7 @@
 
 #include "agent/model/paths.h"
 #include "agent/runtime/count/index.h"
+#include "agent/runtime/x86/allocator_gates.h"
 #include "agent/runtime/x86/call_log.h"
 #include "agent/runtime/x86/gates.h"
 #include "agent/runtime/x86/probes.h"
@@ -59,6 +60,16 @@ static void emit_enter(struct stream *a)
     routines->enter = a->cache_pc;
     emit_open_frame(a);
     routines->go_through_door = a->cache_pc;
+    emit_through_door(a);
+    if (!(process.config.events & EVENTS_HEAP))
+        return;
+
+    routines->enter_allocator = begin(a);
+    emit_park_flags(a, R9);
+    emit_call_checks(a, full);
+    emit_open_frame(a);
+    emit_allocator_entry(a);
+    emit_unpark_flags(a, R9);
     emit_through_door(a);
 }
 
@@ -208,6 +219,7 @@ static void emit_other_return(struct stream *a, bool keeps_flags, uint64_t log_f
     emit_close_top(a);
     x86_test32(a, gs_at(R8, NODE(flags)), NODE_PASSED);
     x86_jump(a, CC_NE, again);
+    uint64_t closed = a->cache_pc;
     emit_log_check(a, log_full);
     if (keeps_flags)
         emit_unpark_flags(a, R9);
@@ -215,6 +227,14 @@ static void emit_other_return(struct stream *a, bool keeps_flags, uint64_t log_f
 
     x86_resolve(a, elsewhere, a->cache_pc);
     x86_resolve(a, other_stack, a->cache_pc);
+    if (process.config.events & EVENTS_HEAP && !process.config.measure.on) {
+        uint64_t other = emit_allocator_return(a), next = a->cache_pc;
+        emit_close_top(a);
+        x86_test32(a, gs_at(R8, NODE(flags)), NODE_TAIL);
+        x86_jump(a, CC_NE, next);
+        x86_jump(a, CC_ALWAYS, closed);
+        x86_resolve(a, other, a->cache_pc);
+    }
     if (keeps_flags)
         emit_unpark_flags(a, R9);
     x86_load(a, R9, target);
