@@ -121,7 +121,8 @@ struct thread_area {
     uint32_t number, code_serial;
     uint32_t slot_bytes, sentinel_count, index_count, rseq_aborts;
     int64_t rseq_aborts_ns;
-    uint64_t charged; /* of the process's memory */
+    uint64_t rseq_armed; /* see sequences_remember() */
+    uint64_t charged;    /* of the process's memory */
     uint32_t free_stacks, free_frames[32], previous_stack;
     uint8_t variant; /* that a root has, unless a rule toggles it */
     bool toggled, has_switch_table;

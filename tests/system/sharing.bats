@@ -36,3 +36,11 @@ moves() {
         assert_equal "$(livegrind report with --json | jq -c "$events")" "$(livegrind report without --json | jq -c "$events")"
     done
 }
+
+@test "programs that are easy to disturb run as they do natively, with heap and locks too" {
+    local program
+    for program in $(rounds 'rseq churn coroutines exceptions flags sigtimer spawn' "$(ls "$TARGETS/bin")"); do
+        run livegrind run -q --heap --locks --sharing -o p "$TARGETS/bin/$program" "$(rounds 0.03 1)"
+        assert_regex "$program $output" "^$program (ok|skip)$"
+    done
+}

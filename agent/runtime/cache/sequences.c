@@ -75,9 +75,10 @@ static bool add(struct thread_area *area, uint64_t descriptor, struct sequence s
 
 bool sequences_notice(struct thread_area *area)
 {
-    uint64_t descriptor = *(const volatile uint64_t *)area->rseq_cs;
+    uint64_t descriptor = *(const volatile uint64_t *)area->rseq_cs ?: area->rseq_armed;
     struct rseq_cs armed;
     uint32_t signature;
+    area->rseq_armed = 0;
     if (!descriptor || area->rseq_cs == (uint64_t)&area->no_rseq_cs || is_known(descriptor) ||
         !app_read(&armed, descriptor, sizeof armed) ||
         !app_read(&signature, armed.abort_ip - sizeof signature, sizeof signature))

@@ -24,6 +24,12 @@ const struct sequence *sequence_at(uint64_t app_pc);
 /* Learns of the sequence that the thread has armed, if that is new. Returns whether another thread
  * may still be running a translation of it that has no guards. */
 bool sequences_notice(struct thread_area *area);
+/* For slow work between translated code and sequences_notice(): a preemption would disarm the
+ * thread, and its sequence would then run unnoticed. */
+static inline void sequences_remember(struct thread_area *area)
+{
+    area->rseq_armed = *(const volatile uint64_t *)area->rseq_cs ?: area->rseq_armed;
+}
 /* Tells the area where the thread's struct rseq is; 0 for none. */
 void sequences_register(struct thread_area *area, uint64_t rseq_address);
 /* Does what the kernel does to a thread that it preempts at *app_pc. */

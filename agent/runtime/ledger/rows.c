@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 
+#include "agent/runtime/cache/sequences.h"
 #include "agent/runtime/sys/ask.h"
 #include "agent/runtime/sys/map.h"
 
@@ -57,15 +58,26 @@ uint32_t row_for(uint32_t head, uint32_t detail, uint64_t subject)
                       &(struct ledger_row){ .head = head, .detail = detail, .subject = subject });
 }
 
+/* The thread may be inside a restartable sequence. A kernel need not take a sleep in a system call
+ * for a preemption, since no sequence makes one: see x86/guard.h. */
+static void disarm_sequence(void)
+{
+    struct thread_area *area;
+    __asm__("mov %%gs:%c1, %0" : "=r"(area) : "i"(AREA(self)));
+    sequences_preempt(area, &(uint64_t){ 0 });
+}
+
 /* Nobody wakes a waiter, so that a release is a plain store. One that has spun in vain sleeps: the
  * holder has lost its processor. */
 __attribute__((noinline)) void ledger_await(lock_word *lock)
 {
     enum { SPINS = 200, NAP_US = 20 };
     for (unsigned spins = 0; *lock || atomic_exchange(lock, true); spins++) {
-        if (spins < SPINS)
+        if (spins < SPINS) {
             __builtin_ia32_pause();
-        else
-            sleep_while(lock, true, NAP_US, true);
+            continue;
+        }
+        sleep_while(lock, true, NAP_US, true);
+        disarm_sequence();
     }
 }

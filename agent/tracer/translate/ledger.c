@@ -128,7 +128,8 @@ static struct tally_side describe_side(struct stay *stay, uint64_t address,
                                        struct block_offset block, uint32_t trail)
 {
     struct tally_side side = { .place.address = address, .site = ledger_trail(stay, trail).site };
-    struct trail allocator = ledger_trail(stay, read_row(stay, block.account, ROW_ACCOUNT).head);
+    struct ledger_row account = read_row(stay, block.account, ROW_ACCOUNT);
+    struct trail allocator = ledger_trail(stay, account.head);
     if (allocator.caller) {
         struct trail caller = ledger_trail(stay, allocator.caller);
         return (struct tally_side){ DATUM_IN_BLOCK, block.offset, allocator.site,
