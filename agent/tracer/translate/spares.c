@@ -139,34 +139,40 @@ static struct stay *take(const struct stay *stay, const struct arena_offer *offe
 }
 
 /* A private mapping of a file differs from it only in pages that have been copied. */
-static bool has_copied_pages(int pagemap, struct span range)
+static bool has_copied_pages(pid_t pid, struct span range)
 {
     enum { PRESENT = 4, SWAPPED = 2, OF_FILE = 1, FLAGS_SHIFT = 61 };
     uint64_t entries[1024];
-    for (uint64_t page = range.start / PAGE_BYTES, end = range.end / PAGE_BYTES; page < end;
-         page += COUNT_OF(entries)) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/pagemap", pid);
+    int pagemap = open(path, O_RDONLY | O_CLOEXEC);
+    bool copied = false;
+    for (uint64_t page = range.start / PAGE_BYTES, end = range.end / PAGE_BYTES;
+         page < end && !copied; page += COUNT_OF(entries)) {
         size_t count = end - page < COUNT_OF(entries) ? end - page : COUNT_OF(entries);
-        if (!memory_read(pagemap, page * sizeof *entries, entries, count * sizeof *entries))
-            return true;
-        for (size_t i = 0; i < count; i++)
-            if (entries[i] >> FLAGS_SHIFT & (PRESENT | SWAPPED) &&
-                !(entries[i] >> FLAGS_SHIFT & OF_FILE))
-                return true;
+        copied = !memory_read(pagemap, page * sizeof *entries, entries, count * sizeof *entries);
+        for (size_t i = 0; i < count && !copied; i++)
+            copied = entries[i] >> FLAGS_SHIFT & (PRESENT | SWAPPED) &&
+                     !(entries[i] >> FLAGS_SHIFT & OF_FILE);
     }
-    return false;
+    if (pagemap >= 0)
+        close(pagemap);
+    return copied;
 }
 
+/* A file without a name has no time of change that can be had, and can still be written. Code that
+ * is patched now may be the file's again later. */
 static struct region_source source_of(pid_t pid, const struct mapping *m)
 {
     struct stat status = { 0 };
     char *path = xasprintf("/proc/%d/root%s", pid, m->path);
-    if (m->inode)
-        stat(path, &status); /* a file that has been deleted can change no more */
+    bool is_fixed = m->inode && !m->shared && m->protection == (PROT_READ | PROT_EXEC) &&
+                    stat(path, &status) == 0 &&
+                    !has_copied_pages(pid, (struct span){ m->start, m->end });
     free(path);
     return (struct region_source){ m->device, m->inode, m->start - m->offset,
                                    status.st_ctim.tv_sec * NS_PER_SECOND + status.st_ctim.tv_nsec,
-                                   m->inode && !m->shared &&
-                                       m->protection == (PROT_READ | PROT_EXEC) };
+                                   is_fixed };
 }
 
 void spares_note_region(struct stay *stay, const struct mapping *mapping)
@@ -188,15 +194,13 @@ void spares_note_region(struct stay *stay, const struct mapping *mapping)
         vector_push(&stay->regions, region);
 }
 
-static bool is_unchanged(pid_t pid, const struct known_region *region, const struct maps *maps,
-                         int pagemap)
+static bool is_unchanged(pid_t pid, const struct known_region *region, const struct maps *maps)
 {
     const struct mapping *m = maps_find(maps, region->range.start);
     if (!m || !region->source.is_fixed || m->end < region->range.end)
         return false;
     struct region_source now = source_of(pid, m);
-    return memcmp(&now, &region->source, sizeof now) == 0 &&
-           !has_copied_pages(pagemap, region->range);
+    return memcmp(&now, &region->source, sizeof now) == 0;
 }
 
 /* The runtime looks again at the code in these, before it runs any. */
@@ -205,14 +209,11 @@ static void list_doubts(struct stay *stay)
     struct arena_header *header = stay->header;
     struct maps maps = { 0 };
     struct error ignored;
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/pagemap", stay->host.pid);
-    int pagemap = open(path, O_RDONLY | O_CLOEXEC);
     maps_read(stay->host.pid, &maps, &ignored);
     size_t kept = 0, doubts = 0;
     for (size_t i = 0; i < stay->regions.count; i++) {
         struct known_region region = stay->regions.items[i];
-        if (is_unchanged(stay->host.pid, &region, &maps, pagemap))
+        if (is_unchanged(stay->host.pid, &region, &maps))
             stay->regions.items[kept++] = region;
         else if (doubts++ < ARENA_MAX_DOUBTS)
             header->doubts[doubts - 1] = region.range;
@@ -222,8 +223,6 @@ static void list_doubts(struct stay *stay)
         header->doubts[0] = (struct span){ 0, UINT64_MAX };
     header->doubt_count = too_many ? 1 : doubts;
     stay->regions.count = too_many ? 0 : kept;
-    if (pagemap >= 0)
-        close(pagemap);
     maps_free(&maps);
 }
 
