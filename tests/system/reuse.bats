@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # A forked child begins with the code that an earlier one translated, and the next "on" with that of
 # the last. No count is lost or taken twice for it, and code that has changed never runs as it was.
-# shellcheck disable=SC2154 # the libraries set $puppet
+# shellcheck disable=SC2154,SC2016 # the libraries set $puppet; $ in quotes is for jq
 
 load ../lib/test
 load ../lib/profiling
@@ -38,7 +38,7 @@ arena_inode() {
     for ((cycle = 1; cycle <= cycles; cycle++)); do
         livegrind on "$puppet" -q
         ask work $((1000 * cycle))
-        assert_equal "$(arena_inode)" "${first:=$(arena_inode)}"
+        arena_inode >>arenas
         livegrind off "$puppet"
         ask work 7
         total=$((total + 1000 * cycle))
@@ -47,6 +47,7 @@ arena_inode() {
         assert_equal "$(calls_of unit_of_work)" "$total"
         total=0
     done
+    (($(sort -u arenas | wc -l) <= cycles / 2))
 }
 
 @test "counts add up over hundreds of children, however they end" {
@@ -58,6 +59,20 @@ arena_inode() {
         livegrind dump "$puppet"
         assert_equal "$(calls_of unit_of_work)" $((children * (children + 1) / 2))
     done
+}
+
+@test "dumps that are taken while children come and go add up" {
+    start_changer
+    livegrind on "$puppet" -q
+    local children total=0 last=
+    children=$(rounds 400 5000)
+    tell fork "$children"
+    until [[ $last ]]; do
+        read -r -t 0.2 last <&8 || true
+        livegrind dump "$puppet"
+        total=$((total + $(calls_of unit_of_work)))
+    done
+    assert_equal "$total" $((children * (children + 1) / 2))
 }
 
 @test "what children counted before a zero is gone" {

@@ -15,6 +15,8 @@
 
 #define CHILD_PATIENCE_NS (60 * NS_PER_SECOND)
 #define OFF_PATIENCE_NS (600 * NS_PER_SECOND)
+/* A process that waits for its arena stands still, and in the end goes on without being counted. */
+#define HARVEST_PATIENCE_NS (20 * NS_PER_MS)
 enum {
     MAX_SPARES = 64,
     MAX_SPARE_BYTES = 512 << 20, /* in all */
@@ -261,7 +263,10 @@ bool spares_hand_over(struct stay *stay)
                      sizeof offer) ||
         !offer.socket)
         return false;
-    pthread_mutex_lock(&tr->counts_lock);
+    int64_t until_ns = clock_ns(CLOCK_REALTIME) + HARVEST_PATIENCE_NS;
+    if (pthread_mutex_timedlock(&tr->counts_lock, &(struct timespec){ until_ns / NS_PER_SECOND,
+                                                                      until_ns % NS_PER_SECOND }))
+        return false;
     struct stay *spare = take(stay, &offer);
     int socket = spare ? take_socket(stay->host.pid, offer.socket - 1) : -1;
     if (socket >= 0) {

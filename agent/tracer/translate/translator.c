@@ -306,7 +306,8 @@ static void engine_harvest(struct engine *e, pid_t only, struct tally *tally)
     translator_list_stays(tr, only, &list);
     for (size_t i = 0; i < list.stays.count; i++) {
         struct stay *stay = list.stays.items[i];
-        if (stay->phase == STAY_OPEN && (!tally || tally->events == stay->config.events))
+        if ((stay->phase == STAY_OPEN || stay->predecessor) &&
+            (!tally || tally->events == stay->config.events))
             harvest_stay(stay, tally, false);
     }
     if (!only) {
