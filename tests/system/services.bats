@@ -87,6 +87,11 @@ serves_http() {
     serves_http JVM 'Server\.checksum'
 }
 
+@test "a JVM that compiles in threads of its own, through 10,000 switches under make soak" {
+    start_java
+    CYCLES=$(rounds 30 10000) serves_http 'JVM, at length' 'Server\.checksum'
+}
+
 @test "a JVM is counted from its start to its end" {
     run -0 livegrind run -q -o profile java -version
     has_counted '^jni_DestroyJavaVM$' profile
