@@ -19,6 +19,7 @@ enum ask {
     ASK_NOTHING,
     ASK_REGION,     /* address -> region */
     ASK_FUNCTION,   /* an address in generated code, and the registers -> function */
+    ASK_SCRIPT, /* a code object of Python's -> function */
     ASK_STACK,      /* registers -> unwound */
     ASK_FORK,       /* the child's pid, and whether it has namespaces of its own */
     ASK_PRIVILEGES, /* they are about to change */
@@ -130,6 +131,7 @@ struct thread_area {
     bool unfenced;   /* it has been given code that is newer than its last serialising */
     bool unlinked;   /* it holds no pointer to any unit */
     bool restarting; /* the kernel keeps a deadline for it, which a timed futex would replace */
+    struct script_state scripts;
     uint32_t recent_labels[RECENT_ENTRIES], recent_stacks[RECENT_ENTRIES];
 
     /* Seldom touched, and so last. */
@@ -139,6 +141,12 @@ struct thread_area {
     struct {
         uint64_t app_pc, sp;
     } unwound[AREA_MAX_UNWOUND];
+    uint32_t unwound_script_count;
+    uint64_t unwound_state; /* the interpreter's, of this thread */
+    struct unwound_script {
+        uint64_t place, frame;
+        uint32_t runner, actions; /* the first is one of `unwound` */
+    } unwound_scripts[AREA_MAX_UNWOUND];
     uint64_t saved[SAVED_REGISTERS];
     uint64_t addresses[UINT8_MAX]; /* these two: see count/refined.h */
     int64_t uncounted_use[EVENT_SP_LOSS2 - EVENT_AC_COST1 + 1];

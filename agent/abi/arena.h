@@ -18,6 +18,7 @@
 #include "agent/abi/control.h"
 #include "agent/abi/measure.h"
 #include "agent/model/pins.h"
+#include "agent/abi/scripts.h"
 #include "schema/options/allocator_role.h"
 #include "schema/profile/events.h"
 
@@ -95,6 +96,7 @@ struct arena_header {
     struct arena_config config;
     uint32_t doubt_count; /* in an arena that is resumed: where the code may have changed */
     struct span doubts[ARENA_MAX_DOUBTS];
+    struct script_hooks scripts;
     _Atomic uint32_t halt; /* futex: a debugger holds all threads, except step_tid */
     _Atomic uint32_t step_tid, debugging;
     _Atomic uint32_t breakpoint_count; /* addresses are only ever added; `armed` comes and goes */
@@ -118,7 +120,7 @@ struct arena_header {
     struct arena_contents contents;
 };
 
-_Static_assert(offsetof(struct arena_header, halt) <= PAGE_BYTES, "adoption maps one page");
+_Static_assert(offsetof(struct arena_header, scripts) <= PAGE_BYTES, "adoption maps one page");
 
 /* An address that keeps its meaning: the agent's number for the object, above the linked address.
  */

@@ -30,6 +30,7 @@ enum context_flag {
     CONTEXT_ALLOCATOR = 1 << 5,        /* --heap counts its calls */
     CONTEXT_IN_ALLOCATOR = 1 << 6,     /* it is a known allocator, or lies under one */
     CONTEXT_IN_OWN_ALLOCATOR = 1 << 7, /* likewise, of --alloc-fn and --free-fn */
+    CONTEXT_SCRIPT = 1 << 8, /* see scripts.h; `function` is the interpreter's, and `place` is not */
 };
 
 /* Context 0 stands above the roots. A parent's number is lower than its child's. */
@@ -41,8 +42,8 @@ struct context {
     uint32_t first_in, first_out; /* nodes */
     uint32_t next_of_function;
     uint16_t depth;
-    uint8_t flags;
-    uint8_t hops; /* indirect jumps since the last real call */
+    uint16_t flags : 12;
+    uint16_t hops : 4; /* indirect jumps since the last real call */
 };
 
 enum node_flag {
@@ -52,6 +53,7 @@ enum node_flag {
     NODE_HOP = 1 << 3,      /* opens no frame: closes `pops` of them, and goes on to `onward` */
     NODE_CAREFUL = 1 << 4,  /* checks the room on the call stack, and polls */
     NODE_ATTENDED = 1 << 5, /* is always entered by the runtime */
+    NODE_SCRIPT = 1 << 6, /* has a place as its target, and actions as its site; it counts as a tail call */
 
     /* Those of a CONTEXT_ALLOCATOR, which has its role in ACTIONS_ROLE. */
     NODE_GATED = 1 << 16,       /* is attended by --heap alone, which needs no safe point */

@@ -141,6 +141,15 @@ static struct runtime *enter_python(struct symbols *s, pid_t tid)
     return runtimes_find(runtimes_enter(s, tid, FRESH_EXACT), &cpython_kind);
 }
 
+const struct object *symbols_python_object(struct symbols *s, pid_t tid)
+{
+    uint64_t bias;
+    const struct runtime *rt = enter_python(s, tid);
+    const struct object *object = rt ? runtime_object(rt, &bias) : NULL;
+    runtimes_leave(s);
+    return object;
+}
+
 bool symbols_python_hooks(struct symbols *symbols, pid_t tid, struct python_hooks *out)
 {
     struct search s = { .runtime = enter_python(symbols, tid) };
@@ -149,6 +158,8 @@ bool symbols_python_hooks(struct symbols *symbols, pid_t tid, struct python_hook
         s.frames = cpython_frames(s.runtime);
         *out = (struct python_hooks){ s.frames, .entry = s.runtime->find(
                                                     s.runtime, "_PyEval_EvalFrameDefault") };
+        out->object = s.object;
+        out->bias = s.bias;
         add_piece(&s, object_find_extent(s.object, out->entry - s.bias));
     }
     runtimes_leave(symbols); /* names are fetched under a lock that comes first */

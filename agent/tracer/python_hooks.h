@@ -17,11 +17,15 @@ enum { PYTHON_MAX_HOOKS = 512 };
 struct python_hooks {
     struct cpython_frames frames;
     uint64_t entry; /* of _PyEval_EvalFrameDefault, where rdi is the thread's state */
+    const struct object *object;
+    uint64_t bias;
     uint32_t count;
     /* Rising. Some of their stores are to other things, so the frame may be the same as before. */
     uint64_t addresses[PYTHON_MAX_HOOKS];
 };
 
+/* The object that holds the process's CPython, or NULL. */
+const struct object *symbols_python_object(struct symbols *s, pid_t tid);
 /* False if the process has no CPython whose frames can be followed. Takes milliseconds. */
 bool symbols_python_hooks(struct symbols *s, pid_t tid, struct python_hooks *out);
 /* For a thread that is inside the interpreter already, and stands still: its state, or 0. */

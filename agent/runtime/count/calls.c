@@ -2,10 +2,21 @@
 
 const struct call_hooks *call_hooks;
 
+static void call_hook(struct thread_area *area, void (*hook)(struct thread_area *, const struct function *))
+{
+    uint32_t node = frame_top(area)->node;
+    if (node_at(area, node)->flags & NODE_SCRIPT) {
+        struct function script = script_function(calls_function(area), tree_describe(area, node));
+        hook(area, &script);
+    } else {
+        hook(area, calls_function(area));
+    }
+}
+
 static void close_top(struct thread_area *area)
 {
     if (node_at(area, frame_top(area)->node)->flags & NODE_ATTENDED)
-        call_hooks->leave(area, calls_function(area));
+        call_hook(area, call_hooks->leave);
     stack_pop(area);
 }
 
@@ -39,7 +50,7 @@ void calls_enter(struct thread_area *area, uint32_t offset, uint64_t sp)
         offset = hop->onward == offset ? 0 : tree_revalidate(area, hop->onward);
     }
     if (offset && push(area, offset, sp) && node_at(area, offset)->flags & NODE_ATTENDED)
-        call_hooks->enter(area, calls_function(area));
+        call_hook(area, call_hooks->enter);
 }
 
 void calls_follow(struct thread_area *area, struct transfer transfer, uint64_t sp)
@@ -50,6 +61,8 @@ void calls_follow(struct thread_area *area, struct transfer transfer, uint64_t s
 /* A call is counted as its frame closes. */
 void calls_reopen(struct thread_area *area, struct transfer transfer, uint64_t sp)
 {
+    if (stack_is_empty(stack_running(area)) && transfer.kind == TRANSFER_SCRIPT)
+        return;
     if (stack_is_empty(stack_running(area)))
         transfer =
             (struct transfer){ .target = transfer.target, .variant = stack_running(area)->variant };
@@ -63,6 +76,8 @@ void calls_reopen(struct thread_area *area, struct transfer transfer, uint64_t s
 /* If the old function has not run yet, the call was the new one's. */
 void calls_replace_top(struct thread_area *area, const struct label *label)
 {
+    while (node_at(area, frame_top(area)->node)->flags & NODE_SCRIPT)
+        close_top(area);
     const struct frame *top = frame_top(area);
     struct node *old = node_at(area, top->node);
     struct transfer transfer = tree_describe(area, top->node);

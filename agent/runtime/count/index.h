@@ -14,7 +14,7 @@ struct index_entry {
 _Static_assert(sizeof(struct index_entry) == INDEX_ENTRY_BYTES, "INDEX_ENTRY_BYTES");
 
 /* An owner is the offset of a slot, or a number in one of these guises. */
-enum index_guise { OWNER_FUNCTION, OWNER_NODES, OWNER_CONTEXTS };
+enum index_guise { OWNER_FUNCTION, OWNER_NODES, OWNER_CONTEXTS, OWNER_SCRIPTS };
 
 static inline uint32_t index_owner(enum index_guise guise, uint32_t number)
 {

@@ -4,6 +4,7 @@
 #include "agent/runtime/count/links.h"
 #include "agent/runtime/sys/app_memory.h"
 #include "agent/runtime/sys/ask.h"
+#include "agent/runtime/count/scripts.h"
 
 enum { SAME_KEY_BYTES = 256, LOOSE_RETURN_BYTES = 4096 };
 
@@ -30,6 +31,20 @@ static bool fits(uint64_t sp, uint64_t frame_sp, uint64_t callee_sp, bool root, 
            (sp >= callee_sp || frame_sp - callee_sp > PATHS_FRAME_BYTES);
 }
 
+/* The frame that runs a function's code, from `top` down to `call`; or 0. Those of scripts run the code
+ * of the frame below them. */
+static uint32_t find_in_chain(const struct thread_area *owner, uint32_t top, uint32_t call, arena_place function)
+{
+    const struct arena_layout *l = &process.layout;
+    for (uint32_t offset = top; offset >= call; offset -= l->frame_size) {
+        const struct context *context = context_of(owner, frame_at(owner, offset)->node ?: l->nodes);
+        if (context->place == function)
+            return top;
+        top = context->flags & CONTEXT_SCRIPT ? top : offset - l->frame_size;
+    }
+    return 0;
+}
+
 /* The frame of a call stack that the thread has landed in, or 0. */
 static uint32_t find_frame(const struct call_stack *stack, const struct landing *at, bool strictly)
 {
@@ -45,11 +60,8 @@ static uint32_t find_frame(const struct call_stack *stack, const struct landing 
         if (node->flags & NODE_TAIL)
             continue;
         uint64_t sp = frame_sp(frame_at(owner, call));
-        if (fits(at->sp, sp, callee_sp, !node->return_pc, strictly))
-            for (; top >= call; top -= l->frame_size)
-                if (context_of(owner, frame_at(owner, top)->node ?: l->nodes)->place ==
-                    at->label->function->place)
-                    return top;
+        if (fits(at->sp, sp, callee_sp, !node->return_pc, strictly) && (top = find_in_chain(owner, top, call, at->label->function->place)))
+                return top;
         top = call - l->frame_size;
         if (node->return_pc == at->app_pc && (strictly ? at->sp - sp < PATHS_POPPED_BYTES
                                                        : is_within(at->sp, sp, LOOSE_RETURN_BYTES)))
@@ -216,6 +228,9 @@ static void unwind(struct thread_area *area)
     if (!agent_ask(area, ASK_STACK, 0))
         return;
     stack_running(area)->whole = area->unwound_whole;
+    const struct unwound_script *script = area->unwound_scripts + area->unwound_script_count;
+    if (area->unwound_script_count)
+        scripts_adopt(area, area->unwound_state, area->unwound[script[-1].runner].sp);
     for (uint32_t i = area->unwound_count; i-- > 0;) {
         uint64_t inside = area->unwound[i].app_pc - (i > 0);
         const struct label *label =
@@ -225,6 +240,9 @@ static void unwind(struct thread_area *area)
             continue;
         call.target = label->function->app_pc;
         calls_reopen(area, call, area->unwound[i].sp ?: area->unwound[i - (i > 0)].sp ?: area->live->general[RSP]);
+        for (; script > area->unwound_scripts && script[-1].runner >= i; script--)
+            if (script[-1].runner == i && script[-1].place)
+                calls_reopen(area, script_transfer(script[-1].place, script[-1].actions), script[-1].frame);
         call = (struct transfer){ .return_pc = area->unwound[i].app_pc,
                                   .site = (int32_t)(inside - call.target),
                                   .kind = TRANSFER_CALL };

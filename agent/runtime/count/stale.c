@@ -51,5 +51,6 @@ void stale_end_change(struct thread_area *area)
 {
     process_lock(area);
     regions_end_change(area);
+    process.mapping_changes++;
     process_unlock();
 }

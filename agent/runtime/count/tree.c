@@ -71,7 +71,7 @@ static uint32_t find_child(const struct thread_area *area, const struct context 
     for (unsigned seen = 0; node && seen < SHORT_SEARCH; seen++) {
         const struct origin *origin = origin_of(area, node);
         const struct context *child = context_numbered(area, origin->callee);
-        if (child->function == wanted->function && child->parent == wanted->parent &&
+        if (child->function == wanted->function && child->place == wanted->place && child->parent == wanted->parent &&
             child->hops == wanted->hops && !((child->flags ^ wanted->flags) & CONTEXT_TAIL))
             return origin->callee;
         node = origin->next_out;
@@ -91,7 +91,7 @@ static struct context describe_context(const struct thread_area *area, uint32_t 
         .function = function->number,
         .depth = parent->depth + 1,
         .hops = tail ? parent->hops + (kind == TRANSFER_INDIRECT) : 0,
-        .flags = (tail ? CONTEXT_TAIL : 0) | (function_is_stub(function) ? CONTEXT_STUB : 0) |
+        .flags = (tail ? CONTEXT_TAIL : 0) | (kind == TRANSFER_SCRIPT ? CONTEXT_SCRIPT : 0) | (function_is_stub(function) ? CONTEXT_STUB : 0) |
                  (function->variant == VARIANT_COUNT ? 0 : CONTEXT_MUTED),
     };
 }
@@ -117,16 +117,17 @@ static uint32_t context_for(struct thread_area *area, uint32_t caller,
     bool shared = !gives_way(&wanted, function), indexed = false;
     uint32_t number = shared ? find_child(area, &wanted, &indexed) : 0;
     uint32_t owner = index_owner(OWNER_CONTEXTS, caller);
-    uint64_t key = function->number | (uint64_t)(wanted.hops + 1) << 32 | (uint64_t)kind << 40;
+    uint64_t name = kind == TRANSFER_SCRIPT ? function->place | 1ul << 63 : function->number;
+    uint64_t key = name | (uint64_t)(wanted.hops + 1) << 44 | (uint64_t)(kind >= TRANSFER_TAIL) << 47;
     if (number || (indexed && (number = index_get(area, owner, key))))
         return number;
 
     bool nested = is_on_path(area, caller, function->place);
-    if (nested && shared && kind == TRANSFER_CALL &&
+    if (nested && shared && (kind == TRANSFER_CALL || kind == TRANSFER_SCRIPT) &&
         (parent->depth >= PATHS_UNFOLDED_DEPTH || area->context_count > UNFOLDED_CONTEXTS)) {
         indexed = true;
         owner = index_owner(OWNER_CONTEXTS, parent->anchor);
-        key = function->number;
+        key = name;
         if ((number = index_get(area, owner, key)))
             return number;
     }
@@ -169,7 +170,7 @@ static uint32_t add_node(struct thread_area *area, struct node node, struct orig
 
 static uint32_t kind_flags(enum transfer_kind kind)
 {
-    return (kind >= TRANSFER_TAIL ? NODE_TAIL : 0) |
+    return (kind >= TRANSFER_SCRIPT ? NODE_TAIL : 0) | (kind == TRANSFER_SCRIPT ? NODE_SCRIPT : 0) |
            (kind == TRANSFER_INDIRECT ? NODE_INDIRECT : 0);
 }
 
@@ -264,16 +265,22 @@ static uint32_t add_loop(struct thread_area *area, uint32_t caller, struct trans
                    pops, 0);
 }
 
+static bool has_room_for_node(const struct thread_area *area)
+{
+    if (area->node_count + UNCHECKED_FRAMES < process.layout.max_nodes)
+        return true;
+    process_leave(LEAVE_MEMORY_CAP, 0);
+    return false;
+}
+
 // NOLINTNEXTLINE(misc-no-recursion): along a chain of tail calls, which has no function twice
 static uint32_t make_node(struct thread_area *area, uint32_t caller, struct transfer transfer,
                           struct label *label)
 {
     const struct context *from = context_numbered(area, caller);
     struct origin origin = { .caller = caller, .site = transfer.site };
-    if (area->node_count + UNCHECKED_FRAMES >= process.layout.max_nodes) {
-        process_leave(LEAVE_MEMORY_CAP, 0);
+    if (!has_room_for_node(area))
         return 0;
-    }
     if (transfer.kind >= TRANSFER_TAIL && label->function != function_of(from) &&
         gives_way(from, function_of(from)) &&
         (transfer.kind == TRANSFER_INDIRECT || from->flags & CONTEXT_STUB)) {
@@ -304,7 +311,7 @@ struct transfer tree_describe(const struct thread_area *area, uint32_t offset)
         .target = node->target,
         .return_pc = node->flags & NODE_TAIL ? 0 : node->return_pc,
         .site = origin->site,
-        .kind = node->flags & NODE_INDIRECT ? TRANSFER_INDIRECT
+        .kind = node->flags & NODE_SCRIPT ? TRANSFER_SCRIPT : node->flags & NODE_INDIRECT ? TRANSFER_INDIRECT
                 : node->flags & NODE_TAIL   ? TRANSFER_TAIL
                 : origin->caller            ? TRANSFER_CALL
                                             : TRANSFER_ROOT,
@@ -318,9 +325,26 @@ static bool leads_to(const struct node *node, const struct label *label)
                                   : door_label(node->door)->function == label->function;
 }
 
+static uint32_t follow_script(struct thread_area *area, uint32_t caller, struct transfer transfer)
+{
+    const struct function *interpreter = function_of(context_numbered(area, caller));
+    uint32_t owner = index_owner(OWNER_SCRIPTS, caller), node = index_get(area, owner, transfer.target);
+    if (node || !interpreter || !has_room_for_node(area))
+        return node;
+    struct function script = script_function(interpreter, transfer);
+    struct origin origin = { caller, context_for(area, caller, &script, TRANSFER_SCRIPT), transfer.site, 0, 0 };
+    if (!origin.callee)
+        process_leave(LEAVE_MEMORY_CAP, 0);
+    else if ((node = add_call(area, origin, transfer, &functions.labels[interpreter->first_label])))
+        index_put(area, owner, transfer.target, node);
+    return node;
+}
+
 // NOLINTNEXTLINE(misc-no-recursion)
 uint32_t tree_follow(struct thread_area *area, uint32_t caller, struct transfer transfer)
 {
+    if (transfer.kind == TRANSFER_SCRIPT)
+        return follow_script(area, caller, transfer);
     struct label *label = resolve_callee(area, caller, transfer);
     if (!label)
         return 0;

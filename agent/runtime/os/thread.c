@@ -55,6 +55,7 @@ static bool claim_area(struct thread *t)
     area->tid = area->vfork_child = 0;
     area->toggled = area->is_new_thread = false;
     area->unfenced = true;
+    area->scripts = (struct script_state){ 0 };
     area->restarting = is_restarting(t);
     area->attention_word = (process.header->owner & FUTEX_TID_MASK) | FUTEX_WAITERS;
     sequences_register(area, t->rseq_address);

@@ -3,6 +3,7 @@
 
 #include "agent/runtime/cache/units.h"
 #include "agent/runtime/sys/string.h"
+#include "agent/runtime/count/scripts.h"
 
 enum { PATH_BLOCKS = 4, PATH_WEIGHT = 1000, RSEQ_CS_OFFSET = 8 };
 
@@ -114,6 +115,14 @@ static void take_string_loop(struct graph_block *test, struct insn *insn)
     take(step, insn->length);
 }
 
+static void take_script_hook(struct graph_block *block)
+{
+    static const uint8_t nop[sizeof draft.insns->bytes] = { 0x90 };
+    draft_of(block)->transfer = block->insn_count;
+    draft.insns[graph.insn_count] = (struct insn){ .app_pc = block->end_pc, .shape = shape_of(nop, sizeof nop), .kind = INSN_SCRIPT, .phantom = true };
+    take(block, 0);
+}
+
 static bool is_split(const struct insn *insn)
 {
     return insn->kind == INSN_REPEAT_COMPARE ||
@@ -164,6 +173,10 @@ static bool read_block(uint64_t app_pc, uint64_t stop_pc, int64_t weight, int64_
                  !take_with_stub(block, insn))
             take(block, insn->length);
 
+        if (insn->kind == INSN_PLAIN && scripts_follow_after(graph.function, insn->app_pc, insn->length)) {
+            take_script_hook(block);
+            return false;
+        }
         if (is_split(insn) || insn->kind == INSN_STRING_TEST || insn->kind == INSN_SKIPPED ||
             insn->kind >= INSN_JUMP || (!graph.hot && may_arm_sequence(insn)))
             return false;

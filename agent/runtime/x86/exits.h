@@ -18,6 +18,7 @@ enum exit_kind {
     /* The same, after a block whose number is `target`. */
     EXIT_SYSCALL,
     EXIT_CLIENT_REQUEST,
+    EXIT_SCRIPT,
     EXIT_KEY_PROBE,
     EXIT_EMULATED,
 

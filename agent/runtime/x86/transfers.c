@@ -398,6 +398,9 @@ void emit_transfer(const struct graph_block *block)
                   CLIENT_PREAMBLE_BYTES); /* for what it does to the flags */
         emit_runtime_call(block, EXIT_CLIENT_REQUEST);
         break;
+    case INSN_SCRIPT:
+        emit_runtime_call(block, EXIT_SCRIPT);
+        break;
     case INSN_KEY_PROBE:
         emit_runtime_call(block, EXIT_KEY_PROBE);
         break;

@@ -4,6 +4,7 @@
 #include "agent/runtime/x86/copy.h"
 #include "agent/runtime/x86/probes.h"
 #include "agent/runtime/x86/transfers.h"
+#include "agent/runtime/count/scripts.h"
 
 enum {
     LEAST_HEAT = 128,
@@ -28,6 +29,7 @@ void translate_open(void)
     units_open();
     shapes_open();
     probes_open();
+    scripts_open();
 }
 
 static void emit_counter(uint32_t counter, unsigned live_flags)

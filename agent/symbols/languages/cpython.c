@@ -215,7 +215,7 @@ static size_t cpython_heap_frames(struct runtime *rt, pid_t tid, struct heap_fra
         bool is_shim = (uint8_t)field(rt, frame, FRAME_OWNER) >= CPYTHON_OWNER_SHIM;
         uint32_t function = is_shim ? 0 : cpython_function(rt, field(rt, frame, FRAME_CODE));
         if (function)
-            out[count++] = (struct heap_frame){ cframe ?: UINT64_MAX, function };
+            out[count++] = (struct heap_frame){ cframe ?: UINT64_MAX, function, frame };
         while (is_shim && anchored < count)
             out[anchored++].anchor = frame;
         if (cframe && remote_number(rt->remote, frame + FRAME_IS_ENTRY_3_11, 1))

@@ -62,6 +62,7 @@ struct frame_meaning {
 struct heap_frame {
     uint64_t anchor; /* an address in the machine frame that runs it; UINT64_MAX if unknown */
     uint32_t function;
+    uint64_t address; /* of the interpreter's record of it */
 };
 
 /* Any operation but open() may be NULL. */

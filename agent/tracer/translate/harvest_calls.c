@@ -25,13 +25,21 @@ static void add_stub_cost(struct harvest *h, arena_place site, const int64_t *co
                                                   h->layout->columns);
 }
 
+/* The function whose code a context runs: for a script's, the interpreter's. */
+static arena_place code_place(const struct harvest *h, struct context context)
+{
+    while (context.flags & CONTEXT_SCRIPT && context.parent)
+        context = snapshot_context(&h->snapshot, context.parent);
+    return context.place;
+}
+
 /* A stub has one way in. */
 static arena_place site_of_stub(const struct harvest *h, struct context stub)
 {
     const struct snapshot *s = &h->snapshot;
     uint32_t node = node_number(h->layout, stub.first_in);
     struct origin origin = node < s->node_count ? snapshot_origin(s, node) : (struct origin){ 0 };
-    return origin.caller ? snapshot_context(s, origin.caller).place + origin.site : stub.place;
+    return origin.caller ? code_place(h, snapshot_context(s, origin.caller)) + origin.site : stub.place;
 }
 
 static void add_node(struct harvest *h, struct context_sums own, struct origin origin,
@@ -39,7 +47,7 @@ static void add_node(struct harvest *h, struct context_sums own, struct origin o
 {
     struct context caller = snapshot_context(&h->snapshot, origin.caller);
     struct context callee = snapshot_context(&h->snapshot, origin.callee);
-    arena_place site = caller.place + origin.site;
+    arena_place site = callee.flags & CONTEXT_SCRIPT ? caller.place : code_place(h, caller) + origin.site;
     if (callee.flags & CONTEXT_MUTED)
         sums[0] = 0;
     if (caller.flags & CONTEXT_STUB)
@@ -87,25 +95,45 @@ static uint32_t path_row(struct harvest *h, uint32_t parent_row, struct context 
     return row;
 }
 
+/* A script has no instructions of its own. All that it costs, apart from the scripts that it calls
+ * directly, lies under a path to the interpreter's function: so paths add up to self costs. */
+static uint32_t add_interpreter(struct harvest *h, uint32_t script_row, struct context context, const int64_t *sums)
+{
+    context.place = code_place(h, context);
+    uint32_t row = path_row(h, script_row, context);
+    if (row != TABLE_NONE)
+        add_counts((int64_t *)table_value(&h->part->paths, row) + 1, sums + 1, h->layout->columns);
+    return row;
+}
+
 static void add_paths(struct harvest *h, struct context_sums sums)
 {
     const struct snapshot *s = &h->snapshot;
+    struct table *paths = &h->part->paths;
     uint32_t *rows = xcalloc(s->context_count, sizeof *rows);
     bool *cut = xcalloc(s->context_count, sizeof *cut);
     sum_up(h, sums, rows);
     rows[0] = TABLE_NONE;
-    if (!h->part->paths.count)
-        table_reserve(&h->part->paths, s->context_count);
+    if (!paths->count)
+        table_reserve(paths, s->context_count);
     for (uint32_t number = 1; number < s->context_count; number++) {
         struct context context = snapshot_context(s, number);
+        const int64_t *own = sums_of(sums, number);
+        uint32_t row = rows[context.parent];
         cut[number] = !rows[number] || cut[context.parent];
-        rows[number] = rows[context.parent];
+        rows[number] = row;
         if (cut[number] || context.flags & CONTEXT_STUB)
             continue;
-        rows[number] = path_row(h, rows[number], context);
-        if (!(cut[number] = rows[number] == TABLE_NONE))
-            add_counts(table_value(&h->part->paths, rows[number]), sums_of(sums, number),
-                       sums.width);
+        if (context.flags & snapshot_context(s, context.parent).flags & CONTEXT_SCRIPT && row != TABLE_NONE) {
+            subtract_counts((int64_t *)table_value(paths, row) + 1, own + 1, sums.width - 1);
+            row = ((const struct tally_path *)table_key(paths, row))->parent;
+        }
+        if ((row = path_row(h, row, context)) != TABLE_NONE)
+            add_counts(table_value(paths, row), own, sums.width);
+        if (context.flags & CONTEXT_SCRIPT && row != TABLE_NONE)
+            row = add_interpreter(h, row, context, own);
+        rows[number] = row;
+        cut[number] = row == TABLE_NONE;
     }
     free(cut);
     free(rows);

@@ -7,6 +7,7 @@
 #include "agent/tracer/translate/ledger.h"
 #include "agent/tracer/translate/measure.h"
 #include "agent/tracer/translate/spares.h"
+#include "agent/tracer/translate/scripts.h"
 #include "common/linux/proc.h"
 #include "schema/options/rules.h"
 
@@ -81,6 +82,7 @@ static uint32_t number_object(struct stay *stay, const struct object *object)
             return i;
     struct known_object known = { .object = object };
     publish_extents(stay, &known);
+    scripts_publish(stay, object, stay->objects.count);
     pthread_mutex_lock(&stay->lock);
     vector_push(&stay->objects, known);
     pthread_mutex_unlock(&stay->lock);
@@ -150,6 +152,15 @@ static uint16_t generated_actions(struct translator *tr, struct place place)
     return actions & ~(FUNCTION_SKIP | FUNCTION_KEY | ACTIONS_ROLE);
 }
 
+struct function_reply serve_language_function(struct stay *stay, struct place place)
+{
+    struct translator *tr = stay->translator;
+    if (stay->objects.count == ARENA_MAX_OBJECTS)
+        return (struct function_reply){ 0 };
+    uint64_t object = number_object(stay, symbols_object(tr->symbols, place.object));
+    return (struct function_reply){ .place = object << PLACE_OBJECT_SHIFT | place.address, .actions = generated_actions(tr, place) };
+}
+
 static struct function_reply describe_function(struct stay *stay, uint64_t address,
                                                const struct registers *registers)
 {
@@ -159,10 +170,10 @@ static struct function_reply describe_function(struct stay *stay, uint64_t addre
         !symbols_generated_at(symbols, proc_live_thread(stay->host.pid), address,
                               registers->general[RDI], registers->general[RBP], &found))
         return (struct function_reply){ 0 };
-    uint64_t object = number_object(stay, symbols_object(symbols, found.place.object));
-    return (struct function_reply){ found.start, found.size,
-                                    object << PLACE_OBJECT_SHIFT | found.place.address,
-                                    generated_actions(stay->translator, found.place) };
+    struct function_reply reply = serve_language_function(stay, found.place);
+    reply.start = found.start;
+    reply.size = found.size;
+    return reply;
 }
 
 size_t serve_unwind(struct stay *stay, const struct registers *registers,
@@ -191,6 +202,7 @@ static void unwind(struct stay *stay, struct thread_area *area)
     }
     area->unwound_count = kept;
     area->unwound_whole = whole;
+    scripts_unwind(stay, area, kept);
 }
 
 static void adopt_child(struct stay *stay, uint32_t local_pid, bool set_apart)
@@ -261,6 +273,9 @@ static void answer(struct stay *stay, uint32_t number)
         break;
     case ASK_FUNCTION:
         area->function = describe_function(stay, first, &area->registers);
+        break;
+    case ASK_SCRIPT:
+        area->function = scripts_describe(stay, first);
         break;
     case ASK_RELEASE:
         release(stay, first);

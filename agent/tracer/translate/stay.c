@@ -11,6 +11,7 @@
 #include "agent/tracer/translate/examine.h"
 #include "agent/tracer/translate/ledger.h"
 #include "agent/tracer/translate/spares.h"
+#include "agent/tracer/translate/scripts.h"
 #include "common/clock.h"
 #include "common/fault.h"
 #include "common/linux/proc.h"
@@ -86,6 +87,8 @@ int stay_prepare(struct translator *tr, pid_t pid, struct stay **out, struct err
     arena_lay_out(&stay->config, &stay->layout);
     stay->config.home_hint = choose_home(stay);
     stay->unwinder = unwinder_new(tr->symbols, proc_live_thread(pid), &stay->host.maps);
+    if (unwinder_has_runtime(stay->unwinder))
+        scripts_prepare(stay);
     return 0;
 }
 

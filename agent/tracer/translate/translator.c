@@ -448,6 +448,9 @@ static void engine_destroy(struct engine *e)
     }
     spares_free(tr);
     keep_options(tr, &(struct options){ 0 });
+    for (size_t i = 0; i < tr->interpreters.count; i++)
+        free(tr->interpreters.items[i]);
+    vector_free(&tr->interpreters);
     vector_free(&tr->members);
     vector_free(&tr->stays);
     tally_free(&tr->kept);

@@ -51,6 +51,7 @@ struct translator {
     _Atomic bool without_ptrace, closing, retrying;
     unsigned debuggers;
     VECTOR(struct member) members;
+    VECTOR(struct python_hooks *) interpreters;
     VECTOR(struct stay *) stays;
     unsigned workers;        /* server and exec threads */
     unsigned execs_followed; /* now */
@@ -238,6 +239,8 @@ void shared_wake(_Atomic uint32_t *word);
 void serve_requests(struct stay *stay);
 size_t serve_unwind(struct stay *stay, const struct registers *registers,
                     struct unwound_frame *frames, size_t capacity, bool *whole);
+/* Gives the place of a function of a language runtime's its number, and its actions. */
+struct function_reply serve_language_function(struct stay *stay, struct place place);
 /* False for a place whose object is unknown. */
 bool stay_place(struct stay *stay, arena_place packed, struct place *place);
 

@@ -1,0 +1,161 @@
+#include "agent/runtime/count/scripts.h"
+
+#include "agent/runtime/count/index.h"
+#include "agent/runtime/sys/app_memory.h"
+#include "agent/runtime/sys/ask.h"
+#include "agent/runtime/sys/heap.h"
+#include "agent/runtime/sys/map.h"
+#include "agent/runtime/sys/string.h"
+#include "agent/runtime/cache/units.h"
+
+enum { OWNER_IS_SHIM = 3, CODE_TAG_BITS = 3, MAX_INSN_BYTES = 15 };
+
+static KEPT struct map known; /* the identity of a code object -> struct function_reply */
+
+void scripts_open(void)
+{
+    known = (struct map){ 0 };
+}
+
+bool scripts_follow_after(const struct function *function, uint64_t app_pc, unsigned length)
+{
+    const struct script_hooks *hooks = &process.header->scripts;
+    arena_place place = function_place(function, app_pc);
+    if (!hooks->entry || (hooks->entry ^ place) >> PLACE_OBJECT_SHIFT)
+        return false;
+    uint32_t low = 0, high = hooks->count;
+    while (low < high) {
+        uint32_t middle = (low + high) / 2;
+        if (hooks->places[middle] < place + length)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return place == hooks->entry || (low < hooks->count && hooks->places[low] == place + length);
+}
+
+/* A store may have been to something else, and a frame half built. What cannot be read is 0. */
+static inline uint64_t peek(struct script_state *s, uint64_t address)
+{
+    uint64_t page = address / PAGE_BYTES, *readable = &s->pages[page % SCRIPT_PAGES];
+    if (!page || (*readable != page && !app_readable(address & -8ul, sizeof address)))
+        return 0;
+    *readable = page;
+    return *(const volatile uint64_t *)(address & -8ul) >> address % 8 * 8;
+}
+
+/* An activation whose stack pointer lies below the thread's has returned. */
+static uint64_t current_state(struct script_state *s, uint64_t sp)
+{
+    while (s->state_count && s->states[s->state_count - 1].sp < sp)
+        s->state_count--;
+    return s->state_count ? s->states[s->state_count - 1].address : 0;
+}
+
+static void note_state(struct script_state *s, uint64_t sp, uint64_t address)
+{
+    if (current_state(s, sp) == address)
+        return;
+    s->state_count -= s->state_count == SCRIPT_STATES;
+    s->states[s->state_count].sp = sp;
+    s->states[s->state_count++].address = address;
+}
+
+void scripts_adopt(struct thread_area *area, uint64_t state, uint64_t outermost_sp)
+{
+    note_state(&area->scripts, outermost_sp, state);
+}
+
+static uint64_t current_frame(struct script_state *s, const struct script_hooks *at, uint64_t state)
+{
+    uint64_t frame = peek(s, (at->cframe ? peek(s, state + at->cframe) : state) + at->current_frame);
+    return frame && (uint8_t)peek(s, frame + at->owner) >= OWNER_IS_SHIM ? peek(s, frame + at->previous) : frame;
+}
+
+/* A code object's address is used again once it is freed, and by other processes that have had this
+ * arena. Python 3.11 has no versions, so its first line, file and name stand in. */
+static uint64_t identity_of(struct script_state *s, const struct script_hooks *at, uint64_t object)
+{
+    enum { FIRST_LINE = 72, FILE_NAME = 112, QUALIFIED_NAME = 128 };
+    const uint64_t odd = 0x9e3779b97f4a7c15;
+    uint64_t identity = (object + ((uint64_t)process.header->owner << 40)) * odd;
+    if (at->code_version)
+        return (identity + (uint32_t)peek(s, object + at->code_version)) | 1ul << 63;
+    identity = (identity + (uint32_t)peek(s, object + FIRST_LINE)) * odd;
+    identity = (identity + peek(s, object + FILE_NAME)) * odd;
+    return (identity + peek(s, object + QUALIFIED_NAME)) | 1ul << 63;
+}
+
+/* Its place is 0 for code of the interpreter's own. */
+static struct function_reply function_for(struct thread_area *area, uint64_t identity, uint64_t object)
+{
+    process_lock(area);
+    const struct function_reply *found = map_get(&known, identity);
+    process_unlock();
+    if (found)
+        return *found;
+    if (!agent_ask(area, ASK_SCRIPT, object))
+        return (struct function_reply){ 0 };
+    process_lock(area);
+    if (!units_are_exhausted())
+        *map_at(&known, identity) = memcpy(heap_alloc(sizeof area->function), &area->function, sizeof area->function);
+    process_unlock();
+    return area->function;
+}
+
+static void enter(struct thread_area *area, uint64_t frame)
+{
+    const struct script_hooks *at = &process.header->scripts;
+    uint64_t object = peek(&area->scripts, frame + at->code) & ~(uint64_t)CODE_TAG_BITS;
+    uint64_t identity = identity_of(&area->scripts, at, object);
+    uint32_t caller = calls_context(area), owner = index_owner(OWNER_SCRIPTS, caller);
+    uint32_t node = index_get(area, owner, identity);
+    if (!node) {
+        struct function_reply function = function_for(area, identity, object);
+        if (function.place && (node = tree_follow(area, caller, script_transfer(function.place, function.actions))))
+            index_put(area, owner, identity, node);
+    }
+    calls_enter(area, node, frame);
+}
+
+/* The frames that this activation of the interpreter runs lie above its own. If the current frame is
+ * the nearest one below that, it runs none. */
+static void bring_in_line(struct thread_area *area, uint64_t frame)
+{
+    const struct call_stack *stack = stack_running(area);
+    uint32_t size = process.layout.frame_size, own = 0, lowest = 0;
+    for (uint32_t offset = stack->top; offset > stack->bottom; offset -= size) {
+        const struct frame *open = frame_at(area, offset);
+        uint32_t flags = node_at(area, open->node)->flags;
+        if (flags & NODE_SCRIPT && frame_sp(open) == frame) {
+            calls_close_to(area, !own ? offset : lowest ? lowest - size : stack->top);
+            return;
+        }
+        if (flags & NODE_SCRIPT && own)
+            break;
+        lowest = flags & NODE_SCRIPT ? offset : lowest;
+        own = own ?: flags & NODE_TAIL ? 0 : offset;
+    }
+    if (frame)
+        enter(area, frame);
+    else if (lowest)
+        calls_close_to(area, lowest - size);
+}
+
+void scripts_follow(struct thread_area *area)
+{
+    const struct script_hooks *at = &process.header->scripts;
+    const struct registers *live = area->live;
+    struct script_state *s = &area->scripts;
+    if (s->mapping_changes != process.mapping_changes) {
+        s->mapping_changes = process.mapping_changes;
+        memset(s->pages, 0, sizeof s->pages);
+    }
+    if (function_place(calls_function(area), live->app_pc) - at->entry <= MAX_INSN_BYTES) {
+        note_state(s, live->general[RSP] + 2 * sizeof(uint64_t), live->general[RDI]);
+        return;
+    }
+    uint64_t state = current_state(s, live->general[RSP]);
+    if (state)
+        bring_in_line(area, current_frame(s, at, state));
+}
