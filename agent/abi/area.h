@@ -19,7 +19,7 @@ enum ask {
     ASK_NOTHING,
     ASK_REGION,     /* address -> region */
     ASK_FUNCTION,   /* an address in generated code, and the registers -> function */
-    ASK_SCRIPT, /* a code object of Python's -> function */
+    ASK_SCRIPT,     /* a code object of Python's -> function */
     ASK_STACK,      /* registers -> unwound */
     ASK_FORK,       /* the child's pid, and whether it has namespaces of its own */
     ASK_PRIVILEGES, /* they are about to change */

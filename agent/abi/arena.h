@@ -17,8 +17,8 @@
 
 #include "agent/abi/control.h"
 #include "agent/abi/measure.h"
-#include "agent/model/pins.h"
 #include "agent/abi/scripts.h"
+#include "agent/model/pins.h"
 #include "schema/options/allocator_role.h"
 #include "schema/profile/events.h"
 

@@ -121,6 +121,7 @@ static void size_records(uint32_t events, struct arena_layout *l)
     if (l->columns > 1)
         cost_bytes = round_up(cost_bytes, VECTOR_BYTES);
     l->node_size = round_up(sizeof(struct node) + cost_bytes, LINE_BYTES);
+    l->node_reciprocal = ((1ull << RECIPROCAL_BITS) + l->node_size - 1) / l->node_size;
     l->frame_size = sizeof(struct frame) + cost_bytes;
 }
 

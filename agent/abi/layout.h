@@ -14,6 +14,7 @@ enum {
     FUNCTION_STATE_BYTES = 12,
     INDEX_ENTRY_BYTES = 16,
     SWITCH_TABLE_BYTES = 1 << 16,
+    RECIPROCAL_BITS = 38,
     LABEL_BITS = 21,
     MAX_LABELS = 1 << LABEL_BITS,
     MAX_SITES = 1 << 16, /* in one function */
@@ -26,6 +27,7 @@ struct arena_layout {
     uint32_t columns;
     int8_t column_of[EVENT_COUNT]; /* -1 where the event is not counted */
     uint32_t node_size, frame_size;
+    uint64_t node_reciprocal; /* rounded up */
     uint32_t max_units, max_blocks, max_edges, max_insns, max_counters, max_meters, max_extents;
     uint32_t max_labels, max_functions, max_nodes, max_stacks, max_code_lines;
     uint32_t max_frame_bytes, max_slot_bytes, max_index_bytes;
@@ -57,7 +59,7 @@ void arena_lay_out(const struct arena_config *config, struct arena_layout *layou
 
 static inline uint32_t node_number(const struct arena_layout *l, uint32_t offset)
 {
-    return (offset - l->nodes) / l->node_size;
+    return (offset - l->nodes) * l->node_reciprocal >> RECIPROCAL_BITS;
 }
 
 static inline uint32_t node_offset(const struct arena_layout *l, uint32_t number)

@@ -1,8 +1,8 @@
-/* scripts.h - following Python's frames. A script function has frames and contexts as any other, but
- * no code: its frame lies above that of the interpreter's function, and runs that one's code.
+/* scripts.h - following Python's frames. A script function has frames and contexts as any other,
+ * but no code: its frame lies above that of the interpreter's function, and runs that one's code.
  *
- * The interpreter changes a thread's current frame by a few stores, which the agent finds. After each,
- * the runtime brings its call stack in line. */
+ * The interpreter changes a thread's current frame by a few stores, which the agent finds. After
+ * each, the runtime brings its call stack in line. */
 #ifndef AGENT_ABI_SCRIPTS_H
 #define AGENT_ABI_SCRIPTS_H
 
@@ -20,7 +20,8 @@ struct script_hooks {
 
 /* A part of struct thread_area. */
 struct script_state {
-    /* The interpreter's state of this thread, for each activation that has had another than its caller. */
+    /* The interpreter's state of this thread, for each activation that has had another than its
+     * caller. */
     struct {
         uint64_t sp, address;
     } states[SCRIPT_STATES];

@@ -9,6 +9,7 @@
 #include "agent/runtime/count/links.h"
 #include "agent/runtime/count/progress.h"
 #include "agent/runtime/count/refined.h"
+#include "agent/runtime/count/scripts.h"
 #include "agent/runtime/count/stale.h"
 #include "agent/runtime/os/alignment.h"
 #include "agent/runtime/os/debug.h"
@@ -24,7 +25,6 @@
 #include "agent/runtime/watch/locks.h"
 #include "agent/runtime/watch/watch.h"
 #include "agent/runtime/x86/decode.h"
-#include "agent/runtime/count/scripts.h"
 
 enum { SYSCALL_BYTES = 2, ABORTS_WITHOUT_END = 100000, PREEMPTION_NS = 1000 };
 
@@ -179,8 +179,9 @@ static struct label *handle_exit(struct thread *t, const struct exit *exit)
     case EXIT_CLIENT_REQUEST:
         serve_client(t);
         break;
+    case EXIT_INTERPRETER:
     case EXIT_SCRIPT:
-        scripts_follow(t->area);
+        scripts_follow(t->area, exit->kind == EXIT_INTERPRETER);
         return next;
     case EXIT_KEY_PROBE:
         each_call_at_probe(t->area);

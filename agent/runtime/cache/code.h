@@ -38,6 +38,7 @@ struct routines {
     uint64_t door_miss, entry_miss, landing_miss, site_miss;
     uint64_t enter, enter_carefully; /* open a frame, and go through the target's door */
     uint64_t hop, enter_onward, enter_allocator, go_through_door;
+    uint64_t switch_stacks, follow_script;
     uint64_t other_target, jump, jump_parked;
     uint64_t careful_return, other_return, other_return_address, plain_return;
     uint64_t log_full; /* the rest of a return, after which --each-call must fold its log */

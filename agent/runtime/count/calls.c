@@ -2,7 +2,8 @@
 
 const struct call_hooks *call_hooks;
 
-static void call_hook(struct thread_area *area, void (*hook)(struct thread_area *, const struct function *))
+static void call_hook(struct thread_area *area,
+                      void (*hook)(struct thread_area *, const struct function *))
 {
     uint32_t node = frame_top(area)->node;
     if (node_at(area, node)->flags & NODE_SCRIPT) {

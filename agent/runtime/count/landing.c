@@ -1,10 +1,11 @@
 #include "agent/runtime/count/landing.h"
 
 #include "agent/model/paths.h"
+#include "agent/runtime/cache/code.h"
 #include "agent/runtime/count/links.h"
+#include "agent/runtime/count/scripts.h"
 #include "agent/runtime/sys/app_memory.h"
 #include "agent/runtime/sys/ask.h"
-#include "agent/runtime/count/scripts.h"
 
 enum { SAME_KEY_BYTES = 256, LOOSE_RETURN_BYTES = 4096 };
 
@@ -31,13 +32,15 @@ static bool fits(uint64_t sp, uint64_t frame_sp, uint64_t callee_sp, bool root, 
            (sp >= callee_sp || frame_sp - callee_sp > PATHS_FRAME_BYTES);
 }
 
-/* The frame that runs a function's code, from `top` down to `call`; or 0. Those of scripts run the code
- * of the frame below them. */
-static uint32_t find_in_chain(const struct thread_area *owner, uint32_t top, uint32_t call, arena_place function)
+/* The frame that runs a function's code, from `top` down to `call`; or 0. Those of scripts run the
+ * code of the frame below them. */
+static uint32_t find_in_chain(const struct thread_area *owner, uint32_t top, uint32_t call,
+                              arena_place function)
 {
     const struct arena_layout *l = &process.layout;
     for (uint32_t offset = top; offset >= call; offset -= l->frame_size) {
-        const struct context *context = context_of(owner, frame_at(owner, offset)->node ?: l->nodes);
+        const struct context *context =
+            context_of(owner, frame_at(owner, offset)->node ?: l->nodes);
         if (context->place == function)
             return top;
         top = context->flags & CONTEXT_SCRIPT ? top : offset - l->frame_size;
@@ -60,8 +63,9 @@ static uint32_t find_frame(const struct call_stack *stack, const struct landing 
         if (node->flags & NODE_TAIL)
             continue;
         uint64_t sp = frame_sp(frame_at(owner, call));
-        if (fits(at->sp, sp, callee_sp, !node->return_pc, strictly) && (top = find_in_chain(owner, top, call, at->label->function->place)))
-                return top;
+        if (fits(at->sp, sp, callee_sp, !node->return_pc, strictly) &&
+            (top = find_in_chain(owner, top, call, at->label->function->place)))
+            return top;
         top = call - l->frame_size;
         if (node->return_pc == at->app_pc && (strictly ? at->sp - sp < PATHS_POPPED_BYTES
                                                        : is_within(at->sp, sp, LOOSE_RETURN_BYTES)))
@@ -242,7 +246,8 @@ static void unwind(struct thread_area *area)
         calls_reopen(area, call, area->unwound[i].sp ?: area->unwound[i - (i > 0)].sp ?: area->live->general[RSP]);
         for (; script > area->unwound_scripts && script[-1].runner >= i; script--)
             if (script[-1].runner == i && script[-1].place)
-                calls_reopen(area, script_transfer(script[-1].place, script[-1].actions), script[-1].frame);
+                calls_reopen(area, script_transfer(script[-1].place, script[-1].actions),
+                             script[-1].frame);
         call = (struct transfer){ .return_pc = area->unwound[i].app_pc,
                                   .site = (int32_t)(inside - call.target),
                                   .kind = TRANSFER_CALL };
@@ -340,6 +345,28 @@ static void land(struct thread_area *area, struct landing at)
         begin_stack(area, &at);
     else
         go_on(area, &at);
+}
+
+uint64_t landing_switch_quickly(struct thread_area *area, uint64_t sp, uint64_t app_pc)
+{
+    const struct call_stack *running = stack_running(area);
+    struct call_stack *other = stacks_recall(area, sp);
+    if (!other || running->transient || !running->key || stack_is_empty(running) ||
+        other->variant != area->variant)
+        return 0;
+    uint32_t call = frame_of_call(area, other->top);
+    for (uint32_t offset = other->top; offset > call; offset -= process.layout.frame_size)
+        if (node_at(area, frame_at(area, offset)->node)->flags & NODE_ATTENDED)
+            return 0;
+    const struct node *node = node_at(area, frame_at(area, call)->node);
+    if (frame_at(area, call)->sp != sp || node->return_pc != app_pc ||
+        node->landing == code.routines.landing_miss || !stack_claim(other))
+        return 0;
+    stack_suspend(area);
+    area->stack = offset_in_area(area, other);
+    while (other->top >= call)
+        stack_pop(area);
+    return node->landing;
 }
 
 void landing_after_return(struct thread_area *area)

@@ -16,6 +16,9 @@ struct label *landing_here(struct thread_area *area);
 
 /* After a return that did not match its frame. */
 void landing_after_return(struct thread_area *area);
+/* The usual switch of stacks, by either. Returns the code to go on at, or 0 with nothing done. It
+ * needs no safe point, and never waits. */
+uint64_t landing_switch_quickly(struct thread_area *area, uint64_t sp, uint64_t app_pc);
 /* After an indirect jump that may be more than a tail call. */
 void landing_after_jump(struct thread_area *area, const struct site *site);
 /* After a call by which a scheduler leaves the stack for good. */

@@ -1,5 +1,5 @@
-/* scripts.h - the frames of Python's functions: see agent/abi/scripts.h. Such a frame has the address of
- * the interpreter's own record of it in place of a stack pointer. */
+/* scripts.h - the frames of Python's functions: see agent/abi/scripts.h. Such a frame has the
+ * address of the interpreter's own record of it in place of a stack pointer. */
 #ifndef AGENT_RUNTIME_COUNT_SCRIPTS_H
 #define AGENT_RUNTIME_COUNT_SCRIPTS_H
 
@@ -12,7 +12,11 @@ bool scripts_follow_after(const struct function *function, uint64_t app_pc, unsi
 
 /* These run on the thread itself, at a safe point, without the lock. */
 
-void scripts_follow(struct thread_area *area);
+/* `entered` is true after the first instruction of the interpreter's function. */
+void scripts_follow(struct thread_area *area, bool entered);
+/* The same for the usual cases; false if scripts_follow() must do the rest. It needs no safe point,
+ * and never waits. */
+bool scripts_follow_quickly(struct thread_area *area, bool entered, uint64_t sp, uint64_t rdi);
 /* For a thread that is in the interpreter already, with a stack that has just been unwound. */
 void scripts_adopt(struct thread_area *area, uint64_t state, uint64_t outermost_sp);
 

@@ -305,10 +305,18 @@ struct call_stack *stacks_recall(const struct thread_area *area, uint64_t sp)
 }
 
 /* Another thread that took it for its own fiber's may just have discarded it. */
-void stack_resume(struct thread_area *area, struct call_stack *stack)
+bool stack_claim(struct call_stack *stack)
 {
     uint8_t suspended = STACK_SUSPENDED;
-    if (atomic_compare_exchange_strong(&stack->state, &suspended, STACK_RUNNING))
+    if (process.header->contents.areas > 1 || stack->state != STACK_SUSPENDED)
+        return atomic_compare_exchange_strong(&stack->state, &suspended, STACK_RUNNING);
+    atomic_store_explicit(&stack->state, STACK_RUNNING, memory_order_relaxed);
+    return true;
+}
+
+void stack_resume(struct thread_area *area, struct call_stack *stack)
+{
+    if (stack_claim(stack))
         area->stack = offset_in_area(area, stack);
     else
         stack_begin(area, stack->variant, false);

@@ -83,6 +83,8 @@ void stacks_close_others(struct thread_area *area);
 /* Makes a new, empty one the running one. There must be none. False without memory. */
 bool stack_begin(struct thread_area *area, enum variant variant, bool whole);
 void stack_suspend(struct thread_area *area);
+/* Marks a suspended one as running. False if another thread has just discarded it. */
+bool stack_claim(struct call_stack *stack);
 void stack_resume(struct thread_area *area, struct call_stack *stack);
 /* Charges its frames with what they have cost, and frees it. */
 void stack_close(struct thread_area *area, struct call_stack *stack);

@@ -71,8 +71,9 @@ static uint32_t find_child(const struct thread_area *area, const struct context 
     for (unsigned seen = 0; node && seen < SHORT_SEARCH; seen++) {
         const struct origin *origin = origin_of(area, node);
         const struct context *child = context_numbered(area, origin->callee);
-        if (child->function == wanted->function && child->place == wanted->place && child->parent == wanted->parent &&
-            child->hops == wanted->hops && !((child->flags ^ wanted->flags) & CONTEXT_TAIL))
+        if (child->function == wanted->function && child->place == wanted->place &&
+            child->parent == wanted->parent && child->hops == wanted->hops &&
+            !((child->flags ^ wanted->flags) & CONTEXT_TAIL))
             return origin->callee;
         node = origin->next_out;
     }
@@ -91,7 +92,8 @@ static struct context describe_context(const struct thread_area *area, uint32_t 
         .function = function->number,
         .depth = parent->depth + 1,
         .hops = tail ? parent->hops + (kind == TRANSFER_INDIRECT) : 0,
-        .flags = (tail ? CONTEXT_TAIL : 0) | (kind == TRANSFER_SCRIPT ? CONTEXT_SCRIPT : 0) | (function_is_stub(function) ? CONTEXT_STUB : 0) |
+        .flags = (tail ? CONTEXT_TAIL : 0) | (kind == TRANSFER_SCRIPT ? CONTEXT_SCRIPT : 0) |
+                 (function_is_stub(function) ? CONTEXT_STUB : 0) |
                  (function->variant == VARIANT_COUNT ? 0 : CONTEXT_MUTED),
     };
 }
@@ -118,7 +120,8 @@ static uint32_t context_for(struct thread_area *area, uint32_t caller,
     uint32_t number = shared ? find_child(area, &wanted, &indexed) : 0;
     uint32_t owner = index_owner(OWNER_CONTEXTS, caller);
     uint64_t name = kind == TRANSFER_SCRIPT ? function->place | 1ul << 63 : function->number;
-    uint64_t key = name | (uint64_t)(wanted.hops + 1) << 44 | (uint64_t)(kind >= TRANSFER_TAIL) << 47;
+    uint64_t key =
+        name | (uint64_t)(wanted.hops + 1) << 44 | (uint64_t)(kind >= TRANSFER_TAIL) << 47;
     if (number || (indexed && (number = index_get(area, owner, key))))
         return number;
 
@@ -311,10 +314,11 @@ struct transfer tree_describe(const struct thread_area *area, uint32_t offset)
         .target = node->target,
         .return_pc = node->flags & NODE_TAIL ? 0 : node->return_pc,
         .site = origin->site,
-        .kind = node->flags & NODE_SCRIPT ? TRANSFER_SCRIPT : node->flags & NODE_INDIRECT ? TRANSFER_INDIRECT
-                : node->flags & NODE_TAIL   ? TRANSFER_TAIL
-                : origin->caller            ? TRANSFER_CALL
-                                            : TRANSFER_ROOT,
+        .kind = node->flags & NODE_SCRIPT     ? TRANSFER_SCRIPT
+                : node->flags & NODE_INDIRECT ? TRANSFER_INDIRECT
+                : node->flags & NODE_TAIL     ? TRANSFER_TAIL
+                : origin->caller              ? TRANSFER_CALL
+                                              : TRANSFER_ROOT,
     };
 }
 
@@ -328,11 +332,13 @@ static bool leads_to(const struct node *node, const struct label *label)
 static uint32_t follow_script(struct thread_area *area, uint32_t caller, struct transfer transfer)
 {
     const struct function *interpreter = function_of(context_numbered(area, caller));
-    uint32_t owner = index_owner(OWNER_SCRIPTS, caller), node = index_get(area, owner, transfer.target);
+    uint32_t owner = index_owner(OWNER_SCRIPTS, caller),
+             node = index_get(area, owner, transfer.target);
     if (node || !interpreter || !has_room_for_node(area))
         return node;
     struct function script = script_function(interpreter, transfer);
-    struct origin origin = { caller, context_for(area, caller, &script, TRANSFER_SCRIPT), transfer.site, 0, 0 };
+    struct origin origin = { caller, context_for(area, caller, &script, TRANSFER_SCRIPT),
+                             transfer.site, 0, 0 };
     if (!origin.callee)
         process_leave(LEAVE_MEMORY_CAP, 0);
     else if ((node = add_call(area, origin, transfer, &functions.labels[interpreter->first_label])))

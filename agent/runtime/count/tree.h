@@ -19,7 +19,13 @@ enum {
     UNCHECKED_FRAMES = 32, /* at most so many are opened between two careful nodes */
 };
 
-enum transfer_kind { TRANSFER_ROOT, TRANSFER_CALL, TRANSFER_SCRIPT, TRANSFER_TAIL, TRANSFER_INDIRECT };
+enum transfer_kind {
+    TRANSFER_ROOT,
+    TRANSFER_CALL,
+    TRANSFER_SCRIPT,
+    TRANSFER_TAIL,
+    TRANSFER_INDIRECT
+};
 
 struct transfer {
     uint64_t target, return_pc;
@@ -30,13 +36,18 @@ struct transfer {
 
 static inline struct transfer script_transfer(arena_place function, unsigned actions)
 {
-    return (struct transfer){ .target = function, .site = (int32_t)actions, .kind = TRANSFER_SCRIPT };
+    return (
+        struct transfer){ .target = function, .site = (int32_t)actions, .kind = TRANSFER_SCRIPT };
 }
 
 /* A stand-in for the function of a script's frame, which the given one runs. */
-static inline struct function script_function(const struct function *interpreter, struct transfer transfer)
+static inline struct function script_function(const struct function *interpreter,
+                                              struct transfer transfer)
 {
-    return (struct function){ .place = transfer.target, .number = interpreter->number, .variant = interpreter->variant, .actions = transfer.site };
+    return (struct function){ .place = transfer.target,
+                              .number = interpreter->number,
+                              .variant = interpreter->variant,
+                              .actions = transfer.site };
 }
 
 /* Empties the tree, and every link with it; with `code`, the thread's counters too. The agent has

@@ -15,7 +15,7 @@ struct process {
     struct arena_header *header; /* NULL between stays */
     struct arena_config config;
     struct arena_layout layout;
-    uint64_t code;                /* where the code runs; it is written inside the arena */
+    uint64_t code; /* where the code runs; it is written inside the arena */
     _Atomic uint32_t mapping_changes;
     _Atomic bool privileges_told; /* the agent knows that they have changed since the last fork */
     struct thread_area *areas[RUNTIME_MAX_THREADS];

@@ -27,7 +27,7 @@ enum insn_kind {
     INSN_RETURN,
     INSN_SYSCALL,
     INSN_CLIENT_REQUEST,
-    INSN_SCRIPT, /* no instruction: the runtime looks at an interpreter's frames */
+    INSN_SCRIPT,    /* no instruction: the runtime looks at an interpreter's frames */
     INSN_KEY_PROBE, /* the nop of a static probe that --key names */
     INSN_EMULATED,  /* by the runtime, for repeatable counts */
     INSN_TRAP,      /* copied; it never gets further */

@@ -2,8 +2,8 @@
 #include "agent/runtime/x86/draft.h"
 
 #include "agent/runtime/cache/units.h"
-#include "agent/runtime/sys/string.h"
 #include "agent/runtime/count/scripts.h"
+#include "agent/runtime/sys/string.h"
 
 enum { PATH_BLOCKS = 4, PATH_WEIGHT = 1000, RSEQ_CS_OFFSET = 8 };
 
@@ -119,7 +119,10 @@ static void take_script_hook(struct graph_block *block)
 {
     static const uint8_t nop[sizeof draft.insns->bytes] = { 0x90 };
     draft_of(block)->transfer = block->insn_count;
-    draft.insns[graph.insn_count] = (struct insn){ .app_pc = block->end_pc, .shape = shape_of(nop, sizeof nop), .kind = INSN_SCRIPT, .phantom = true };
+    draft.insns[graph.insn_count] = (struct insn){ .app_pc = block->end_pc,
+                                                   .shape = shape_of(nop, sizeof nop),
+                                                   .kind = INSN_SCRIPT,
+                                                   .phantom = true };
     take(block, 0);
 }
 
@@ -173,7 +176,8 @@ static bool read_block(uint64_t app_pc, uint64_t stop_pc, int64_t weight, int64_
                  !take_with_stub(block, insn))
             take(block, insn->length);
 
-        if (insn->kind == INSN_PLAIN && scripts_follow_after(graph.function, insn->app_pc, insn->length)) {
+        if (insn->kind == INSN_PLAIN &&
+            scripts_follow_after(graph.function, insn->app_pc, insn->length)) {
             take_script_hook(block);
             return false;
         }

@@ -9,11 +9,7 @@
 static void borrow_registers(struct thread_area *area, unsigned swapped)
 {
     uint64_t *general = area->live->general;
-    struct frame *top = frame_top(area);
-    area->top = (uint64_t)top;
-    area->frame_limit = stack_limit(area);
-    if (!process_is_wide())
-        area->clock = top->cost[0];
+    frames_hand_back(area);
     for (enum reg r = R8; r <= R11; r++)
         area->spill[r] = general[r];
     if (!(swapped >> (TOP - R8) & 1))
@@ -32,9 +28,7 @@ static void return_registers(struct thread_area *area, unsigned swapped)
     for (enum reg r = R8; r <= R11; r++)
         if (!(swapped >> (r - R8) & 1))
             general[r] = area->spill[r];
-    stack_running(area)->top = offset_in_area(area, (void *)area->top);
-    if (!process_is_wide())
-        frame_top(area)->cost[0] = (int64_t)area->clock;
+    frames_take_over(area);
 }
 
 /* ah has all of them but the overflow flag, which is in al. */

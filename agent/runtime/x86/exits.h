@@ -3,6 +3,7 @@
 #define AGENT_RUNTIME_X86_EXITS_H
 
 #include "agent/runtime/cache/units.h"
+#include "agent/runtime/count/stacks.h"
 
 enum exit_kind {
     /* At a point in a unit, whose number is in area->point. */
@@ -18,6 +19,7 @@ enum exit_kind {
     /* The same, after a block whose number is `target`. */
     EXIT_SYSCALL,
     EXIT_CLIENT_REQUEST,
+    EXIT_INTERPRETER, /* it has just been entered */
     EXIT_SCRIPT,
     EXIT_KEY_PROBE,
     EXIT_EMULATED,
@@ -42,5 +44,23 @@ struct exit {
 /* Runs the code at cache_pc with the registers in area->live, which are then brought up to date.
  * `swapped` is that of a point, or 0. */
 struct exit run_code(struct thread_area *area, uint64_t cache_pc, unsigned swapped);
+
+/* Bring the running call stack up to date with area->top and area->clock, and the other way round.
+ */
+static inline void frames_take_over(struct thread_area *area)
+{
+    stack_running(area)->top = offset_in_area(area, (void *)area->top);
+    if (!process_is_wide())
+        ((struct frame *)area->top)->cost[0] = (int64_t)area->clock;
+}
+
+static inline void frames_hand_back(struct thread_area *area)
+{
+    struct frame *top = frame_top(area);
+    area->top = (uint64_t)top;
+    area->frame_limit = stack_limit(area);
+    if (!process_is_wide())
+        area->clock = top->cost[0];
+}
 
 #endif

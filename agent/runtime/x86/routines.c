@@ -6,6 +6,7 @@
 #include "agent/runtime/count/index.h"
 #include "agent/runtime/x86/allocator_gates.h"
 #include "agent/runtime/x86/call_log.h"
+#include "agent/runtime/x86/errands.h"
 #include "agent/runtime/x86/gates.h"
 #include "agent/runtime/x86/probes.h"
 #include "agent/runtime/x86/transfers.h"
@@ -238,7 +239,7 @@ static void emit_other_return(struct stream *a, bool keeps_flags, uint64_t log_f
     if (keeps_flags)
         emit_unpark_flags(a, R9);
     x86_load(a, R9, target);
-    emit_exit(a, EXIT_RETURN);
+    emit_errand(a, EXIT_RETURN);
 }
 
 static void emit_returns(struct stream *a)
@@ -269,6 +270,7 @@ void routines_emit(void)
     routines->entry_miss = emit_miss(a, EXIT_ENTRY);
     routines->landing_miss = emit_miss(a, EXIT_LANDING);
     routines->site_miss = emit_miss(a, EXIT_SITE);
+    errands_emit_routines(a);
     emit_enter(a);
     emit_hop(a);
     emit_jump(a, emit_other_target(a));

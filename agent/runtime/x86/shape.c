@@ -388,8 +388,7 @@ static const struct shape *make_shape(const uint8_t *bytes, size_t available, ui
     if (!ZYAN_SUCCESS(status) && (!available || !is_retired_opcode(*bytes)))
         return status == ZYDIS_STATUS_NO_MORE_DATA ? &truncated : &unknown;
 
-    struct shape *shape =
-        heap_alloc(sizeof *shape + (process_models() ? sizeof *shape->model : 0));
+    struct shape *shape = heap_alloc(sizeof *shape + (process_models() ? sizeof *shape->model : 0));
     if (!ZYAN_SUCCESS(status)) {
         *shape = (struct shape){ .kind = INSN_TRAP, .length = 1, .lea_to = REG_NONE };
         return shape;

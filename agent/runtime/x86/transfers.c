@@ -3,6 +3,7 @@
 #include "agent/runtime/count/links.h"
 #include "agent/runtime/x86/call_log.h"
 #include "agent/runtime/x86/copy.h"
+#include "agent/runtime/x86/errands.h"
 #include "agent/runtime/x86/probes.h"
 
 enum {
@@ -316,7 +317,7 @@ static void emit_indirect_jump(const struct graph_block *block)
     x86_store32_value(a, gs(AREA(site)), site->slot * sizeof(uint32_t));
     if (attended) {
         x86_store32_value(a, gs(AREA(point)), emitter.now.block);
-        emit_exit(a, EXIT_JUMP);
+        (site->after_sp_load ? emit_errand : emit_exit)(a, EXIT_JUMP);
     } else if (graph.hot && graph.function->salt) {
         x86_lea32(a, R8,
                   indexed(REG_NONE, R9, sizeof(uint64_t), graph.function->salt * sizeof(uint64_t)));
@@ -368,7 +369,7 @@ static void emit_runtime_call(const struct graph_block *block, enum exit_kind ki
     landing_after(block);
     emit_load_exit(block->end_pc);
     x86_move_value(emitter.out, R9, emitter.now.block);
-    emit_exit(emitter.out, kind);
+    (block_last(block)->kind == INSN_SCRIPT ? emit_errand : emit_exit)(emitter.out, kind);
 }
 
 /* A fault in a stub that is run in place restarts the call. A trap is reported after its
@@ -399,7 +400,10 @@ void emit_transfer(const struct graph_block *block)
         emit_runtime_call(block, EXIT_CLIENT_REQUEST);
         break;
     case INSN_SCRIPT:
-        emit_runtime_call(block, EXIT_SCRIPT);
+        emit_runtime_call(block, function_place(graph.function, last[-1].app_pc) ==
+                                         process.header->scripts.entry
+                                     ? EXIT_INTERPRETER
+                                     : EXIT_SCRIPT);
         break;
     case INSN_KEY_PROBE:
         emit_runtime_call(block, EXIT_KEY_PROBE);

@@ -1,10 +1,10 @@
 /* Emitting a unit's blocks and edges. */
 #include "agent/runtime/x86/translate.h"
 
+#include "agent/runtime/count/scripts.h"
 #include "agent/runtime/x86/copy.h"
 #include "agent/runtime/x86/probes.h"
 #include "agent/runtime/x86/transfers.h"
-#include "agent/runtime/count/scripts.h"
 
 enum {
     LEAST_HEAT = 128,

@@ -39,7 +39,8 @@ static arena_place site_of_stub(const struct harvest *h, struct context stub)
     const struct snapshot *s = &h->snapshot;
     uint32_t node = node_number(h->layout, stub.first_in);
     struct origin origin = node < s->node_count ? snapshot_origin(s, node) : (struct origin){ 0 };
-    return origin.caller ? code_place(h, snapshot_context(s, origin.caller)) + origin.site : stub.place;
+    return origin.caller ? code_place(h, snapshot_context(s, origin.caller)) + origin.site
+                         : stub.place;
 }
 
 static void add_node(struct harvest *h, struct context_sums own, struct origin origin,
@@ -47,7 +48,8 @@ static void add_node(struct harvest *h, struct context_sums own, struct origin o
 {
     struct context caller = snapshot_context(&h->snapshot, origin.caller);
     struct context callee = snapshot_context(&h->snapshot, origin.callee);
-    arena_place site = callee.flags & CONTEXT_SCRIPT ? caller.place : code_place(h, caller) + origin.site;
+    arena_place site =
+        callee.flags & CONTEXT_SCRIPT ? caller.place : code_place(h, caller) + origin.site;
     if (callee.flags & CONTEXT_MUTED)
         sums[0] = 0;
     if (caller.flags & CONTEXT_STUB)
@@ -97,7 +99,8 @@ static uint32_t path_row(struct harvest *h, uint32_t parent_row, struct context 
 
 /* A script has no instructions of its own. All that it costs, apart from the scripts that it calls
  * directly, lies under a path to the interpreter's function: so paths add up to self costs. */
-static uint32_t add_interpreter(struct harvest *h, uint32_t script_row, struct context context, const int64_t *sums)
+static uint32_t add_interpreter(struct harvest *h, uint32_t script_row, struct context context,
+                                const int64_t *sums)
 {
     context.place = code_place(h, context);
     uint32_t row = path_row(h, script_row, context);
@@ -124,7 +127,8 @@ static void add_paths(struct harvest *h, struct context_sums sums)
         rows[number] = row;
         if (cut[number] || context.flags & CONTEXT_STUB)
             continue;
-        if (context.flags & snapshot_context(s, context.parent).flags & CONTEXT_SCRIPT && row != TABLE_NONE) {
+        if (context.flags & snapshot_context(s, context.parent).flags & CONTEXT_SCRIPT &&
+            row != TABLE_NONE) {
             subtract_counts((int64_t *)table_value(paths, row) + 1, own + 1, sums.width - 1);
             row = ((const struct tally_path *)table_key(paths, row))->parent;
         }

@@ -54,7 +54,8 @@ void scripts_publish(struct stay *stay, const struct object *object, uint32_t nu
         return;
     uint64_t to_place = ((uint64_t)number << PLACE_OBJECT_SHIFT) - hooks->bias;
     const struct cpython_frames *at = &hooks->frames;
-    *to = (struct script_hooks){ 0, at->cframe, at->current_frame, at->previous, at->code, at->owner, at->code_version, .count = hooks->count };
+    *to = (struct script_hooks){ 0,        at->cframe, at->current_frame, at->previous,
+                                 at->code, at->owner,  at->code_version,  .count = hooks->count };
     for (uint32_t i = 0; i < hooks->count; i++)
         to->places[i] = hooks->addresses[i] + to_place;
     to->entry = hooks->entry + to_place;
@@ -63,17 +64,21 @@ void scripts_publish(struct stay *stay, const struct object *object, uint32_t nu
 struct function_reply scripts_describe(struct stay *stay, uint64_t code)
 {
     struct place place;
-    if (!symbols_python_code(stay->translator->symbols, proc_live_thread(stay->host.pid), code, &place))
+    if (!symbols_python_code(stay->translator->symbols, proc_live_thread(stay->host.pid), code,
+                             &place))
         return (struct function_reply){ 0 };
     return serve_language_function(stay, place);
 }
 
-/* Both lists are innermost first. A script frame's anchor lies in the machine frame that runs it. */
+/* Both lists are innermost first. A script frame's anchor lies in the machine frame that runs it.
+ */
 void scripts_unwind(struct stay *stay, struct thread_area *area, uint32_t count)
 {
     struct symbols *symbols = stay->translator->symbols;
     area->unwound_script_count = area->unwound_state = 0;
-    pid_t tid = is_wanted(stay) && unwinder_has_runtime(stay->unwinder) ? arena_host_id(stay, area->tid) : 0;
+    pid_t tid = is_wanted(stay) && unwinder_has_runtime(stay->unwinder)
+                    ? arena_host_id(stay, area->tid)
+                    : 0;
     if (!tid || !(area->unwound_state = symbols_python_thread(symbols, tid)))
         return;
     struct heap_frame *frames = xcalloc(MAX_HEAP_FRAMES, sizeof *frames);
@@ -83,8 +88,10 @@ void scripts_unwind(struct stay *stay, struct thread_area *area, uint32_t count)
             runner++;
         if (runner == count)
             break;
-        struct function_reply function = serve_language_function(stay, symbols_function_place(symbols, frames[kept].function, 0));
-        area->unwound_scripts[kept] = (struct unwound_script){ function.place, frames[kept].address, runner, function.actions };
+        struct function_reply function = serve_language_function(
+            stay, symbols_function_place(symbols, frames[kept].function, 0));
+        area->unwound_scripts[kept] = (struct unwound_script){ function.place, frames[kept].address,
+                                                               runner, function.actions };
     }
     area->unwound_script_count = kept;
     free(frames);

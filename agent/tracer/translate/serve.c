@@ -6,8 +6,8 @@
 #include "agent/tracer/pinning.h"
 #include "agent/tracer/translate/ledger.h"
 #include "agent/tracer/translate/measure.h"
-#include "agent/tracer/translate/spares.h"
 #include "agent/tracer/translate/scripts.h"
+#include "agent/tracer/translate/spares.h"
 #include "common/linux/proc.h"
 #include "schema/options/rules.h"
 
@@ -158,7 +158,8 @@ struct function_reply serve_language_function(struct stay *stay, struct place pl
     if (stay->objects.count == ARENA_MAX_OBJECTS)
         return (struct function_reply){ 0 };
     uint64_t object = number_object(stay, symbols_object(tr->symbols, place.object));
-    return (struct function_reply){ .place = object << PLACE_OBJECT_SHIFT | place.address, .actions = generated_actions(tr, place) };
+    return (struct function_reply){ .place = object << PLACE_OBJECT_SHIFT | place.address,
+                                    .actions = generated_actions(tr, place) };
 }
 
 static struct function_reply describe_function(struct stay *stay, uint64_t address,

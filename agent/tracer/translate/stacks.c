@@ -15,7 +15,8 @@ static void list_open_calls(struct stay *stay, const struct snapshot *s, frame_l
         for (int event = 0; event < EVENT_COUNT; event++)
             if (l->column_of[event] >= 0 && !s->torn)
                 shown.cost[event] = call->cost[l->column_of[event]];
-        unsigned flags = snapshot_context(s, origin.caller).flags | snapshot_context(s, origin.callee).flags;
+        unsigned flags =
+            snapshot_context(s, origin.caller).flags | snapshot_context(s, origin.callee).flags;
         if (origin.caller && frames->count && !(flags & CONTEXT_SCRIPT))
             stay_place(stay, snapshot_context(s, origin.caller).place + origin.site,
                        &frames->items[frames->count - 1].place);

@@ -10,8 +10,8 @@
 
 #include "agent/tracer/translate/examine.h"
 #include "agent/tracer/translate/ledger.h"
-#include "agent/tracer/translate/spares.h"
 #include "agent/tracer/translate/scripts.h"
+#include "agent/tracer/translate/spares.h"
 #include "common/clock.h"
 #include "common/fault.h"
 #include "common/linux/proc.h"

@@ -1,0 +1,31 @@
+#!/usr/bin/env bats
+# Python's frames under exact counting. The expected calls are those in the comments of entries.py.
+
+load ../lib/test
+load ../lib/profiling
+
+assert_entries() {
+    livegrind run -q -o profile "$@" "$ROOT/tests/planted/entries.py"
+    run -0 livegrind report profile --json --all
+    assert_json '[.functions[] | select(.file // "" | test("entries")) | {(.name): .calls}] | add ==
+        {"<module>": 1, Box: 1, everything: 202, plain: 808, failing: 404, counting: 808, inner: 404, outer: 404,
+         "Box.__init__": 202, "Box.__getitem__": 202, "Box.size": 202}'
+}
+
+@test "every way into a Python function is one call" {
+    assert_entries /usr/bin/python3
+}
+
+@test "and so it is with the simulations" {
+    assert_entries --cache-sim=yes --branch-sim=yes /usr/bin/python3
+}
+
+@test "Python's frames change no cost of a C function" {
+    export PYTHONHASHSEED=0
+    for paths in yes no; do
+        livegrind run -q -o "$paths" --repeatable "--call-paths=$paths" /usr/bin/python3 -S -c 'print(sorted(range(999), key=lambda n: -n)[0])'
+        livegrind report "$paths" --native --json --all | jq -c '[.functions[] | select(.self.Ir > 0) | [.name, .self.Ir]] | sort' >"$paths.costs"
+    done
+    grep -q _PyEval_EvalFrameDefault yes.costs
+    cmp yes.costs no.costs
+}
