@@ -12,3 +12,8 @@ $(BUILD)/bin/livegrind-agent: $(AGENT_MAIN) $(AGENT) $(CORE) | $(BUILD)/bin/live
 	$(LINK) $(AGENT_LIBS) $(CORE_LIBS)
 
 all: $(BUILD)/bin/livegrind-agent
+
+$(BUILD)/bin/livegrind-guard: $(call objects,agent/guard) $(AGENT) $(CORE)
+	$(LINK)
+
+all: $(BUILD)/bin/livegrind-guard

@@ -88,7 +88,7 @@ start_hazard() {
     assert_equal "$(<hazard.log)" ok
 }
 
-@test "a handler that did not ask for the alternate stack stays off it after the agent is killed" {
+@test "each handler runs on the stack that it asked for after the agent is killed" {
     start_hazard signal-stacks
     livegrind attach "$target"
     agent=$(status_of "$target" agent_pid)
@@ -96,7 +96,7 @@ start_hazard() {
     wait_until is_gone "$agent"
     touch go
     finish "$target"
-    assert_equal "$(head -1 hazard.log)" 'without SA_ONSTACK: 0'
+    assert_equal "$(<hazard.log)" $'without SA_ONSTACK: 0\nwith it: 2\nok'
 }
 
 @test "the agent counts every thread within 4 GB of data" {

@@ -3,6 +3,7 @@
 
 load ../lib/test
 load ../lib/profiling
+load ../lib/services
 
 assert_entries() {
     livegrind run -q -o profile "$@" "$ROOT/tests/planted/entries.py"
@@ -20,10 +21,14 @@ assert_entries() {
     assert_entries --cache-sim=yes --branch-sim=yes /usr/bin/python3
 }
 
+@test "in the newest Python too" {
+    has_newer python || skip "needs packages/newer for python"
+    assert_entries "$BUILD/newer-python/bin/python3"
+}
+
 @test "Python's frames change no cost of a C function" {
-    export PYTHONHASHSEED=0
     for paths in yes no; do
-        livegrind run -q -o "$paths" --repeatable "--call-paths=$paths" /usr/bin/python3 -S -c 'print(sorted(range(999), key=lambda n: -n)[0])'
+        livegrind run -q -o "$paths" --repeatable "--call-paths=$paths" /usr/bin/python3 -I -S -c 'print(sorted(range(999), key=lambda n: -n)[0])'
         livegrind report "$paths" --native --json --all | jq -c '[.functions[] | select(.self.Ir > 0) | [.name, .self.Ir]] | sort' >"$paths.costs"
     done
     grep -q _PyEval_EvalFrameDefault yes.costs

@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "agent/tracer/translate/guard.h"
 #include "agent/tracer/translate/spares.h"
 #include "common/clock.h"
 
@@ -41,6 +42,7 @@ static int tend(struct translator *tr, int64_t *expired_ns)
     for (size_t i = 0; i < tr->members.count; i++)
         pending |= tr->members.items[i].pending;
     pthread_mutex_unlock(&tr->lock);
+    guard_update(tr, false);
     if (pending)
         translator_retry(tr);
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);

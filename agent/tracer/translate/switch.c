@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "agent/tracer/translate/examine.h"
+#include "agent/tracer/translate/guard.h"
 #include "agent/tracer/translate/translator.h"
 #include "common/clock.h"
 #include "common/fault.h"
@@ -220,6 +221,7 @@ int translator_switch_on(struct translator *tr, enum arena_mode mode, struct err
     stay_list_free(&list);
     if (rc == 0 && !tr->without_ptrace)
         switch_descendants(tr, &members);
+    guard_update(tr, true);
     if (rc < 0)
         set_mode(tr, before, &list);
     pthread_mutex_unlock(&tr->switch_lock);

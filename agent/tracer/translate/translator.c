@@ -11,6 +11,7 @@
 #include <sys/pidfd.h>
 #include <unistd.h>
 
+#include "agent/tracer/translate/guard.h"
 #include "agent/tracer/translate/measure.h"
 #include "agent/tracer/translate/spares.h"
 #include "common/linux/proc.h"
@@ -441,6 +442,7 @@ static void engine_destroy(struct engine *e)
     pthread_mutex_unlock(&tr->lock);
     eventfd_write(tr->wake_fd, 1);
     pthread_join(tr->keeper, NULL);
+    guard_dismiss(tr);
 
     for (size_t i = 0; i < tr->members.count; i++) {
         let_go(tr, tr->members.items[i].pid);

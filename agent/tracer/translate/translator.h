@@ -50,6 +50,8 @@ struct translator {
     bool started_here;
     _Atomic bool without_ptrace, closing, retrying;
     unsigned debuggers;
+    pid_t guard_pid; /* 0 until one is needed; negative if there can be none */
+    int guard_socket;
     VECTOR(struct member) members;
     VECTOR(struct python_hooks *) interpreters;
     VECTOR(struct stay *) stays;
@@ -114,6 +116,7 @@ struct stay {
 
     _Atomic enum arena_mode first_mode; /* for a process that has not yet been adopted */
     _Atomic size_t namespace_depth;     /* of its pids, plus one; 0 until it is known */
+    bool guarded;                       /* under the translator's lock */
     bool running;                       /* it has started; under the translator's lock */
     _Atomic bool explained;             /* why it went native has been reported */
     _Atomic uint32_t offspring;         /* forks and execs, each with its own pins */
