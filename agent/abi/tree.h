@@ -30,7 +30,8 @@ enum context_flag {
     CONTEXT_ALLOCATOR = 1 << 5,        /* --heap counts its calls */
     CONTEXT_IN_ALLOCATOR = 1 << 6,     /* it is a known allocator, or lies under one */
     CONTEXT_IN_OWN_ALLOCATOR = 1 << 7, /* likewise, of --alloc-fn and --free-fn */
-    CONTEXT_SCRIPT = 1 << 8, /* see scripts.h; `function` is the interpreter's, and `place` is not */
+    CONTEXT_SCRIPT =
+        1 << 8, /* see scripts.h; `function` is the interpreter's, and `place` is not */
 };
 
 /* Context 0 stands above the roots. A parent's number is lower than its child's. */
@@ -53,7 +54,8 @@ enum node_flag {
     NODE_HOP = 1 << 3,      /* opens no frame: closes `pops` of them, and goes on to `onward` */
     NODE_CAREFUL = 1 << 4,  /* checks the room on the call stack, and polls */
     NODE_ATTENDED = 1 << 5, /* is always entered by the runtime */
-    NODE_SCRIPT = 1 << 6, /* has a place as its target, and actions as its site; it counts as a tail call */
+    NODE_SCRIPT =
+        1 << 6, /* has a place as its target, and actions as its site; it counts as a tail call */
 
     /* Those of a CONTEXT_ALLOCATOR, which has its role in ACTIONS_ROLE. */
     NODE_GATED = 1 << 16,       /* is attended by --heap alone, which needs no safe point */

@@ -26,9 +26,15 @@ assert_entries() {
     assert_entries "$BUILD/newer-python/bin/python3"
 }
 
+@test "--each-call measures a Python function" {
+    livegrind run -q -o profile --each-call everything /usr/bin/python3 "$ROOT/tests/planted/entries.py"
+    run -0 livegrind calls profile --json
+    assert_json '.[0] | .function == "everything" and .count == 202 and any(.slowest[0].functions[]; .name == "plain")'
+}
+
 @test "Python's frames change no cost of a C function" {
     for paths in yes no; do
-        livegrind run -q -o "$paths" --repeatable "--call-paths=$paths" /usr/bin/python3 -I -S -c 'print(sorted(range(999), key=lambda n: -n)[0])'
+        livegrind run -q -o "$paths" --repeatable "--call-paths=$paths" /usr/bin/python3 -I -S -c 'print(sorted(range(999), key=lambda n: -n)[0])' >/dev/null
         livegrind report "$paths" --native --json --all | jq -c '[.functions[] | select(.self.Ir > 0) | [.name, .self.Ir]] | sort' >"$paths.costs"
     done
     grep -q _PyEval_EvalFrameDefault yes.costs

@@ -34,7 +34,8 @@ void refined_open(struct thread_area *area, bool reused)
 static void count_misses(struct thread_area *area, const struct probe *probe, enum reach reach)
 {
     int64_t *meters = in_area(area, probe->meter), *cost = ((struct frame *)area->top)->cost;
-    for (unsigned level = 0; probe->meter && level < reach; level++) {
+    for (unsigned level = 0; probe->meter && level < reach && level < sizeof first_misses;
+         level++) {
         meters[level]++;
         cost[process.layout.column_of[first_misses[level] + probe->kind - PROBE_FETCH]]++;
     }
