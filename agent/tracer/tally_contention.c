@@ -1,7 +1,6 @@
 /* tally_contention.c - names for the locks and the cache lines that threads contended for. */
 #include <inttypes.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "agent/abi/ledger.h"
 #include "agent/tracer/tally.h"
@@ -20,9 +19,27 @@ static const char *keep(struct profile *p, char *text)
     return kept;
 }
 
-static const char *describe_site(const struct naming *n, struct place site)
+static bool is_library(const char *path)
+{
+    return strstr(path, "/include/c++/") || strstr(path, "/usr/include/") ||
+           strncmp(path, "/rustc/", strlen("/rustc/")) == 0;
+}
+
+/* Locks and atomics are inlined from a library's headers. The line that tells is the program's. */
+static struct profile_position locate(const struct naming *n, struct place site)
 {
     struct profile_position at = namer_position(n->namer, site);
+    while (at.inlined && is_library(n->p->files.items[at.file].path)) {
+        const struct profile_inline *call = table_key(&n->p->inlines, at.inlined);
+        at = (struct profile_position){ at.address, at.function, call->file, call->line,
+                                        call->parent };
+    }
+    return at;
+}
+
+static const char *describe_site(const struct naming *n, struct place site)
+{
+    struct profile_position at = locate(n, site);
     const char *function = n->p->functions.items[at.function].name;
     return at.line ? keep(n->p, xasprintf("%s (%s:%u)", function,
                                           name_base(n->p->files.items[at.file].path), at.line))
@@ -61,7 +78,7 @@ static struct contention_side name_side(const struct naming *n, const struct tal
     struct contention_side named = { describe_datum(n, side, &offset), 0, "", "", 0 };
     named.offset = (int64_t)offset;
     if (side->site.address) {
-        struct profile_position at = namer_position(n->namer, side->site);
+        struct profile_position at = locate(n, side->site);
         named.function = n->p->functions.items[at.function].name;
         named.file = at.file ? n->p->files.items[at.file].path : "";
         named.line = at.line;

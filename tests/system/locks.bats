@@ -19,6 +19,7 @@ setup_file() {
         ["block from open_account", "homemade", "plain", "readers"]'
     assert_json '.locks[] | select(.name | startswith("block")).pairs[0].waiter.offset == 4000'
     assert_json '[.locks[].pairs[] | select(.waiter.function != "suffer").LockWait] | add // 0 | . < 3e8'
+    assert_json 'all(.locks[] | select(.name == "plain").pairs[]; .waiter.file | endswith("/locks.cc"))'
     run -0 livegrind report p
     assert_line --index 3 --partial 'hold ('
 }
