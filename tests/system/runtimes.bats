@@ -171,10 +171,29 @@ nap()'
     samples_go
 }
 
+# counts_goroutines: each makes 50 rounds of 3 units or of 1, and was parked at the attach.
+counts_goroutines() {
+    GOCACHE=$BUILD/tests/targets/gocache CGO_ENABLED=0 go build -o program "$PLANTED/parked.go"
+    start_puppet ./program
+    livegrind attach "$puppet" -q
+    ask 50
+    livegrind dump "$puppet" -q
+    run -0 livegrind report last --json
+    assert_json '(.functions | INDEX(.name)) as $f | $f["main.unit"] as $unit |
+        $unit.calls == 16 * 50 * (3 + 1) and
+        ($f["main.heavy"].inclusive.Ir / $unit.inclusive.Ir - 0.75 | fabs) < 0.01 and
+        ($f["main.light"].inclusive.Ir / $unit.inclusive.Ir - 0.25 | fabs) < 0.01'
+}
+
+@test "goroutines are counted with their callers, as they wake, grow and move" {
+    counts_goroutines
+}
+
 @test "the newest Go" {
     ((${SOAK-0})) || skip "its library takes long to compile: make soak"
     needs_newer go
     samples_go
+    counts_goroutines
 }
 
 @test "MongoDB is sampled, and answers every query" {

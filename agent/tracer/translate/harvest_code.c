@@ -64,6 +64,8 @@ static void add_edge(struct flow *f, struct arena_unit unit, struct arena_edge e
     }
     if (count <= 0)
         return;
+    /* A Go function begins again when its stack has grown, or it has been preempted. */
+    edge.to_entry = edge.to_entry && !stay_is_in_go(h->stay, to);
     if (edge.to_entry) {
         struct tally_call call = { harvest_place(h, from), harvest_place(h, to) };
         add_counts(table_at(&h->part->calls, &call), &count, 1);

@@ -23,9 +23,10 @@ _Static_assert((int)ACTION_TOGGLE == FUNCTION_TOGGLE_COLLECT &&
 
 #define KERNEL_SPACE (UINT64_C(1) << 56)
 
-/* Go's ways from a goroutine to its scheduler, and back. */
-static void mark_detaching(struct symbols *symbols, const struct object *object, uint8_t *actions)
+/* Go's ways from a goroutine to its scheduler, and back. Returns whether it has any. */
+static bool mark_detaching(struct symbols *symbols, const struct object *object, uint8_t *actions)
 {
+    bool any = false;
     static const char *const names[] = { "runtime.mcall", "runtime.morestack",
                                          "runtime.morestack.abi0", "gogo" };
     for (size_t i = 0; i < COUNT_OF(names); i++) {
@@ -36,7 +37,9 @@ static void mark_detaching(struct symbols *symbols, const struct object *object,
         if (extent)
             actions[extent - object->extents] |=
                 strcmp(names[i], "gogo") == 0 ? ACTION_GOGO : ACTION_DETACH;
+        any |= extent != NULL;
     }
+    return any;
 }
 
 static void publish_extents(struct stay *stay, struct known_object *known)
@@ -56,8 +59,7 @@ static void publish_extents(struct stay *stay, struct known_object *known)
     pthread_mutex_unlock(&tr->lock);
     for (size_t i = 0; i < object->extent_count; i++)
         actions[i] &= ~FUNCTION_SKIP;
-    if (object->has_runtime)
-        mark_detaching(tr->symbols, object, actions);
+    known->is_go = object->has_runtime && mark_detaching(tr->symbols, object, actions);
 
     struct arena_extent *extents = (void *)((char *)stay->header + stay->layout.extents);
     known->first_extent = stay->extents_used;
@@ -99,6 +101,15 @@ bool stay_place(struct stay *stay, arena_place packed, struct place *place)
                                  packed & PLACE_ADDRESS_MASK };
     pthread_mutex_unlock(&stay->lock);
     return known;
+}
+
+bool stay_is_in_go(struct stay *stay, arena_place place)
+{
+    size_t number = place >> PLACE_OBJECT_SHIFT;
+    pthread_mutex_lock(&stay->lock);
+    bool is_go = number < stay->objects.count && stay->objects.items[number].is_go;
+    pthread_mutex_unlock(&stay->lock);
+    return is_go;
 }
 
 static struct region_reply describe_region(struct stay *stay, uint64_t address)

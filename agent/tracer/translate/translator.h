@@ -67,6 +67,7 @@ struct known_object {
     const struct object *object;
     uint32_t first_extent, extent_count;
     uint64_t bias; /* where it was last seen */
+    bool is_go;
 };
 
 typedef VECTOR(int64_t) count_list;
@@ -246,6 +247,7 @@ size_t serve_unwind(struct stay *stay, const struct registers *registers,
 struct function_reply serve_language_function(struct stay *stay, struct place place);
 /* False for a place whose object is unknown. */
 bool stay_place(struct stay *stay, arena_place packed, struct place *place);
+bool stay_is_in_go(struct stay *stay, arena_place place);
 
 /* client.c */
 uint64_t stay_serve_client(struct stay *stay, pid_t tid, uint64_t words_address,
