@@ -128,6 +128,7 @@ struct thread_area {
     uint8_t variant; /* that a root has, unless a rule toggles it */
     bool toggled, has_switch_table;
     bool tree_is_low, is_new_thread;
+    bool spoiled;    /* a child was killed in the middle of changing it */
     bool unfenced;   /* it has been given code that is newer than its last serialising */
     bool unlinked;   /* it holds no pointer to any unit */
     bool restarting; /* the kernel keeps a deadline for it, which a timed futex would replace */

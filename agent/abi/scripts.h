@@ -8,7 +8,7 @@
 
 #include <stdint.h>
 
-enum { SCRIPT_MAX_HOOKS = 512, SCRIPT_STATES = 8, SCRIPT_PAGES = 64 };
+enum { SCRIPT_MAX_HOOKS = 512, SCRIPT_STATES = 8, SCRIPT_PAGES = 128 };
 
 /* Addresses are places. The offsets are those of struct cpython_frames. */
 struct script_hooks {

@@ -150,17 +150,36 @@ void caches_open(struct thread_area *area)
     cache_init(&simulator_of(area)->last_level, last, last_lines);
 }
 
+struct oldest {
+    uint64_t use, way;
+};
+
 /* Without a branch that depends on the times, which no processor could predict. */
+static inline void keep_older(struct oldest *oldest, struct oldest other)
+{
+    __asm__("cmp %0, %2; cmovb %2, %0; cmovb %3, %1"
+            : "+r"(oldest->use), "+r"(oldest->way)
+            : "r"(other.use), "r"(other.way)
+            : "cc");
+}
+
+/* Four ways at a time, whose comparisons do not wait for those of the last four. */
 static inline uint64_t oldest_way(const struct thread_area *area, const struct first_level *cache,
                                   uint64_t first)
 {
-    uint64_t oldest_use = UINT64_MAX, oldest = first;
-    for (uint64_t way = first; way < first + cache->ways; way++)
-        __asm__("cmp %0, %2; cmovb %2, %0; cmovb %3, %1"
-                : "+r"(oldest_use), "+r"(oldest)
-                : "r"(*time_of(area, cache, way)), "r"(way)
-                : "cc");
-    return oldest;
+    struct oldest oldest = { UINT64_MAX, first };
+    uint64_t way = first, end = first + cache->ways;
+    for (; way + 4 <= end; way += 4) {
+        struct oldest low = { *time_of(area, cache, way), way },
+                      high = { *time_of(area, cache, way + 2), way + 2 };
+        keep_older(&low, (struct oldest){ *time_of(area, cache, way + 1), way + 1 });
+        keep_older(&high, (struct oldest){ *time_of(area, cache, way + 3), way + 3 });
+        keep_older(&low, high);
+        keep_older(&oldest, low);
+    }
+    for (; way < end; way++)
+        keep_older(&oldest, (struct oldest){ *time_of(area, cache, way), way });
+    return oldest.way;
 }
 
 static inline void count(const struct thread_area *area, const struct probe *probe, unsigned meter,
@@ -189,7 +208,8 @@ static void prefetch(const struct thread_area *area, const struct probe *probe, 
     __builtin_prefetch(last->tags + (address >> last->line_bits & last->set_mask) * last->ways, 1);
 }
 
-void caches_fetch(struct thread_area *area, const struct probe *probe, uint64_t clock)
+__attribute__((flatten)) void caches_fetch(struct thread_area *area, const struct probe *probe,
+                                           uint64_t clock)
 {
     const struct first_level *cache = &simulator_of(area)->first_levels[CACHE_I1];
     bool missed = false, two_lines = probe->code_lines[0] != probe->code_lines[1];
@@ -268,15 +288,15 @@ static inline uint64_t access_at(struct thread_area *area, const struct probe *p
     return now;
 }
 
-void caches_access(struct thread_area *area, const struct probe *probe, uint64_t clock,
-                   uint64_t address)
+__attribute__((flatten)) void caches_access(struct thread_area *area, const struct probe *probe,
+                                            uint64_t clock, uint64_t address)
 {
     access_at(area, probe, address, clock + (uint64_t)probe->orders[0] * CLOCK_STEP);
 }
 
 /* With the fetches in between, whose misses must reach the last level in their turn. */
-void caches_run(struct thread_area *area, const struct probe *first, uint64_t clock,
-                uint64_t address)
+__attribute__((flatten)) void caches_run(struct thread_area *area, const struct probe *first,
+                                         uint64_t clock, uint64_t address)
 {
     uint64_t now = clock + (uint64_t)first->orders[0] * CLOCK_STEP;
     for (const struct probe *probe = first; probe < first + first->run; probe++)

@@ -34,13 +34,21 @@ bool scripts_follow_after(const struct function *function, uint64_t app_pc, unsi
     return place == hooks->entry || (low < hooks->count && hooks->places[low] == place + length);
 }
 
+__attribute__((noinline)) static bool learn_page(struct script_state *s, uint64_t page)
+{
+    bool readable = app_readable(page * PAGE_BYTES, sizeof page);
+    if (readable)
+        s->pages[page % SCRIPT_PAGES] = page;
+    return readable;
+}
+
 /* A store may have been to something else, and a frame half built. What cannot be read is 0. */
 static inline uint64_t peek(struct script_state *s, uint64_t address)
 {
-    uint64_t page = address / PAGE_BYTES, *readable = &s->pages[page % SCRIPT_PAGES];
-    if (!page || (*readable != page && !app_readable(address & -8ul, sizeof address)))
+    uint64_t page = address / PAGE_BYTES;
+    if (__builtin_expect(!page || s->pages[page % SCRIPT_PAGES] != page, false) &&
+        !learn_page(s, page))
         return 0;
-    *readable = page;
     return *(const volatile uint64_t *)(address & -8ul) >> address % 8 * 8;
 }
 

@@ -69,6 +69,8 @@ static int resume(void)
             unmap_all(number);
             return -ENOMEM;
         }
+        if (area->spoiled)
+            continue;
         stacks_abandon(area);
         area->state = THREAD_GONE;
         area->reusable = true;

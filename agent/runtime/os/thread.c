@@ -271,6 +271,7 @@ void thread_discard(const struct thread *parent, struct thread *t)
         area_set_state(area, THREAD_RUNNING);
         release_area(area);
     }
+    area->spoiled = area->state == THREAD_RUNNING;
     area->stack = 0;
     area_set_state(area, THREAD_GONE);
     control.berth_taken[t->berth] = false;

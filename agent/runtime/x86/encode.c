@@ -283,26 +283,6 @@ void x86_shr32(struct stream *a, enum reg r, uint8_t count)
     x86_byte(a, count);
 }
 
-void x86_pair_load(struct stream *a, unsigned to, struct mem from)
-{
-    with_memory(a, DWORD, 0x0f10, to, from);
-}
-
-void x86_pair_store(struct stream *a, struct mem to, unsigned from)
-{
-    with_memory(a, DWORD, 0x0f11, from, to);
-}
-
-void x86_pair_add(struct stream *a, unsigned to, unsigned from)
-{
-    with_register(a, WORD, 0x0fd4, to, from);
-}
-
-void x86_pair_zero(struct stream *a, unsigned r)
-{
-    with_register(a, DWORD, 0x0f57, r, r);
-}
-
 static void relative(struct stream *a, unsigned op, uint64_t cache_pc)
 {
     opcode(a, DWORD, op, 0, REG_NONE, REG_NONE);

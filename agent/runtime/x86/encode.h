@@ -95,12 +95,6 @@ void x86_inc(struct stream *a, enum width width, struct mem m);
 void x86_dec(struct stream *a, enum width width, struct mem m);
 void x86_shr32(struct stream *a, enum reg r, uint8_t count);
 
-/* On pairs of words, in the xmm registers. They leave the flags and the upper halves alone. */
-void x86_pair_load(struct stream *a, unsigned to, struct mem from);
-void x86_pair_store(struct stream *a, struct mem to, unsigned from);
-void x86_pair_add(struct stream *a, unsigned to, unsigned from);
-void x86_pair_zero(struct stream *a, unsigned r);
-
 /* To code that is there already. */
 void x86_jump(struct stream *a, enum condition cc, uint64_t cache_pc);
 void x86_call(struct stream *a, uint64_t cache_pc);

@@ -44,9 +44,10 @@ void emit_open_frame(struct stream *a)
         x86_store(a, frame_cost(TOP, column), R9);
 }
 
-static void add_columns(struct stream *a)
+static void add_columns(struct stream *a, uint32_t events)
 {
-    for (unsigned column = 0; column < process.layout.columns; column++) {
+    for (events &= process.config.events & ~EVENTS_WATCHED; events; events &= events - 1) {
+        unsigned column = process.layout.column_of[__builtin_ctz(events)];
         struct mem own = frame_cost(TOP, column), callers = own;
         callers.displacement -= frame_size();
         x86_load(a, R9, own);
@@ -55,11 +56,27 @@ static void add_columns(struct stream *a)
     }
 }
 
+/* Most calls miss no first-level cache, and so no other. The use of lines is never in a frame. */
+static void add_costs(struct stream *a)
+{
+    const uint32_t misses = (EVENTS_CACHE & ~EVENTS_STATIC) | EVENTS_WRITE_BACK;
+    const int8_t *column_of = process.layout.column_of;
+    add_columns(a, ~(misses | EVENTS_CACHE_USE));
+    if (!process_counts(EVENT_I1MR))
+        return;
+    x86_load(a, R9, frame_cost(TOP, column_of[EVENT_I1MR]));
+    x86_alu_load(a, ALU_OR, QWORD, R9, frame_cost(TOP, column_of[EVENT_D1MR]));
+    x86_alu_load(a, ALU_OR, QWORD, R9, frame_cost(TOP, column_of[EVENT_D1MW]));
+    uint64_t none = x86_jump_ahead(a, CC_E);
+    add_columns(a, misses);
+    x86_resolve(a, none, a->cache_pc);
+}
+
 void emit_pop_frame(struct stream *a)
 {
     x86_inc(a, QWORD, gs_at(R8, NODE(calls)));
     if (process_is_wide())
-        add_columns(a);
+        add_costs(a);
     else
         x86_alu_store(a, ALU_ADD, gs_at(R8, NODE(cost)), CLOCK);
     x86_alu_value(a, ALU_SUB, QWORD, TOP, frame_size());
