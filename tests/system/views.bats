@@ -227,7 +227,6 @@ EOF
         refute_output --partial Warning
     done
     mv moved build && cd build && record_squares -O2
-    rm -r "$LIVEGRIND_HOME"/cache-* # which has the old code
     COLUMNS=1000 run -0 livegrind annotate ../a.lg square --asm --json
     assert_json '.sections[0].warnings | any(test("binary .* has changed")) and any(test("squares.c has changed"))'
 }
