@@ -6,7 +6,9 @@
  *   generate N   in writable memory          map N      in a file without a name
  *   call N       calls it N times, and answers with the sum of its results
  *   fork N       N children, four at a time: the k-th makes k calls of unit_of_work()
- *   vary N       N children, each with code of its own; answers how many ran the right code */
+ *   crowd N      in each of 12 threads, generates and runs N functions, and calls unit_of_work()
+ * for each vary N       N children, each with code of its own; answers how many ran the right code
+ */
 #include "tests/targets/check.h"
 
 #include <dlfcn.h>
@@ -130,6 +132,34 @@ static long vary(long count)
     return fork_children(count, run_own_code);
 }
 
+static void *generate_and_run(void *count)
+{
+    enum { BRANCHES = 40 };
+    static const uint8_t branch[] = { 0xff, 0xc0, 0x74, 0x00 }; /* inc eax; jz to what follows */
+    uint8_t *code =
+        map_pages(PAGE, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (long i = 0; i < (long)count; i++) {
+        uint8_t *end = code + 1 + sizeof(int);
+        write_code(code, i);
+        for (int j = 0; j < BRANCHES; j++)
+            end = mempcpy(end, branch, sizeof branch);
+        *end = RET;
+        CHECK_EQ(unit_of_work(((int (*)(void))code)()), 3 * (i + BRANCHES));
+        sched_yield();
+    }
+    return NULL;
+}
+
+static long crowd(long count)
+{
+    pthread_t threads[12];
+    for (int i = 0; i < COUNT(threads); i++)
+        threads[i] = start_thread(generate_and_run, count);
+    for (int i = 0; i < COUNT(threads); i++)
+        join_thread(threads[i]);
+    return COUNT(threads) * count;
+}
+
 int main(void)
 {
     static const struct {
@@ -137,7 +167,7 @@ int main(void)
         long (*run)(long);
     } commands[] = { { "load", load }, { "patch", patch }, { "generate", generate },
                      { "map", map },   { "call", call },   { "fork", fork_workers },
-                     { "vary", vary } };
+                     { "vary", vary }, { "crowd", crowd } };
     for (char line[64]; fgets(line, sizeof line, stdin); fflush(stdout)) {
         long answer = 0;
         for (int i = 0; i < COUNT(commands); i++)

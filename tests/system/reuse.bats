@@ -142,3 +142,11 @@ arena_inode() {
         done
     done
 }
+
+@test "threads that fill --max-memory with code together are counted on, through flushes" {
+    start_changer
+    livegrind on "$puppet" -q --max-memory 32M
+    made=$(ask crowd "$(rounds 1000 20000)")
+    livegrind dump "$puppet"
+    assert_equal "$(calls_of unit_of_work)" "$made"
+}
