@@ -225,6 +225,7 @@ static void adopt_child(struct stay *stay, uint32_t local_pid, bool set_apart)
         return;
     struct stay *child = stay_fork(stay, pid);
     child->namespace_depth = set_apart ? 0 : stay->namespace_depth;
+    stay->has_forked = true;
     child->heir_of = set_apart ? 0 : stay->lineage;
     if (stay->config.drop_in)
         translator_ask(tr, REQUEST_FORK, pid, pid, NULL);

@@ -54,6 +54,39 @@ static bool can_serve_again(struct stay *stay)
            spare_bytes(tr) + stay->memory_bytes <= MAX_SPARE_BYTES;
 }
 
+/* All that a process could give up and take back while it is native. The caller frees it. */
+static char *describe_privileges(pid_t pid)
+{
+    static const char *const fields[] = { "\nUid:", "\nGid:", "\nGroups:", "\nCapEff:" };
+    static const char *const links[] = { "root", "ns/user", "ns/mnt", "ns/net" };
+    struct buffer status = { 0 }, text = { 0 };
+    bool known = proc_read(pid, "status", &status) == 0;
+    for (size_t i = 0; known && i < COUNT_OF(fields); i++) {
+        const char *line = strstr(status.data, fields[i]) ?: "\n";
+        buffer_append(&text, line, 1 + strcspn(line + 1, "\n"));
+    }
+    for (size_t i = 0; i < COUNT_OF(links); i++) {
+        struct stat file = { 0 };
+        char *path = xasprintf("/proc/%d/%s", pid, links[i]);
+        stat(path, &file);
+        buffer_printf(&text, " %lu:%lu", file.st_dev, file.st_ino);
+        free(path);
+    }
+    buffer_free(&status);
+    return text.data;
+}
+
+/* So that the children of the next `on` find the spares of the last one's. */
+static void continue_lineage(struct stay *stay, const struct stay *spare)
+{
+    char *now = spare->privileges ? describe_privileges(stay->host.pid) : NULL;
+    if (now && strcmp(now, spare->privileges) == 0) {
+        stay->lineage = spare->lineage;
+        stay->has_forked = true;
+    }
+    free(now);
+}
+
 void spares_retire(struct stay *stay)
 {
     struct translator *tr = stay->translator;
@@ -66,6 +99,8 @@ void spares_retire(struct stay *stay)
         harvest_stay(stay, &tr->kept, !kept);
     if (!kept)
         return;
+    if (stay->header->closed && stay->has_forked)
+        stay->privileges = describe_privileges(stay->host.pid);
     stay->references++;
     stay->stopped_ns = clock_ns(CLOCK_MONOTONIC);
     vector_push(&tr->spares, stay);
@@ -270,6 +305,7 @@ bool spares_hand_over(struct stay *stay)
     struct stay *spare = take(stay, &offer);
     int socket = spare ? take_socket(stay->host.pid, offer.socket - 1) : -1;
     if (socket >= 0) {
+        continue_lineage(stay, spare);
         arena_inherit(stay, spare);
         stay_release(spare);
     } else if (spare) {

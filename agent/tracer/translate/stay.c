@@ -122,6 +122,7 @@ void stay_release(struct stay *stay)
     table_free(&stay->lock_functions);
     vector_free(&stay->regions);
     free(stay->command);
+    free(stay->privileges);
     free(stay);
 }
 

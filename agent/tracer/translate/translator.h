@@ -112,7 +112,9 @@ struct stay {
     int64_t stopped_ns; /* when its threads were stopped, or it became a spare; or 0 */
     uint32_t options_serial;
     uint64_t lineage, heir_of; /* its own, and the one whose spares it shares or 0: see spares.h */
-    pid_t predecessor;         /* a child whose counts are still in the arena; or 0 */
+    bool has_forked;
+    char *privileges;  /* of one that has, when it was switched off */
+    pid_t predecessor; /* a child whose counts are still in the arena; or 0 */
     pthread_mutex_t leave_lock;
 
     _Atomic enum arena_mode first_mode; /* for a process that has not yet been adopted */
