@@ -47,7 +47,7 @@ void emit_open_frame(struct stream *a)
 static void add_columns(struct stream *a, uint32_t events)
 {
     for (events &= process.config.events & ~EVENTS_WATCHED; events; events &= events - 1) {
-        unsigned column = process.layout.column_of[__builtin_ctz(events)];
+        unsigned column = (uint8_t)process.layout.column_of[__builtin_ctz(events)];
         struct mem own = frame_cost(TOP, column), callers = own;
         callers.displacement -= frame_size();
         x86_load(a, R9, own);
