@@ -109,16 +109,18 @@ static void *hog(void *unused)
     return unused;
 }
 
+/* A short call may always fit between two preemptions. Every hundredth outlasts any time slice. */
 static void starved(long count)
 {
     cpu_set_t one = { 0 };
     pthread_t rival;
     CPU_SET(sched_getcpu(), &one);
     sched_setaffinity(0, sizeof one, &one);
-    pthread_create(&rival, NULL, hog, NULL);
+    for (int i = 0; i < 7; i++)
+        pthread_create(&rival, NULL, hog, NULL);
     work = spin;
     for (long n = 0; n < count; n++)
-        request(50000, "");
+        request(n % 100 == 99 ? 40000000 : 50000, "");
     stopped = 1;
 }
 

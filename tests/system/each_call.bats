@@ -70,7 +70,7 @@ names_cause() {
 }
 
 @test "time without a processor is shown as that" {
-    measure starved 1500 --each-call handle
+    measure starved 200 --each-call handle
     assert_json '.[0].slowest[0] | .runnable_ns > 0.7 * .time_ns and .wait_ns == 0'
     assert_json '.[0].causes[0].text | endswith("runnable, but without a processor")'
 }
