@@ -160,6 +160,17 @@ describe("served", () => {
     await tab.settle();
     assert.equal(await tab.heading(), ADD);
   });
+
+  test("Enter opens what was typed, before the page has caught up", async () => {
+    await tab.visit({ fn: "main" });
+    await tab.page.getByLabel("Search functions").evaluate((input) => {
+      input.value = "restock";
+      input.dispatchEvent(new Event("input"));
+      input.dispatchEvent(new KeyboardEvent("keydown", { key: "Enter" }));
+    });
+    await tab.settle();
+    assert.equal(await tab.heading(), "restock");
+  });
 });
 
 describe("exported", () => {

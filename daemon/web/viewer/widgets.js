@@ -1,7 +1,7 @@
 // widgets.js - small controls, and the slot that shows whatever takes time to arrive.
 
 import { Inputs, Turns, fill, html } from "viewer/dom.js";
-import { adjust, go } from "viewer/route.js";
+import { adjust, currentRoute, go } from "viewer/route.js";
 
 /** @import { Child } from "viewer/dom.js" */
 /** @typedef {{value: string, label: string, help?: string}} Choice */
@@ -144,10 +144,15 @@ export class Field {
   }
 }
 
-/** A search box tied to the route's key "q". */
+/** A search box tied to the route's key "q". Typing can run ahead of the page. */
 export class Search {
-  /** @param {string} label @param {() => void} [leave]  Enter or Down was pressed */
+  #shown = "";
+  #leaving = false;
+
+  /** @param {string} label
+   * @param {() => void} [leave]  Enter or Down was pressed, and the page shows what was typed */
   constructor(label, leave) {
+    this.leave = leave;
     this.element = html("input", {
       type: "search",
       placeholder: `${label}  ( / )`,
@@ -155,17 +160,26 @@ export class Search {
       spellcheck: "false",
       oninput: () => adjust({ q: this.element.value }),
       /** @param {KeyboardEvent} event */
-      onkeydown(event) {
-        if (event.key !== "Enter" && event.key !== "ArrowDown") return;
-        event.preventDefault();
-        leave?.();
+      onkeydown: (event) => {
+        this.#leaving = event.key === "Enter" || event.key === "ArrowDown";
+        if (this.#leaving) event.preventDefault();
+        this.#leaveIfDue();
       },
     });
   }
 
-  /** @param {string | undefined} query */
+  #leaveIfDue() {
+    if (!this.#leaving || this.#shown !== this.element.value) return;
+    this.#leaving = false;
+    this.leave?.();
+  }
+
+  /** @param {string | undefined} query  whose results the page is drawing now */
   set(query = "") {
-    if (this.element.value !== query) this.element.value = query;
+    const { q: typed = "" } = currentRoute();
+    if (this.element.value !== typed) this.element.value = typed;
+    this.#shown = query;
+    queueMicrotask(() => this.#leaveIfDue());
   }
 }
 
