@@ -55,6 +55,10 @@ build_fibers() {
     done
 }
 
+@test "they fold deep recursion alike where several sites have led to one path" {
+    agree 2048
+}
+
 @test "every event of every instruction equals Callgrind's" {
     for seed in $(seeds 2 100); do
         build_random "$seed" callgrind

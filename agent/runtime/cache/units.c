@@ -194,8 +194,7 @@ uint64_t hash_code(uint64_t hash, const void *bytes, size_t size)
             __builtin_memcpy(&word, (const char *)bytes + at, sizeof word);
         else
             memcpy(&word, (const char *)bytes + at, size - at);
-        hash = (hash ^ word) * 0x9e3779b97f4a7c15;
-        hash ^= hash >> 29;
+        hash = hash_more(hash, word);
     }
     return hash;
 }

@@ -6,6 +6,7 @@
 #include "agent/runtime/count/links.h"
 #include "agent/runtime/count/refined.h"
 #include "agent/runtime/sys/kernel.h"
+#include "agent/runtime/sys/map.h"
 
 enum {
     UNFOLDED_CONTEXTS = 1 << 15,
@@ -55,6 +56,14 @@ static bool is_on_path(const struct thread_area *area, uint32_t context, arena_p
         if (context_numbered(area, context)->place == function)
             return true;
     return false;
+}
+
+/* One path may have several contexts. */
+static uint64_t hash_path(const struct thread_area *area, uint32_t context, uint64_t hash)
+{
+    for (; context; context = context_numbered(area, context)->parent)
+        hash = hash_more(hash, context_numbered(area, context)->place);
+    return hash;
 }
 
 static bool gives_way(const struct context *context, const struct function *function)
@@ -129,8 +138,8 @@ static uint32_t context_for(struct thread_area *area, uint32_t caller,
     if (nested && shared && (kind == TRANSFER_CALL || kind == TRANSFER_SCRIPT) &&
         (parent->depth >= PATHS_UNFOLDED_DEPTH || area->context_count > UNFOLDED_CONTEXTS)) {
         indexed = true;
-        owner = index_owner(OWNER_CONTEXTS, parent->anchor);
-        key = name;
+        owner = index_owner(OWNER_CONTEXTS, 0);
+        key = hash_path(area, parent->anchor, hash_more(0, name));
         if ((number = index_get(area, owner, key)))
             return number;
     }

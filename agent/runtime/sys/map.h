@@ -22,4 +22,11 @@ static inline uint32_t hash_word(uint64_t word)
     return (word ^ word >> 32) * 0x9e3779b97f4a7c15 >> 32;
 }
 
+/* The hash of a sequence, with one more word. */
+static inline uint64_t hash_more(uint64_t hash, uint64_t word)
+{
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15;
+    return hash ^ hash >> 29;
+}
+
 #endif
