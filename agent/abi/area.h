@@ -68,6 +68,12 @@ struct recent_line {
     uint64_t key, used;
 };
 
+/* A way of a simulated first-level cache, as two offsets in the area. */
+struct way {
+    uint32_t time; /* of its line's last use */
+    uint32_t self;
+};
+
 struct thread_area {
     /* Used by translated code. gates.S knows the first few offsets. */
     struct thread_area *self;

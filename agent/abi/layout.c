@@ -40,8 +40,8 @@ static void lay_out_caches(const struct arena_config *config, struct arena_layou
     l->displaced_counts = take(end, RECENT_LINES * sizeof(uint16_t));
     for (int level = CACHE_I1; level < CACHE_LL; level++) {
         const struct cache_geometry *g = &config->caches[level];
-        l->cache_lines[level] =
-            take(end, g->size / g->line_size * (sizeof(struct recent_line) + sizeof(uint32_t)));
+        l->cache_ways[level] = take(end, g->size / g->line_size * sizeof(struct way));
+        l->cache_lines[level] = take(end, g->size / g->line_size * sizeof(struct recent_line));
     }
     l->cache_lines[CACHE_LL] = take(end, cache_bytes(&config->caches[CACHE_LL]));
 }
@@ -135,7 +135,7 @@ static void set_limits(uint64_t cap, struct arena_layout *l)
     l->max_insns = 8 * l->max_blocks;
     l->max_meters = l->columns > 1 ? 4 * l->max_blocks : l->max_labels;
     l->max_extents = clamp(cap / 256, 1 << 18, 1 << 23);
-    l->max_nodes = clamp(cap / 32 / l->node_size, 1 << 12, 1 << 20);
+    l->max_nodes = clamp(cap / 2048, 1 << 12, 1 << 20);
     l->max_slot_bytes = l->max_nodes * 64 + MIB;
     l->max_index_bytes = l->max_nodes * 8 * INDEX_ENTRY_BYTES + MIB;
     l->max_stacks = clamp(cap / 8192, 1 << 9, 1 << 18);

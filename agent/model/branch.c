@@ -3,7 +3,7 @@
 
 bool branch_mispredicts(struct branch_predictor *p, uint64_t app_pc, bool taken)
 {
-    uint8_t *counter = &p->counters[app_pc % BRANCH_ROWS][p->history % BRANCH_HISTORIES];
+    uint8_t *counter = &p->counters[branch_counter(app_pc, p->history % BRANCH_HISTORIES)];
     bool predicted = *counter >= BRANCH_WEAKLY_TAKEN;
     if (taken && *counter < BRANCH_STRONGLY_TAKEN)
         ++*counter;

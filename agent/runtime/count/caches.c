@@ -1,12 +1,3 @@
-/* The slow path of the simulated caches.
- *
- * Each way of a first-level cache knows where the time of its line's last use is, and eviction
- * picks the one used longest ago, which is true LRU.
- *
- * A line of code has a time of its own from when it is first translated, which is 0 while the line
- * is absent. A line of data has a record, of its address and time. That is normally in the table of
- * recent lines, where translated code finds it by the address; a line that loses its place there to
- * another is displaced to a record of its way's own. */
 #include "agent/runtime/count/caches.h"
 
 #include "agent/model/cache.h"
@@ -17,8 +8,7 @@
 #include "agent/runtime/sys/string.h"
 
 struct first_level {
-    uint32_t times;     /* an array, by set and way: where in the area its line's last use is */
-    uint32_t displaced; /* an array of records, by set and way */
+    uint32_t all_ways, displaced; /* arrays, by set and way */
     uint64_t set_mask;
     unsigned ways, line_bits;
 };
@@ -64,9 +54,9 @@ static struct simulator *simulator_of(const struct thread_area *area)
     return in_area(area, process.layout.simulator);
 }
 
-static uint32_t *times_of(const struct thread_area *area, const struct first_level *cache)
+static struct way *ways_of(const struct thread_area *area, const struct first_level *cache)
 {
-    return in_area(area, cache->times);
+    return in_area(area, cache->all_ways);
 }
 
 static struct recent_line *displaced_of(const struct thread_area *area,
@@ -83,7 +73,7 @@ static uint16_t *displaced_counts_of(const struct thread_area *area)
 static uint64_t *time_of(const struct thread_area *area, const struct first_level *cache,
                          uint64_t way)
 {
-    return in_area(area, times_of(area, cache)[way]);
+    return in_area(area, ways_of(area, cache)[way].time);
 }
 
 static struct recent_line *record_of(const struct thread_area *area, uint64_t way)
@@ -108,21 +98,23 @@ static void empty(struct thread_area *area, enum cache_level level)
     unsigned lines = g->size / g->line_size;
     struct first_level *cache = &simulator_of(area)->first_levels[level];
     *cache = (struct first_level){
+        .all_ways = process.layout.cache_ways[level],
         .displaced = process.layout.cache_lines[level],
         .set_mask = lines / g->ways - 1,
         .ways = g->ways,
         .line_bits = __builtin_ctz(g->line_size),
     };
-    cache->times = cache->displaced + lines * sizeof(struct recent_line);
     for (unsigned way = 0; way < lines; way++) {
-        if (level == CACHE_D1 && times_of(area, cache)[way]) {
+        if (level == CACHE_D1 && ways_of(area, cache)[way].time) {
             displaced_counts_of(area)[place_of(cache, record_of(area, way)->key)] = 0;
             record_of(area, way)->key = 0;
         }
-        if (times_of(area, cache)[way])
+        if (ways_of(area, cache)[way].time)
             *time_of(area, cache, way) = 0;
         displaced_of(area, cache)[way] = (struct recent_line){ 0 };
-        times_of(area, cache)[way] = offset_in_area(area, &displaced_of(area, cache)[way].used);
+        ways_of(area, cache)[way] =
+            (struct way){ offset_in_area(area, &displaced_of(area, cache)[way].used),
+                          offset_in_area(area, &ways_of(area, cache)[way]) };
     }
 }
 
@@ -150,36 +142,16 @@ void caches_open(struct thread_area *area)
     cache_init(&simulator_of(area)->last_level, last, last_lines);
 }
 
-struct oldest {
-    uint64_t use, way;
-};
-
-/* Without a branch that depends on the times, which no processor could predict. */
-static inline void keep_older(struct oldest *oldest, struct oldest other)
+static uint64_t oldest_way(const struct thread_area *area, const struct first_level *cache,
+                           uint64_t first)
 {
-    __asm__("cmp %0, %2; cmovb %2, %0; cmovb %3, %1"
-            : "+r"(oldest->use), "+r"(oldest->way)
-            : "r"(other.use), "r"(other.way)
-            : "cc");
-}
-
-/* Four ways at a time, whose comparisons do not wait for those of the last four. */
-static inline uint64_t oldest_way(const struct thread_area *area, const struct first_level *cache,
-                                  uint64_t first)
-{
-    struct oldest oldest = { UINT64_MAX, first };
-    uint64_t way = first, end = first + cache->ways;
-    for (; way + 4 <= end; way += 4) {
-        struct oldest low = { *time_of(area, cache, way), way },
-                      high = { *time_of(area, cache, way + 2), way + 2 };
-        keep_older(&low, (struct oldest){ *time_of(area, cache, way + 1), way + 1 });
-        keep_older(&high, (struct oldest){ *time_of(area, cache, way + 3), way + 3 });
-        keep_older(&low, high);
-        keep_older(&oldest, low);
+    uint64_t oldest = first, oldest_use = UINT64_MAX;
+    for (uint64_t way = first; way < first + cache->ways; way++) {
+        uint64_t use = *time_of(area, cache, way);
+        oldest = use < oldest_use ? way : oldest;
+        oldest_use = use < oldest_use ? use : oldest_use;
     }
-    for (; way < end; way++)
-        keep_older(&oldest, (struct oldest){ *time_of(area, cache, way), way });
-    return oldest.way;
+    return oldest;
 }
 
 static inline void count(const struct thread_area *area, const struct probe *probe, unsigned meter,
@@ -200,30 +172,21 @@ static inline void miss(struct thread_area *area, const struct probe *probe, uin
         count(area, probe, 1, event + TO_LAST_LEVEL);
 }
 
-/* What a miss will change. */
-static void prefetch(const struct thread_area *area, const struct probe *probe, uint64_t address)
-{
-    const struct cache *last = &simulator_of(area)->last_level;
-    __builtin_prefetch(in_area(area, probe->meter), 1);
-    __builtin_prefetch(last->tags + (address >> last->line_bits & last->set_mask) * last->ways, 1);
-}
-
 __attribute__((flatten)) void caches_fetch(struct thread_area *area, const struct probe *probe,
                                            uint64_t clock)
 {
     const struct first_level *cache = &simulator_of(area)->first_levels[CACHE_I1];
-    bool missed = false, two_lines = probe->code_lines[0] != probe->code_lines[1];
-    prefetch(area, probe, probe->address);
-    for (int i = probe->continues; i <= two_lines; i++) {
+    bool missed = false;
+    for (int i = probe->continues; i <= fetch_has_two_lines(probe); i++) {
         uint64_t *time = in_area(area, probe->code_lines[i]);
         if (!*time) {
             uint64_t way =
                 oldest_way(area, cache, first_way(cache, probe->address + i * (probe->size - 1ul)));
             *time_of(area, cache, way) = 0;
-            times_of(area, cache)[way] = probe->code_lines[i];
+            ways_of(area, cache)[way].time = probe->code_lines[i];
             missed = true;
         }
-        *time = clock + (uint64_t)probe->orders[i] * CLOCK_STEP + i;
+        *time = clock + probe->line_orders[i];
     }
     if (missed)
         miss(area, probe, probe->address);
@@ -236,7 +199,7 @@ static void displace(const struct thread_area *area, const struct recent_line *r
     while (record_of(area, way) != recent)
         way++;
     displaced_of(area, cache)[way] = *recent;
-    times_of(area, cache)[way] = offset_in_area(area, &displaced_of(area, cache)[way].used);
+    ways_of(area, cache)[way].time = offset_in_area(area, &displaced_of(area, cache)[way].used);
     displaced_counts_of(area)[place_of(cache, recent->key)]++;
 }
 
@@ -270,7 +233,7 @@ static inline bool touch(const struct thread_area *area, uint64_t key, uint64_t 
     if (recent->key)
         displace(area, recent);
     *recent = (struct recent_line){ key, now };
-    times_of(area, cache)[way] = offset_in_area(area, &recent->used);
+    ways_of(area, cache)[way].time = offset_in_area(area, &recent->used);
     return absent;
 }
 
@@ -280,7 +243,6 @@ static inline uint64_t access_at(struct thread_area *area, const struct probe *p
 {
     uint64_t line_size = 1ul << simulator_of(area)->first_levels[CACHE_D1].line_bits;
     bool missed = false;
-    prefetch(area, probe, address);
     for (uint64_t line = address & -line_size; line < address + probe->size; line += line_size)
         missed |= touch(area, line, now++);
     if (missed)
@@ -288,20 +250,15 @@ static inline uint64_t access_at(struct thread_area *area, const struct probe *p
     return now;
 }
 
-__attribute__((flatten)) void caches_access(struct thread_area *area, const struct probe *probe,
-                                            uint64_t clock, uint64_t address)
-{
-    access_at(area, probe, address, clock + (uint64_t)probe->orders[0] * CLOCK_STEP);
-}
-
-/* With the fetches in between, whose misses must reach the last level in their turn. */
+/* With the fetches in between, whose misses must reach the last level in their turn. The lines of
+ * several accesses are in different sets, and may have one time. */
 __attribute__((flatten)) void caches_run(struct thread_area *area, const struct probe *first,
-                                         uint64_t clock, uint64_t address)
+                                         uint64_t clock, uint64_t lowest)
 {
-    uint64_t now = clock + (uint64_t)first->orders[0] * CLOCK_STEP;
+    uint64_t base = lowest - first->low - first->address;
     for (const struct probe *probe = first; probe < first + first->run; probe++)
         if (probe_is_access(probe))
-            now = access_at(area, probe, address + probe->address - first->address, now);
+            access_at(area, probe, base + probe->address, clock + first->order);
         else if (probe->kind == PROBE_FETCH)
             caches_fetch(area, probe, clock);
 }
@@ -365,9 +322,8 @@ void caches_cut_short(struct thread_area *area, struct point point)
     if (!block)
         return;
     int sp_moved = block->sp_moved[point.completed];
-    area->branches.history = area->clock % BRANCH_HISTORIES;
-    uint64_t clock = area->clock / CLOCK_STEP * CLOCK_STEP;
-    uint64_t now = clock + (uint64_t)(block->count + 1) * CLOCK_STEP;
+    area->branches.history = (uint8_t)area->clock / 2;
+    uint64_t clock = (area->clock / CLOCK_STEP + 1) * CLOCK_STEP, now = clock;
     for (unsigned i = point.simulated; i < block->count && block->probes[i].insn < point.completed;
          i++) {
         const struct probe *probe = &block->probes[i];
@@ -380,5 +336,5 @@ void caches_cut_short(struct thread_area *area, struct point point)
                  branch_mispredicts(&area->branches, probe->address, false))
             count(area, probe, 0, EVENT_BCM);
     }
-    area->clock = (now / CLOCK_STEP + block->count + 1) * CLOCK_STEP + area->branches.history;
+    area->clock = clock + CLOCK_STEP + 2ul * area->branches.history;
 }

@@ -7,14 +7,26 @@
  * are, allowing for pushes and pops, or from copies saved before they changed.
  *
  * A hit stamps its line with the time. The clock moves on with each block, and a probe adds its
- * order within the block. The clock's low byte is the branch predictor's history. */
+ * order within the block. The clock's low byte is twice the branch predictor's history.
+ *
+ * Each way of a first-level cache knows where the time of its line's last use is, and eviction
+ * picks the one used longest ago, which is true LRU.
+ *
+ *    ways of a set         recent lines, by address       displaced, by way
+ *   | time --+----------> | key | used |                 | key | used |
+ *   | time --+------------------------------------------>| key | used |
+ *
+ * A line of code has a time of its own from when it is first translated, which is 0 while the line
+ * is absent. A line of data has a record, of its address and time. That is normally in the table of
+ * recent lines, where translated code finds it by the address; a line that loses its place there to
+ * another is displaced to a record of its way's own. */
 #ifndef AGENT_RUNTIME_COUNT_CACHES_H
 #define AGENT_RUNTIME_COUNT_CACHES_H
 
 #include "agent/model/insn.h"
 #include "agent/runtime/cache/units.h"
 
-enum { CLOCK_STEP = 512 }; /* for each probe */
+enum { CLOCK_STEP = 4096 }; /* more than a history and the lines that one block can touch */
 
 enum probe_kind {
     PROBE_FETCH,
@@ -43,8 +55,9 @@ struct probe {
     uint8_t kind, insn, size;
     uint8_t base, index, scale;
     union {
-        uint8_t orders[2]; /* of an access, or of each line of a fetch */
-        uint8_t fetched;   /* instructions, where the caches are refined */
+        uint16_t order;         /* of a run */
+        uint8_t line_orders[2]; /* of a fetch */
+        uint8_t fetched;        /* instructions, where the caches are refined */
     };
     /* Accesses that follow each other, at fixed distances within a line's length, are a run. They
      * all hit if its two ends do. The first has the number of probes in it, and the rest have 0. */
@@ -63,6 +76,11 @@ struct block_probes {
 static inline bool probe_is_access(const struct probe *probe)
 {
     return probe->kind == PROBE_READ || probe->kind == PROBE_WRITE;
+}
+
+static inline bool fetch_has_two_lines(const struct probe *fetch)
+{
+    return fetch->code_lines[0] != fetch->code_lines[1];
 }
 
 static inline bool process_simulates(void)
@@ -88,12 +106,10 @@ unsigned caches_events(enum probe_kind kind, uint8_t *events);
 
 /* Gives it empty caches and predictors. */
 void caches_open(struct thread_area *area);
-/* What the inline tests could not settle. */
+/* What neither the inline tests nor x86/misses.h could settle. */
 void caches_fetch(struct thread_area *area, const struct probe *probe, uint64_t clock);
-void caches_access(struct thread_area *area, const struct probe *probe, uint64_t clock,
-                   uint64_t address);
 void caches_run(struct thread_area *area, const struct probe *first, uint64_t clock,
-                uint64_t address);
+                uint64_t lowest);
 /* The instruction of a block of one, which is about to make these accesses. */
 void caches_dynamic(struct thread_area *area, const struct probe *whole,
                     const struct model_touch *touches, unsigned count);

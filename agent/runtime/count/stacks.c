@@ -161,6 +161,7 @@ static void pop(struct thread_area *area, struct call_stack *stack)
     for (uint32_t column = 0; column < process.layout.columns; column++) {
         node->cost[column] += frame->cost[column];
         below->cost[column] += frame->cost[column];
+        frame->cost[column] = 0;
     }
     frame->node = 0;
     stack->top -= process.layout.frame_size;

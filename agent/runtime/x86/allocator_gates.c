@@ -8,15 +8,12 @@ static void emit_gate(struct stream *a, uint64_t function)
     static const uint8_t kept[] = { R8, CLOCK, TOP, RAX, RCX, RDX, RSI, RDI };
     x86_store(a, gs(AREA(app_sp)), RSP);
     x86_load(a, RSP, gs(AREA(host_sp)));
-    for (size_t i = 0; i < sizeof kept; i++)
-        x86_push(a, kept[i]);
+    x86_push_all(a, kept, sizeof kept);
     x86_load(a, RDI, gs(AREA(self)));
     x86_move(a, RSI, RSP);
-    x86_move_value(a, RAX, function);
-    x86_call_register(a, RAX);
+    x86_call_far(a, function);
     x86_move_byte(a, R9, RAX);
-    for (size_t i = sizeof kept; i-- > 0;)
-        x86_pop(a, kept[i]);
+    x86_pop_all(a, kept, sizeof kept);
     x86_load(a, RSP, gs(AREA(app_sp)));
 }
 

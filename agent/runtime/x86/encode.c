@@ -172,6 +172,16 @@ void x86_move_byte(struct stream *a, enum reg to, enum reg from)
     with_register(a, DWORD, 0x0fb6, to, from);
 }
 
+void x86_move_if(struct stream *a, enum condition cc, enum reg to, enum reg from)
+{
+    with_register(a, QWORD, 0x0f40 | cc, to, from);
+}
+
+void x86_load_if(struct stream *a, enum condition cc, enum reg to, struct mem from)
+{
+    with_memory(a, QWORD, 0x0f40 | cc, to, from);
+}
+
 void x86_push(struct stream *a, enum reg r)
 {
     opcode(a, DWORD, 0x50 | (r & 7), 0, REG_NONE, r);
@@ -191,6 +201,18 @@ void x86_push_memory(struct stream *a, struct mem m)
 void x86_pop(struct stream *a, enum reg r)
 {
     opcode(a, DWORD, 0x58 | (r & 7), 0, REG_NONE, r);
+}
+
+void x86_push_all(struct stream *a, const uint8_t *registers, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        x86_push(a, registers[i]);
+}
+
+void x86_pop_all(struct stream *a, const uint8_t *registers, size_t count)
+{
+    while (count-- > 0)
+        x86_pop(a, registers[count]);
 }
 
 void x86_flags_to_ax(struct stream *a)
@@ -277,10 +299,16 @@ void x86_dec(struct stream *a, enum width width, struct mem m)
     with_memory(a, width, width == BYTE ? 0xfe : 0xff, 1, m);
 }
 
-void x86_shr32(struct stream *a, enum reg r, uint8_t count)
+void x86_shr(struct stream *a, enum width width, enum reg r, uint8_t count)
 {
-    with_register(a, DWORD, 0xc1, 5, r);
+    with_register(a, width, 0xc1, 5, r);
     x86_byte(a, count);
+}
+
+void x86_multiply32(struct stream *a, enum reg to, enum reg from, int32_t factor)
+{
+    with_register(a, DWORD, factor == (int8_t)factor ? 0x6b : 0x69, to, from);
+    alu_immediate(a, DWORD, factor);
 }
 
 static void relative(struct stream *a, unsigned op, uint64_t cache_pc)
@@ -337,9 +365,10 @@ void x86_jump_memory(struct stream *a, struct mem m)
     with_memory(a, DWORD, 0xff, 4, m);
 }
 
-void x86_call_register(struct stream *a, enum reg r)
+void x86_call_far(struct stream *a, uint64_t address)
 {
-    with_register(a, DWORD, 0xff, 2, r);
+    x86_move_value(a, RAX, address);
+    with_register(a, DWORD, 0xff, 2, RAX);
 }
 
 void x86_jump_far(struct stream *a, uint64_t address)

@@ -49,7 +49,7 @@ static inline bool fits_int32(int64_t value)
 }
 
 enum condition { CC_B = 2, CC_AE = 3, CC_E = 4, CC_NE = 5, CC_BE = 6, CC_A = 7, CC_ALWAYS = 16 };
-enum alu { ALU_ADD = 0, ALU_OR = 1, ALU_AND = 4, ALU_SUB = 5, ALU_CMP = 7 };
+enum alu { ALU_ADD = 0, ALU_OR = 1, ALU_AND = 4, ALU_SUB = 5, ALU_XOR = 6, ALU_CMP = 7 };
 enum width { BYTE = 1, WORD = 2, DWORD = 4, QWORD = 8 };
 
 void x86_bytes(struct stream *a, const void *bytes, size_t size);
@@ -72,11 +72,16 @@ void x86_move_value64(struct stream *a, enum reg to, uint64_t value); /* always 
 void x86_lea(struct stream *a, enum reg to, struct mem address);
 void x86_lea32(struct stream *a, enum reg to, struct mem address);
 void x86_move_word(struct stream *a, enum reg to, enum reg from); /* and zeroes the rest */
-void x86_move_byte(struct stream *a, enum reg to, enum reg from); /* from al, cl, dl or bl */
+void x86_move_byte(struct stream *a, enum reg to, enum reg from); /* not from rsp to rdi */
+void x86_move_if(struct stream *a, enum condition cc, enum reg to, enum reg from);
+void x86_load_if(struct stream *a, enum condition cc, enum reg to, struct mem from);
 void x86_push(struct stream *a, enum reg r);
 void x86_push_value(struct stream *a, int32_t value);
 void x86_push_memory(struct stream *a, struct mem m);
 void x86_pop(struct stream *a, enum reg r);
+/* Pushes a list of registers, and pops the same list. */
+void x86_push_all(struct stream *a, const uint8_t *registers, size_t count);
+void x86_pop_all(struct stream *a, const uint8_t *registers, size_t count);
 /* The arithmetic flags to ax, and back. */
 void x86_flags_to_ax(struct stream *a);
 void x86_flags_from_ax(struct stream *a);
@@ -93,7 +98,8 @@ void x86_test(struct stream *a, enum reg r);
 void x86_test32(struct stream *a, struct mem m, uint32_t bits);
 void x86_inc(struct stream *a, enum width width, struct mem m);
 void x86_dec(struct stream *a, enum width width, struct mem m);
-void x86_shr32(struct stream *a, enum reg r, uint8_t count);
+void x86_shr(struct stream *a, enum width width, enum reg r, uint8_t count);
+void x86_multiply32(struct stream *a, enum reg to, enum reg from, int32_t factor);
 
 /* To code that is there already. */
 void x86_jump(struct stream *a, enum condition cc, uint64_t cache_pc);
@@ -104,7 +110,7 @@ void x86_compare_constant(struct stream *a, enum reg r, uint64_t cache_pc);
 uint64_t x86_jump_ahead(struct stream *a, enum condition cc);
 void x86_resolve(const struct stream *a, uint64_t jump, uint64_t cache_pc);
 void x86_jump_memory(struct stream *a, struct mem m);
-void x86_call_register(struct stream *a, enum reg r);
+void x86_call_far(struct stream *a, uint64_t address); /* by way of rax */
 void x86_jump_far(struct stream *a, uint64_t address);
 void x86_ret(struct stream *a, uint16_t popped);
 

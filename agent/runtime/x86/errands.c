@@ -32,20 +32,17 @@ static uint64_t emit_routine(struct stream *a, uint64_t function, enum reg argum
     x86_load(a, RSP, gs(AREA(host_sp)));
     x86_push(a, RAX);
     x86_flags_to_ax(a);
-    for (size_t i = 0; i < sizeof kept; i++)
-        x86_push(a, kept[i]);
+    x86_push_all(a, kept, sizeof kept);
     x86_store(a, gs(AREA(top)), TOP);
     x86_store(a, gs(AREA(clock)), CLOCK);
     x86_move(a, RDX, RDI);
     x86_move(a, RSI, argument);
     x86_load(a, RDI, gs(AREA(self)));
-    x86_move_value(a, RAX, function);
-    x86_call_register(a, RAX);
+    x86_call_far(a, function);
     x86_store(a, gs(AREA(next)), RAX);
     x86_load(a, TOP, gs(AREA(top)));
     x86_load(a, CLOCK, gs(AREA(clock)));
-    for (size_t i = sizeof kept; i-- > 0;)
-        x86_pop(a, kept[i]);
+    x86_pop_all(a, kept, sizeof kept);
     x86_flags_from_ax(a);
     x86_pop(a, RAX);
     x86_load(a, RSP, gs(AREA(app_sp)));

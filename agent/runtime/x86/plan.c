@@ -91,7 +91,7 @@ static void plan_code_lines(struct probe *probe, unsigned length)
     for (int i = 0; i < 2 && !process_refines(); i++) {
         uint64_t line = line_of(probe->address + i * (length - 1ul));
         probe->code_lines[i] = probes_code_line(line);
-        probe->orders[i] = earlier_lines_in_set(line, probe);
+        probe->line_orders[i] = earlier_lines_in_set(line, probe);
     }
 }
 
@@ -237,7 +237,7 @@ static bool extend_run(struct probe *first, const struct probe *next, const stru
             return false;
     /* The slow path takes in the fetches between, which must then be sure to hit. */
     for (const struct probe *probe = first; probe < next; probe++)
-        if (probe->kind == PROBE_FETCH && (probe->orders[0] || probe->orders[1]))
+        if (probe->kind == PROBE_FETCH && (probe->line_orders[0] || probe->line_orders[1]))
             return false;
     first->low = (int32_t)low;
     first->high = (int32_t)high;
@@ -255,7 +255,8 @@ static void plan_runs(const struct insn *insns)
         first = probe;
         first->run = 1;
         first->high = first->size;
-        first->orders[0] = order++;
+        first->order = order;
+        order += first->size / process.config.caches[CACHE_D1].line_size + 2; /* lines, at most */
     }
 }
 

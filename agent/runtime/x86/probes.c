@@ -4,6 +4,7 @@
 #include "agent/runtime/count/refined.h"
 #include "agent/runtime/ledger/sharing.h"
 #include "agent/runtime/sys/heap.h"
+#include "agent/runtime/x86/misses.h"
 
 /* The register that holds a source, which is loaded into `scratch` if need be. */
 static enum reg fetch_source(struct stream *a, uint8_t source, enum reg scratch)
@@ -40,41 +41,56 @@ static void emit_address(struct stream *a, const struct probe *probe, int32_t of
         x86_alu_load(a, ALU_ADD, QWORD, R9, gs(AREA(fs_base)));
 }
 
-/* On the runtime's stack. */
-static void emit_call_for(struct stream *a, const void *probe, uint64_t routine)
+static void emit_to_own_stack(struct stream *a)
 {
     if (!is_swapped(TOP))
         x86_store(a, gs(AREA(top)), TOP);
     x86_store(a, gs(AREA(app_sp)), RSP);
     x86_load(a, RSP, gs(AREA(host_sp)));
+}
+
+/* Leaves that stack again. */
+static void emit_call_for(struct stream *a, const void *probe, uint64_t routine)
+{
     x86_push_value(a, (int32_t)((const char *)probe - (char *)in_arena(process.layout.heap)));
     x86_call(a, routine);
     x86_load(a, RSP, gs(AREA(app_sp)));
 }
 
-/* A cold call into C, which comes back to the hot position. */
+/* A cold call, which comes back to the hot position. */
 static void emit_slow_path(const void *probe, uint64_t routine)
 {
     emit_call_for(emitter.cold, probe, routine);
     x86_jump(emitter.cold, CC_ALWAYS, emitter.out->cache_pc);
 }
 
+static void emit_miss(const struct probe *probe, uint64_t in_c)
+{
+    uint64_t routine = miss_routine(probe);
+    emit_to_own_stack(emitter.cold);
+    if (routine) {
+        x86_move_value(emitter.cold, R8, miss_argument(probe));
+        x86_push_value(emitter.cold, (int32_t)probe->meter);
+    }
+    emit_slow_path(probe, routine ?: in_c);
+}
+
 static void emit_stamp(struct mem time, unsigned order)
 {
     if (order)
-        x86_lea(emitter.out, R9, at(CLOCK, (int32_t)(order * CLOCK_STEP)));
+        x86_lea(emitter.out, R9, at(CLOCK, (int32_t)order));
     x86_store(emitter.out, time, order ? R9 : CLOCK);
 }
 
 static void emit_fetch(const struct probe *probe)
 {
-    bool two_lines = probe->code_lines[0] != probe->code_lines[1];
-    for (int i = probe->continues; i <= two_lines; i++) {
+    for (int i = probe->continues; i <= fetch_has_two_lines(probe); i++) {
         x86_alu_memory(emitter.out, ALU_CMP, QWORD, gs(probe->code_lines[i]), 0);
         x86_jump(emitter.out, CC_E, emitter.cold->cache_pc);
-        emit_stamp(gs(probe->code_lines[i]), probe->orders[i]);
+        emit_stamp(gs(probe->code_lines[i]), probe->line_orders[i]);
     }
-    emit_slow_path(probe, code.routines.simulate_fetch);
+    x86_move_value(emitter.cold, R9, probe->address + probe->size - 1);
+    emit_miss(probe, code.routines.simulate_fetch);
 }
 
 /* A line that is known now. */
@@ -90,7 +106,7 @@ static void emit_fixed_line(const struct probe *probe, uint64_t line)
         x86_alu_load(a, ALU_CMP, QWORD, R9, gs(recent));
     }
     x86_jump(a, CC_NE, emitter.cold->cache_pc);
-    emit_stamp(gs(recent + offsetof(struct recent_line, used)), probe->orders[0]);
+    emit_stamp(gs(recent + offsetof(struct recent_line, used)), probe->order);
 }
 
 /* One comparison tells that the line is the recent one, and that `size` bytes end within it. */
@@ -100,12 +116,12 @@ static void emit_line(const struct probe *probe, int32_t offset, int32_t size)
     int32_t line_size = (int32_t)process.config.caches[CACHE_D1].line_size;
     emit_address(a, probe, offset);
     x86_move_narrow(a, DWORD, R8, R9);
-    x86_shr32(a, R8, __builtin_ctz(line_size / sizeof(struct recent_line)));
+    x86_shr(a, DWORD, R8, __builtin_ctz(line_size / sizeof(struct recent_line)));
     x86_alu_value(a, ALU_AND, DWORD, R8, (RECENT_LINES - 1) * sizeof(struct recent_line));
     x86_alu_load(a, ALU_SUB, QWORD, R9, gs_at(R8, recent_line(offsetof(struct recent_line, key))));
     x86_alu_value(a, ALU_CMP, QWORD, R9, line_size - size);
     x86_jump(a, size > line_size ? CC_ALWAYS : CC_A, emitter.cold->cache_pc);
-    emit_stamp(gs_at(R8, recent_line(offsetof(struct recent_line, used))), probe->orders[0]);
+    emit_stamp(gs_at(R8, recent_line(offsetof(struct recent_line, used))), probe->order);
 }
 
 /* Whether a run is unlikely to lie in two lines: it is short, or no longer than its first access.
@@ -131,12 +147,8 @@ static void emit_run(const struct probe *first)
         emit_line(first, first->low, 1);
         emit_line(first, first->high - 1, 1);
     }
-    if (!fixed && first->run == 1) {
-        emit_slow_path(first, code.routines.simulate_access);
-    } else {
-        emit_address(emitter.cold, first, 0);
-        emit_slow_path(first, code.routines.simulate_run);
-    }
+    emit_address(emitter.cold, first, first->low);
+    emit_miss(first, code.routines.simulate_run);
 }
 
 /* Marks the bytes, if the thread holds their line: see ledger/sharing.h. */
@@ -154,7 +166,7 @@ static void emit_sharing(const struct probe *probe)
                                 probe->size, writes, graph.function->variant == VARIANT_COUNT };
     emit_address(a, probe, 0);
     x86_move_narrow(a, DWORD, R8, R9);
-    x86_shr32(a, R8, __builtin_ctz(SHARED_LINE_BYTES / sizeof(struct held_line)));
+    x86_shr(a, DWORD, R8, __builtin_ctz(SHARED_LINE_BYTES / sizeof(struct held_line)));
     x86_alu_value(a, ALU_AND, DWORD, R8, (HELD_LINES - 1) * sizeof(struct held_line));
     x86_alu_load(a, ALU_SUB, QWORD, R9,
                  gs_at(R8, table + offsetof(struct held_line, keys[writes])));
@@ -163,6 +175,7 @@ static void emit_sharing(const struct probe *probe)
     x86_load(a, R9, in_gs(indexed(REG_NONE, R9, sizeof(uint64_t), (int32_t)masks)));
     x86_alu_store(a, ALU_OR, gs_at(R8, table + offsetof(struct held_line, bytes[writes])), R9);
     emit_address(emitter.cold, probe, 0);
+    emit_to_own_stack(emitter.cold);
     emit_slow_path(access, code.routines.simulate_sharing);
 }
 
@@ -180,16 +193,13 @@ static void emit_mispredicted(const struct probe *probe, enum event event)
 }
 
 /* Nothing but the history changes where the counter is already saturated the way the branch went.
- */
+ * The clock moves on with it. */
 static void emit_branch(const struct probe *probe, bool taken)
 {
     struct stream *a = emitter.out, *cold = emitter.cold;
-    struct mem counter = gs_at(R8, AREA(branches.counters[probe->address % BRANCH_ROWS]));
-    x86_move_narrow(a, DWORD, R8, CLOCK);
-    x86_alu_value(a, ALU_AND, DWORD, R8, BRANCH_HISTORIES - 1);
+    struct mem counter = gs_at(R8, AREA(branches.counters[branch_counter(probe->address, 0)]));
+    x86_move_byte(a, R8, CLOCK);
     x86_alu(a, ALU_ADD, BYTE, CLOCK, CLOCK);
-    if (taken)
-        x86_alu_value(a, ALU_OR, QWORD, CLOCK, 1);
     x86_alu_memory(a, ALU_CMP, BYTE, counter, taken ? BRANCH_STRONGLY_TAKEN : 0);
     x86_jump(a, CC_NE, cold->cache_pc);
 
@@ -197,6 +207,7 @@ static void emit_branch(const struct probe *probe, bool taken)
     (taken ? x86_inc : x86_dec)(cold, BYTE, counter);
     x86_jump(cold, taken ? CC_AE : CC_B, a->cache_pc);
     emit_mispredicted(probe, EVENT_BCM);
+    x86_lea(a, CLOCK, at(CLOCK, CLOCK_STEP + 2 * taken));
 }
 
 static void emit_indirect(const struct probe *probe)
@@ -209,6 +220,11 @@ static void emit_indirect(const struct probe *probe)
     emit_mispredicted(probe, EVENT_BIM);
 }
 
+static bool is_branch(const struct probe *probe)
+{
+    return probe->kind >= PROBE_BRANCH && probe->kind <= PROBE_LOCKED;
+}
+
 static void emit_probe(const struct probe *probe, bool jumped)
 {
     if (process_sees_sharing() && probe_is_access(probe))
@@ -219,7 +235,7 @@ static void emit_probe(const struct probe *probe, bool jumped)
         emit_run(probe);
     else if (probe->kind == PROBE_INDIRECT)
         emit_indirect(probe);
-    else if (probe->kind >= PROBE_BRANCH && probe->kind <= PROBE_LOCKED)
+    else if (is_branch(probe))
         emit_branch(probe, probe->kind != PROBE_LOCKED &&
                                jumped != (probe->kind == PROBE_BRANCH_INVERTED));
 }
@@ -247,6 +263,7 @@ static void emit_refined(const struct probe *first)
     if (!count)
         return;
     x86_move_value(emitter.out, R9, count);
+    emit_to_own_stack(emitter.out);
     emit_call_for(emitter.out, first, code.routines.simulate_refined);
 }
 
@@ -279,13 +296,12 @@ void probes_emit_saves(unsigned index)
         x86_store(emitter.out, gs(AREA(saved) + number++ * sizeof(uint64_t)), __builtin_ctz(saves));
 }
 
-static bool stamps_lines(void)
+static bool ends_with_stamps(void)
 {
-    for (unsigned i = 0; i < plan.block->count && process_counts(EVENT_DR); i++)
-        if (plan.block->probes[i].kind <= PROBE_WRITE ||
-            plan.block->probes[i].kind == PROBE_DYNAMIC)
-            return true;
-    return false;
+    const struct probe *first = plan.block->probes, *probe = first + plan.block->count;
+    while (probe > first && probe[-1].kind == PROBE_INDIRECT)
+        probe--;
+    return process_counts(EVENT_DR) && probe > first && !is_branch(probe - 1);
 }
 
 void probes_emit_rest(bool jumped, unsigned live_flags)
@@ -296,9 +312,9 @@ void probes_emit_rest(bool jumped, unsigned live_flags)
     catch_up(jumped);
     if (parks)
         emit_unpark_flags(emitter.out, R8);
-    if (stamps_lines()) {
+    if (ends_with_stamps()) {
         emit_borrow(1 << CLOCK);
-        x86_lea(emitter.out, CLOCK, at(CLOCK, (plan.block->count + 1) * CLOCK_STEP));
+        x86_lea(emitter.out, CLOCK, at(CLOCK, CLOCK_STEP));
     }
 }
 
@@ -307,17 +323,14 @@ void probes_emit_rest(bool jumped, unsigned live_flags)
 static void emit_routine(struct stream *a, uint64_t function)
 {
     static const uint8_t kept[] = { RAX, RCX, RDX, RSI, RDI, R10, R11 };
-    for (size_t i = 0; i < sizeof kept; i++)
-        x86_push(a, kept[i]);
+    x86_push_all(a, kept, sizeof kept);
     x86_load(a, RDI, gs(AREA(self)));
     x86_move_value(a, RSI, (uint64_t)in_arena(process.layout.heap));
     x86_alu_load(a, ALU_ADD, QWORD, RSI, at(RSP, (sizeof kept + 1) * sizeof(uint64_t)));
     x86_move(a, RDX, CLOCK);
     x86_move(a, RCX, R9);
-    x86_move_value(a, RAX, function);
-    x86_call_register(a, RAX);
-    for (size_t i = sizeof kept; i-- > 0;)
-        x86_pop(a, kept[i]);
+    x86_call_far(a, function);
+    x86_pop_all(a, kept, sizeof kept);
     x86_ret(a, 0);
 }
 
@@ -331,7 +344,5 @@ void probes_emit_routines(struct stream *a)
     emit_routine(a, (uint64_t)refined_run);
     code.routines.simulate_run = a->cache_pc;
     emit_routine(a, (uint64_t)caches_run);
-    code.routines.simulate_access = a->cache_pc;
-    x86_alu_load(a, ALU_ADD, QWORD, R9, gs_at(R8, recent_line(offsetof(struct recent_line, key))));
-    emit_routine(a, (uint64_t)caches_access);
+    misses_emit_routines(a);
 }

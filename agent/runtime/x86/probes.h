@@ -1,5 +1,5 @@
 /* probes.h - planning and emitting a block's simulation (see count/caches.h). Hits are handled in
- * line; misses call C. All of it is for the block that is being emitted. */
+ * line; misses are left to misses.h. All of it is for the block that is being emitted. */
 #ifndef AGENT_RUNTIME_X86_PROBES_H
 #define AGENT_RUNTIME_X86_PROBES_H
 

@@ -31,6 +31,23 @@ static int32_t frame_size(void)
     return (int32_t)process.layout.frame_size;
 }
 
+/* Most calls miss no first-level cache, and so no other. These columns are cleared when they are
+ * added up, and so are 0 in every frame above the top. The use of lines is never in a frame. */
+#define EVENTS_MISSES ((EVENTS_CACHE & ~EVENTS_STATIC) | EVENTS_WRITE_BACK)
+#define EVENTS_COMMON (~(EVENTS_MISSES | EVENTS_CACHE_USE | EVENTS_WATCHED))
+
+static struct mem cost_of(uint32_t events)
+{
+    return frame_cost(TOP, process.layout.column_of[__builtin_ctz(events)]);
+}
+
+static void clear_columns(struct stream *a, uint32_t events)
+{
+    x86_move_value(a, R9, 0);
+    for (events &= process.config.events; events; events &= events - 1)
+        x86_store(a, cost_of(events), R9);
+}
+
 /* Where the process is wide, the costs are in the frame all along. */
 void emit_open_frame(struct stream *a)
 {
@@ -39,36 +56,34 @@ void emit_open_frame(struct stream *a)
     x86_lea(a, TOP, at(TOP, frame_size()));
     x86_store(a, at(TOP, FRAME(node)), R8); /* and 0 for its trail */
     emit_log_opening(a);
-    x86_move_value(a, process_is_wide() ? R9 : CLOCK, 0);
-    for (unsigned column = 0; process_is_wide() && column < process.layout.columns; column++)
-        x86_store(a, frame_cost(TOP, column), R9);
+    if (process_is_wide())
+        clear_columns(a, EVENTS_COMMON);
+    else
+        x86_move_value(a, CLOCK, 0);
 }
 
 static void add_columns(struct stream *a, uint32_t events)
 {
-    for (events &= process.config.events & ~EVENTS_WATCHED; events; events &= events - 1) {
-        unsigned column = (uint8_t)process.layout.column_of[__builtin_ctz(events)];
-        struct mem own = frame_cost(TOP, column), callers = own;
+    for (events &= process.config.events; events; events &= events - 1) {
+        struct mem own = cost_of(events), callers = own;
         callers.displacement -= frame_size();
         x86_load(a, R9, own);
-        x86_alu_store(a, ALU_ADD, gs_at(R8, NODE(cost) + column * sizeof(int64_t)), R9);
+        x86_alu_store(a, ALU_ADD, gs_at(R8, NODE(cost) + own.displacement - FRAME(cost)), R9);
         x86_alu_store(a, ALU_ADD, callers, R9);
     }
 }
 
-/* Most calls miss no first-level cache, and so no other. The use of lines is never in a frame. */
 static void add_costs(struct stream *a)
 {
-    const uint32_t misses = (EVENTS_CACHE & ~EVENTS_STATIC) | EVENTS_WRITE_BACK;
-    const int8_t *column_of = process.layout.column_of;
-    add_columns(a, ~(misses | EVENTS_CACHE_USE));
+    add_columns(a, EVENTS_COMMON);
     if (!process_counts(EVENT_I1MR))
         return;
-    x86_load(a, R9, frame_cost(TOP, column_of[EVENT_I1MR]));
-    x86_alu_load(a, ALU_OR, QWORD, R9, frame_cost(TOP, column_of[EVENT_D1MR]));
-    x86_alu_load(a, ALU_OR, QWORD, R9, frame_cost(TOP, column_of[EVENT_D1MW]));
+    x86_load(a, R9, cost_of(EVENT_BIT(EVENT_I1MR)));
+    x86_alu_load(a, ALU_OR, QWORD, R9, cost_of(EVENT_BIT(EVENT_D1MR)));
+    x86_alu_load(a, ALU_OR, QWORD, R9, cost_of(EVENT_BIT(EVENT_D1MW)));
     uint64_t none = x86_jump_ahead(a, CC_E);
-    add_columns(a, misses);
+    add_columns(a, EVENTS_MISSES);
+    clear_columns(a, EVENTS_MISSES);
     x86_resolve(a, none, a->cache_pc);
 }
 
