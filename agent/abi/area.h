@@ -154,6 +154,7 @@ struct thread_area {
         uint64_t place, frame;
         uint32_t runner, actions; /* the first is one of `unwound` */
     } unwound_scripts[AREA_MAX_UNWOUND];
+    uint64_t script_pages[SCRIPT_PAGES]; /* each by its last address */
     uint64_t saved[SAVED_REGISTERS];
     uint64_t addresses[UINT8_MAX]; /* these two: see count/refined.h */
     int64_t uncounted_use[EVENT_SP_LOSS2 - EVENT_AC_COST1 + 1];

@@ -1,6 +1,6 @@
 /* index.h - a thread's hash table from two words to an offset in its area. It holds what a slot
  * cannot: the other targets of a site, the jump targets of a function, and contexts that are
- * shared. Translated code searches it too: see x86/routines.c. */
+ * shared. Translated code searches it too: see x86/search.h. */
 #ifndef AGENT_RUNTIME_COUNT_INDEX_H
 #define AGENT_RUNTIME_COUNT_INDEX_H
 

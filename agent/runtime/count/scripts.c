@@ -8,8 +8,6 @@
 #include "agent/runtime/sys/map.h"
 #include "agent/runtime/sys/string.h"
 
-enum { OWNER_IS_SHIM = 3, CODE_TAG_BITS = 3 };
-
 static KEPT struct map known; /* the identity of a code object -> struct function_reply */
 
 void scripts_open(void)
@@ -34,20 +32,31 @@ bool scripts_follow_after(const struct function *function, uint64_t app_pc, unsi
     return place == hooks->entry || (low < hooks->count && hooks->places[low] == place + length);
 }
 
-__attribute__((noinline)) static bool learn_page(struct script_state *s, uint64_t page)
+void scripts_begin(struct thread_area *area)
 {
-    bool readable = app_readable(page * PAGE_BYTES, sizeof page);
-    if (readable)
-        s->pages[page % SCRIPT_PAGES] = page;
-    return readable;
+    area->scripts = (struct script_state){ .mapping_changes = process.mapping_changes - 1,
+                                           .salt = (uint64_t)process.header->owner << 40 };
+}
+
+/* The page that loses its place goes to another, so that two which take turns need no system call.
+ */
+__attribute__((noinline)) static bool learn_page(struct thread_area *area, uint64_t last)
+{
+    uint64_t *first = &area->script_pages[script_page_place(last)];
+    uint64_t *second = &area->script_pages[script_page_place(last) ^ SCRIPT_PAGES / 2];
+    if (*second != last && !app_readable(last, 1))
+        return false;
+    *second = *first ?: *second;
+    *first = last;
+    return true;
 }
 
 /* A store may have been to something else, and a frame half built. What cannot be read is 0. */
-static inline uint64_t peek(struct script_state *s, uint64_t address)
+static inline uint64_t peek(struct thread_area *area, uint64_t address)
 {
-    uint64_t page = address / PAGE_BYTES;
-    if (__builtin_expect(!page || s->pages[page % SCRIPT_PAGES] != page, false) &&
-        !learn_page(s, page))
+    uint64_t last = address | (PAGE_BYTES - 1);
+    if (__builtin_expect(area->script_pages[script_page_place(last)] != last, false) &&
+        !learn_page(area, last))
         return 0;
     return *(const volatile uint64_t *)(address & -8ul) >> address % 8 * 8;
 }
@@ -55,18 +64,18 @@ static inline uint64_t peek(struct script_state *s, uint64_t address)
 /* An activation whose stack pointer lies below the thread's has returned. */
 static uint64_t current_state(struct script_state *s, uint64_t sp)
 {
-    while (s->state_count && s->states[s->state_count - 1].sp < sp)
-        s->state_count--;
-    return s->state_count ? s->states[s->state_count - 1].address : 0;
+    while (s->innermost.sp < sp && s->outer_count)
+        s->innermost = s->outer[--s->outer_count];
+    return s->innermost.state;
 }
 
-static void note_state(struct script_state *s, uint64_t sp, uint64_t address)
+static void note_state(struct script_state *s, uint64_t sp, uint64_t state)
 {
-    if (current_state(s, sp) == address)
+    if (current_state(s, sp) == state)
         return;
-    s->state_count -= s->state_count == SCRIPT_STATES;
-    s->states[s->state_count].sp = sp;
-    s->states[s->state_count++].address = address;
+    if (s->outer_count < SCRIPT_STATES)
+        s->outer[s->outer_count++] = s->innermost;
+    s->innermost = (struct script_activation){ sp, state };
 }
 
 void scripts_adopt(struct thread_area *area, uint64_t state, uint64_t outermost_sp)
@@ -74,27 +83,26 @@ void scripts_adopt(struct thread_area *area, uint64_t state, uint64_t outermost_
     note_state(&area->scripts, outermost_sp, state);
 }
 
-static uint64_t current_frame(struct script_state *s, const struct script_hooks *at, uint64_t state)
+static uint64_t current_frame(struct thread_area *area, uint64_t state)
 {
+    const struct script_hooks *at = &process.header->scripts;
     uint64_t frame =
-        peek(s, (at->cframe ? peek(s, state + at->cframe) : state) + at->current_frame);
-    return frame && (uint8_t)peek(s, frame + at->owner) >= OWNER_IS_SHIM
-               ? peek(s, frame + at->previous)
+        peek(area, (at->cframe ? peek(area, state + at->cframe) : state) + at->current_frame);
+    return frame && (uint8_t)peek(area, frame + at->owner) >= SCRIPT_OWNER_SHIM
+               ? peek(area, frame + at->previous)
                : frame;
 }
 
 /* A code object's address is used again once it is freed, and by other processes that have had this
- * arena. Python 3.11 has no versions, so its first line, file and name stand in. */
-static uint64_t identity_of(struct script_state *s, const struct script_hooks *at, uint64_t object)
+ * arena. */
+static uint64_t identity_of(struct thread_area *area, uint64_t object)
 {
-    enum { FIRST_LINE = 72, FILE_NAME = 112, QUALIFIED_NAME = 128 };
-    const uint64_t odd = 0x9e3779b97f4a7c15;
-    uint64_t identity = (object + ((uint64_t)process.header->owner << 40)) * odd;
-    if (at->code_version)
-        return (identity + (uint32_t)peek(s, object + at->code_version)) | 1ul << 63;
-    identity = (identity + (uint32_t)peek(s, object + FIRST_LINE)) * odd;
-    identity = (identity + peek(s, object + FILE_NAME)) * odd;
-    return (identity + peek(s, object + QUALIFIED_NAME)) | 1ul << 63;
+    const struct script_hooks *at = &process.header->scripts;
+    uint64_t identity = (area->scripts.salt + object) * SCRIPT_MULTIPLIER +
+                        (uint32_t)peek(area, object + at->stamp);
+    for (int i = 0; i < SCRIPT_MARKS && at->marks[i]; i++)
+        identity = identity * SCRIPT_MULTIPLIER + peek(area, object + at->marks[i]);
+    return identity;
 }
 
 /* Its place is 0 for code of the interpreter's own. */
@@ -102,7 +110,7 @@ static struct function_reply function_for(struct thread_area *area, uint64_t ide
                                           uint64_t object)
 {
     process_lock(area);
-    const struct function_reply *found = map_get(&known, identity);
+    const struct function_reply *found = map_get(&known, identity ?: 1);
     process_unlock();
     if (found)
         return *found;
@@ -110,7 +118,7 @@ static struct function_reply function_for(struct thread_area *area, uint64_t ide
         return (struct function_reply){ 0 };
     process_lock(area);
     if (!units_are_exhausted())
-        *map_at(&known, identity) =
+        *map_at(&known, identity ?: 1) =
             memcpy(heap_alloc(sizeof area->function), &area->function, sizeof area->function);
     process_unlock();
     return area->function;
@@ -125,14 +133,14 @@ struct script_call {
 /* The slots are the context's own, and quicker to find than its number. */
 static uint32_t owner_of_calls(const struct thread_area *area)
 {
-    return node_at(area, frame_top(area)->node)->slots + 1;
+    return node_at(area, frame_top(area)->node)->slots + SCRIPT_OWNER_AFTER_SLOTS;
 }
 
 static struct script_call look_up(struct thread_area *area, uint64_t frame)
 {
-    const struct script_hooks *at = &process.header->scripts;
-    uint64_t object = peek(&area->scripts, frame + at->code) & ~(uint64_t)CODE_TAG_BITS;
-    uint64_t identity = identity_of(&area->scripts, at, object);
+    uint64_t object =
+        peek(area, frame + process.header->scripts.code) & ~(uint64_t)SCRIPT_CODE_TAGS;
+    uint64_t identity = identity_of(area, object);
     return (struct script_call){ object, identity,
                                  index_get(area, owner_of_calls(area), identity) };
 }
@@ -167,7 +175,7 @@ static uint32_t find_kept(struct thread_area *area, uint64_t frame)
         } else if (frame_sp(open) == frame) {
             return below ? without_scripts : offset;
         } else if (below || (offset != stack->top && frame &&
-                             peek(&area->scripts, frame + process.header->scripts.previous) ==
+                             peek(area, frame + process.header->scripts.previous) ==
                                  frame_sp(frame_top(area)))) {
             break;
         } else {
@@ -178,12 +186,12 @@ static uint32_t find_kept(struct thread_area *area, uint64_t frame)
 }
 
 /* The thread's current frame; or false, if nothing is to be done. */
-static bool look(struct script_state *s, bool entered, uint64_t sp, uint64_t rdi, uint64_t *frame)
+static bool look(struct thread_area *area, bool entered, uint64_t sp, uint64_t rdi, uint64_t *frame)
 {
     if (entered)
-        note_state(s, sp + 2 * sizeof sp, rdi);
-    uint64_t state = entered ? 0 : current_state(s, sp);
-    *frame = state ? current_frame(s, &process.header->scripts, state) : 0;
+        note_state(&area->scripts, sp + 2 * sizeof sp, rdi);
+    uint64_t state = entered ? 0 : current_state(&area->scripts, sp);
+    *frame = state ? current_frame(area, state) : 0;
     return state;
 }
 
@@ -193,9 +201,9 @@ void scripts_follow(struct thread_area *area, bool entered)
     uint64_t frame;
     if (s->mapping_changes != process.mapping_changes) {
         s->mapping_changes = process.mapping_changes;
-        memset(s->pages, 0, sizeof s->pages);
+        memset(area->script_pages, 0, sizeof area->script_pages);
     }
-    if (!look(s, entered, area->live->general[RSP], area->live->general[RDI], &frame))
+    if (!look(area, entered, area->live->general[RSP], area->live->general[RDI], &frame))
         return;
     uint32_t kept = find_kept(area, frame);
     if (kept)
@@ -210,7 +218,7 @@ bool scripts_follow_quickly(struct thread_area *area, bool entered, uint64_t sp,
     uint64_t frame;
     if (area->scripts.mapping_changes != process.mapping_changes)
         return false;
-    if (!look(&area->scripts, entered, sp, rdi, &frame))
+    if (!look(area, entered, sp, rdi, &frame))
         return true;
     uint32_t kept = find_kept(area, frame);
     while (kept && stack->top > kept &&

@@ -8,6 +8,7 @@
 #include "agent/runtime/cache/sequences.h"
 #include "agent/runtime/count/caches.h"
 #include "agent/runtime/count/refined.h"
+#include "agent/runtime/count/scripts.h"
 #include "agent/runtime/count/stacks.h"
 #include "agent/runtime/os/actions.h"
 #include "agent/runtime/os/signals.h"
@@ -55,7 +56,7 @@ static bool claim_area(struct thread *t)
     area->tid = area->vfork_child = 0;
     area->toggled = area->is_new_thread = false;
     area->unfenced = true;
-    area->scripts = (struct script_state){ 0 };
+    scripts_begin(area);
     area->restarting = is_restarting(t);
     area->attention_word = (process.header->owner & FUTEX_TID_MASK) | FUTEX_WAITERS;
     sequences_register(area, t->rseq_address);

@@ -305,6 +305,11 @@ void x86_shr(struct stream *a, enum width width, enum reg r, uint8_t count)
     x86_byte(a, count);
 }
 
+void x86_multiply(struct stream *a, enum reg to, enum reg by)
+{
+    with_register(a, QWORD, 0x0faf, to, by);
+}
+
 void x86_multiply32(struct stream *a, enum reg to, enum reg from, int32_t factor)
 {
     with_register(a, DWORD, factor == (int8_t)factor ? 0x6b : 0x69, to, from);

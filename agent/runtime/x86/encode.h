@@ -99,6 +99,7 @@ void x86_test32(struct stream *a, struct mem m, uint32_t bits);
 void x86_inc(struct stream *a, enum width width, struct mem m);
 void x86_dec(struct stream *a, enum width width, struct mem m);
 void x86_shr(struct stream *a, enum width width, enum reg r, uint8_t count);
+void x86_multiply(struct stream *a, enum reg to, enum reg by);
 void x86_multiply32(struct stream *a, enum reg to, enum reg from, int32_t factor);
 
 /* To code that is there already. */

@@ -3,15 +3,13 @@
 #include "agent/runtime/x86/routines.h"
 
 #include "agent/model/paths.h"
-#include "agent/runtime/count/index.h"
 #include "agent/runtime/x86/allocator_gates.h"
 #include "agent/runtime/x86/call_log.h"
 #include "agent/runtime/x86/errands.h"
 #include "agent/runtime/x86/gates.h"
 #include "agent/runtime/x86/probes.h"
+#include "agent/runtime/x86/search.h"
 #include "agent/runtime/x86/transfers.h"
-
-#define ENTRY(field) offsetof(struct index_entry, field)
 
 static struct routines *const routines = &code.routines;
 
@@ -111,49 +109,14 @@ static void emit_hop(struct stream *a)
     x86_jump_memory(a, gs_at(R8, NODE(entry)));
 }
 
-/* Looks for the key in r9 and the owner in ecx, with rax. Falls through with the entry in rax;
- * returns the jump that is taken if there is none. See count/index.c. */
-static uint64_t emit_search(struct stream *a)
-{
-    x86_move_narrow(a, DWORD, RAX, RCX);
-    x86_crc32(a, RAX, R9);
-    x86_alu_load(a, ALU_AND, DWORD, RAX, gs(AREA(index_mask)));
-    x86_alu_load(a, ALU_ADD, DWORD, RAX, gs(AREA(index)));
-    x86_alu_value(a, ALU_SUB, DWORD, RAX, sizeof(struct index_entry));
-    uint64_t next = a->cache_pc;
-    x86_alu_value(a, ALU_ADD, DWORD, RAX, sizeof(struct index_entry));
-    x86_alu_memory(a, ALU_CMP, DWORD, gs_at(RAX, ENTRY(value)), 0);
-    uint64_t absent = x86_jump_ahead(a, CC_E);
-    x86_alu_load(a, ALU_CMP, QWORD, R9, gs_at(RAX, ENTRY(key)));
-    x86_jump(a, CC_NE, next);
-    x86_alu_load(a, ALU_CMP, DWORD, RCX, gs_at(RAX, ENTRY(owner)));
-    x86_jump(a, CC_NE, next);
-    return absent;
-}
-
-static void emit_save_for_search(struct stream *a)
-{
-    x86_store(a, spill_slot(RAX), RAX);
-    x86_store(a, spill_slot(RCX), RCX);
-}
-
-static void emit_end_search(struct stream *a)
-{
-    x86_load_narrow(a, DWORD, RAX, gs(AREA(flags)));
-    x86_flags_from_ax(a);
-    x86_load(a, RAX, spill_slot(RAX));
-    x86_load(a, RCX, spill_slot(RCX));
-}
-
 /* The node in r8, from a slot, is not for the target in r9. The one that is takes its place. */
 static uint64_t emit_other_target(struct stream *a)
 {
     routines->other_target = begin(a);
-    emit_save_for_search(a);
+    emit_begin_search(a);
     uint64_t saved = a->cache_pc;
     x86_load_narrow(a, DWORD, RCX, gs_at(R8, NODE(slot)));
     uint64_t absent = emit_search(a);
-    x86_load_narrow(a, DWORD, R8, gs_at(RAX, ENTRY(value)));
     x86_store32(a, gs_at(RCX, 0), R8);
     emit_end_search(a);
     x86_jump_memory(a, gs_at(R8, NODE(entry)));
@@ -174,13 +137,12 @@ static void emit_jump(struct stream *a, uint64_t other_target)
     routines->jump_parked = a->cache_pc;
     x86_store32(a, gs(AREA(flags)), RAX);
     x86_move(a, RAX, R8);
-    emit_save_for_search(a);
+    emit_begin_search(a);
     x86_alu_memory(a, ALU_CMP, BYTE, gs(AREA(attention)), 0);
     uint64_t wanted = x86_jump_ahead(a, CC_NE);
     emit_load_slots(a);
     x86_load_narrow(a, DWORD, RCX, gs_at(R8, -sizeof(uint32_t)));
     uint64_t absent = emit_search(a);
-    x86_load_narrow(a, DWORD, R8, gs_at(RAX, ENTRY(value)));
     emit_end_search(a);
     x86_jump_memory(a, gs_at(R8, 0));
 

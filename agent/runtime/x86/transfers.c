@@ -5,6 +5,7 @@
 #include "agent/runtime/x86/copy.h"
 #include "agent/runtime/x86/errands.h"
 #include "agent/runtime/x86/probes.h"
+#include "agent/runtime/x86/script_hooks.h"
 
 enum {
     SALT_STRIDE = 1021,
@@ -399,6 +400,8 @@ static void emit_runtime_call(const struct graph_block *block, enum exit_kind ki
     emit_last_probes(block, false);
     emit_swap(0);
     landing_after(block);
+    if (kind == EXIT_SCRIPT && graph.hot && !process.config.measure.on)
+        emit_script_hook(door_offset(label_at(graph.function, block->end_pc)));
     emit_load_exit(block->end_pc);
     x86_move_value(emitter.out, R9, emitter.now.block);
     (block_last(block)->kind == INSN_SCRIPT ? emit_errand : emit_exit)(emitter.out, kind);

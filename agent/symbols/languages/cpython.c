@@ -95,13 +95,15 @@ static int cpython_open(struct runtime *rt, struct error *err)
 struct cpython_frames cpython_frames(const struct runtime *rt)
 {
     const struct cpython *py = rt->state;
+    bool has_versions = py->minor > OLDEST;
     return (struct cpython_frames){
         .cframe = py->minor < FIRST_PUBLISHING ? CFRAME : 0,
         .current_frame = py->at[CURRENT_FRAME],
         .previous = py->at[FRAME_PREVIOUS],
         .code = py->at[FRAME_CODE],
         .owner = py->at[FRAME_OWNER],
-        .code_version = py->minor > OLDEST ? py->at[CODE_LINE] + VERSION_AFTER_LINE : 0,
+        .stamp = py->at[CODE_LINE] + (has_versions ? VERSION_AFTER_LINE : 0),
+        .marks = { has_versions ? 0 : py->at[CODE_FILE], has_versions ? 0 : py->at[CODE_NAME] },
     };
 }
 

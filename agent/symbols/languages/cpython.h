@@ -16,7 +16,9 @@ struct cpython_frames {
     uint32_t cframe; /* 0 since 3.13 */
     uint32_t current_frame;
     uint32_t previous, code, owner; /* of a frame; the owner is one byte */
-    uint32_t code_version; /* of a code object: a uint32_t that no other has had; 0 in 3.11 */
+    /* What tells a code object from others that have had its address: a uint32_t, and any words.
+     * That is its version, or in 3.11 its first line, its file and its name. */
+    uint32_t stamp, marks[2];
 };
 
 enum { CPYTHON_OWNER_SHIM = 3, CPYTHON_CODE_TAG_BITS = 3 };

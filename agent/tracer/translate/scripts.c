@@ -54,8 +54,14 @@ void scripts_publish(struct stay *stay, const struct object *object, uint32_t nu
         return;
     uint64_t to_place = ((uint64_t)number << PLACE_OBJECT_SHIFT) - hooks->bias;
     const struct cpython_frames *at = &hooks->frames;
-    *to = (struct script_hooks){ 0,        at->cframe, at->current_frame, at->previous,
-                                 at->code, at->owner,  at->code_version,  .count = hooks->count };
+    *to = (struct script_hooks){ .cframe = at->cframe,
+                                 .current_frame = at->current_frame,
+                                 .previous = at->previous,
+                                 .code = at->code,
+                                 .owner = at->owner,
+                                 .stamp = at->stamp,
+                                 .marks = { at->marks[0], at->marks[1] },
+                                 .count = hooks->count };
     for (uint32_t i = 0; i < hooks->count; i++)
         to->places[i] = hooks->addresses[i] + to_place;
     to->entry = hooks->entry + to_place;
