@@ -86,6 +86,30 @@ EOF
     assert_output --partial 'ignores SIGTRAP'
 }
 
+# passes_stepped CASE runs a case of tests/targets/step/hazards.c natively, and then stepped.
+passes_stepped() {
+    gcc -O1 -static -pthread -o stepped "$ROOT/tests/targets/step/hazards.c"
+    ./stepped "$1"
+    run -0 livegrind run -q -o profile --engine=step -- ./stepped "$1"
+    assert_line ok
+}
+
+@test "a signal whose handler comes and goes on its way leaves SIGTRAP as it was" {
+    passes_stepped changing-action
+}
+
+@test "a handler that is entered after popf finds no trap flag in its context" {
+    passes_stepped fault-after-popf
+}
+
+@test "a long write is cut short by a handler, and not by ignored signals" {
+    passes_stepped signals-in-write
+}
+
+@test "SIGTRAP stays ignored when one thread ignores it while others are in mid-step" {
+    passes_stepped ignoring-trap
+}
+
 @test "it leaves a setuid program its privileges, also by execveat, and the profile is incomplete" {
     needs_root
     gcc -nostdlib -static -x assembler -o starter - <<'END'
@@ -120,7 +144,7 @@ switch_often() {
         { livegrind off "$1" && livegrind on "$1"; } || return
     done
     livegrind detach "$1"
-}
+} >/dev/null
 
 # The step engine restarts a wait from its beginning, so `blocking` cannot bear repeated switching.
 @test "programs pass when they are attached and switched on and off" {

@@ -1,6 +1,6 @@
 /* follow.c - the tracer thread's loop: at each stop, count what has run and set the thread going.
- * Every handler ends by resuming, detaching or forgetting its thread. A ptrace request fails only
- * if the thread has been killed, and that is reported as a stop of its own. */
+ * Every handler ends by resuming, holding, detaching or forgetting its thread. A ptrace request
+ * fails only if the thread has been killed, and that is reported as a stop of its own. */
 #include "agent/tracer/step/stepper.h"
 
 #include <errno.h>
@@ -15,9 +15,9 @@
 
 static void resume(struct stepped_thread *t, enum thread_mode mode, int signal)
 {
-    bool step = mode == THREAD_STEPPING || mode == THREAD_SIGNALLED;
     t->mode = mode;
-    ptrace(step ? PTRACE_SINGLESTEP : PTRACE_SYSCALL, t->tid, NULL, (long)signal);
+    ptrace(mode == THREAD_STEPPING ? PTRACE_SINGLESTEP : PTRACE_SYSCALL, t->tid, NULL,
+           (long)signal);
 }
 
 static void detach(struct stepper *s, struct stepped_thread *t, int signal)
@@ -58,24 +58,40 @@ static void prepare(struct stepper *s, struct stepped_thread *t)
         stepper_leave(s, t->process, obstacle);
 }
 
-/* Lets a thread that stands between instructions go on. The signal has no handler. */
-static void advance(struct stepper *s, struct stepped_thread *t, int signal)
+/* A step that ends after SIGTRAP has been ignored would bring back its default action. */
+static bool must_wait(const struct stepper *s, const struct stepped_thread *t)
+{
+    if (!kernel_starts_ignoring_trap(t))
+        return false;
+    for (size_t i = 0; i < s->threads.count; i++) {
+        const struct stepped_thread *other = s->threads.items[i];
+        if (other != t && other->process == t->process && other->trap.armed)
+            return true;
+    }
+    return false;
+}
+
+/* Lets a thread that stands between instructions go on. */
+static void advance(struct stepper *s, struct stepped_thread *t)
 {
     bool restarts = trap_restart_pending(&t->regs);
     t->suspended &= t->regs.rip == t->insn.app_pc;
     if (!restarts && !t->suspended && !t->process->leaving)
         prepare(s, t);
     t->in_flight = !restarts && !t->suspended;
-    if (must_go(s, t)) {
-        detach(s, t, signal);
+    if (must_go(s, t) && must_wait(s, t)) {
+        trap_disarm(&t->trap, &t->regs);
+        t->mode = THREAD_HELD;
+    } else if (must_go(s, t)) {
+        detach(s, t, 0);
     } else if (restarts || t->insn.kind == INSTRUCTION_SYSTEM_CALL ||
                t->insn.kind == INSTRUCTION_INTERRUPT) {
         trap_disarm(&t->trap, &t->regs);
-        resume(t, THREAD_ENTERING, signal);
+        resume(t, THREAD_ENTERING, 0);
     } else {
         t->interrupted = false;
         trap_arm(&t->trap);
-        resume(t, THREAD_STEPPING, signal);
+        resume(t, THREAD_STEPPING, 0);
     }
 }
 
@@ -93,14 +109,18 @@ static void finish_step(struct stepper *s, struct stepped_thread *t)
         stepper_leave(s, t->process, "it uses restartable sequences, which a step aborts");
 }
 
+/* Another thread can change the signal's action at any moment, so there is no telling whether a
+ * handler will run. The thread takes the signal in the program's own state, and is interrupted
+ * before its next instruction, wherever that is. */
 static void deliver(struct stepper *s, struct stepped_thread *t, int signal)
 {
     /* int3 is over by the time of its signal, and a SIGTRAP sent by another hides a step's own. */
     if (t->in_flight && t->regs.rip != t->insn.app_pc)
         finish_step(s, t);
     t->in_flight = false;
-    if (!trap_signal_is(t->tid, "SigCgt", signal)) {
-        advance(s, t, signal);
+    /* A handler must never find the registers of a transfer, so this one is dropped here. */
+    if (t->transfer && trap_signal_is_ignored(t->tid, signal)) {
+        advance(s, t);
         return;
     }
     kernel_end_transfer(t);
@@ -109,11 +129,16 @@ static void deliver(struct stepper *s, struct stepped_thread *t, int signal)
         return;
     }
     trap_disarm(&t->trap, &t->regs);
+    ptrace(PTRACE_INTERRUPT, t->tid, NULL, NULL);
     resume(t, THREAD_SIGNALLED, signal);
 }
 
-static void enter_handler(struct stepper *s, struct stepped_thread *t)
+/* The stack pointer has moved only if the kernel has built the frame of a handler. */
+static void finish_delivery(struct stepper *s, struct stepped_thread *t, uint64_t former_rsp)
 {
+    t->mode = THREAD_ENTERING;
+    if (t->regs.rsp == former_rsp)
+        return;
     if (t->system_call >= 0)
         kernel_exit(s, t);
     count_handler_entry(t);
@@ -129,15 +154,12 @@ static void on_signal(struct stepper *s, struct stepped_thread *t, int signal)
         if (t->in_flight)
             finish_step(s, t);
         break;
-    case TRAP_STOP_HANDLER:
-        enter_handler(s, t);
-        break;
     case TRAP_STOP_HELD:
         if (t->in_flight && t->regs.rip != t->insn.app_pc)
             finish_step(s, t);
         break;
     }
-    advance(s, t, 0);
+    advance(s, t);
 }
 
 /* A thread is never detached at the entry: that would make the call fail with EINTR. */
@@ -145,7 +167,7 @@ static void on_system_call(struct stepper *s, struct stepped_thread *t)
 {
     if (t->mode == THREAD_IN_KERNEL) {
         kernel_exit(s, t);
-        advance(s, t, 0);
+        advance(s, t);
         return;
     }
     kernel_enter(s, t);
@@ -162,7 +184,7 @@ static void on_event_stop(struct stepper *s, struct stepped_thread *t, int signa
     else if (trap_is_queued(&t->trap))
         resume(t, THREAD_STEPPING, 0);
     else
-        advance(s, t, 0);
+        advance(s, t);
 }
 
 static void on_new_task(struct stepper *s, struct stepped_thread *parent)
@@ -224,9 +246,12 @@ static void handle(struct stepper *s, struct stepped_thread *t, int status)
         on_exit_of(s, t);
         return;
     }
+    uint64_t former_rsp = t->regs.rsp;
     if (ptrace(PTRACE_GETREGS, t->tid, NULL, &t->regs) < 0)
         return;
     step_pins_stopped(t);
+    if (t->mode == THREAD_SIGNALLED)
+        finish_delivery(s, t, former_rsp);
     if (t->mode == THREAD_STOPPING && (event == 0 || event == PTRACE_EVENT_STOP)) {
         kernel_mend_result(t);
         t->mode = THREAD_ENTERING;
@@ -310,6 +335,14 @@ static void interrupt_leavers(struct stepper *s)
     }
 }
 
+/* From the end, since a thread that is detached gives its place to the last. */
+static void advance_held(struct stepper *s)
+{
+    for (size_t i = s->threads.count; i-- > 0;)
+        if (s->threads.items[i]->mode == THREAD_HELD)
+            advance(s, s->threads.items[i]);
+}
+
 void stepper_follow(struct stepper *s)
 {
     for (;;) {
@@ -319,7 +352,10 @@ void stepper_follow(struct stepper *s)
             interrupt_leavers(s);
         if (!s->threads.count || !wait_for_stops(s))
             break;
+        if (s->must_leave) /* so that no step begins once the first thread is native */
+            interrupt_leavers(s);
         handle_stops(s);
+        advance_held(s);
         if (stepper_only_lingers(s))
             pthread_cond_broadcast(&s->progress);
     }

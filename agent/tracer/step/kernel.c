@@ -18,7 +18,7 @@
 
 enum { USER_CODE_SEGMENT = 0x33 };
 
-static bool starts_ignoring_trap(const struct stepped_thread *t)
+bool kernel_starts_ignoring_trap(const struct stepped_thread *t)
 {
     void *handler;
     return t->regs.rax == SYS_rt_sigaction && (int)t->regs.rdi == SIGTRAP &&
@@ -51,7 +51,7 @@ const char *kernel_obstacle(const struct stepped_thread *t)
         return "it single-steps itself";
     if (t->insn.kind != INSTRUCTION_SYSTEM_CALL)
         return NULL;
-    if (starts_ignoring_trap(t))
+    if (kernel_starts_ignoring_trap(t))
         return "it ignores SIGTRAP, which single-stepping would undo";
     if (starts_privileged_program(t))
         return "it starts a program that is setuid or setgid, or has file capabilities";

@@ -37,7 +37,8 @@ enum thread_mode {
     THREAD_STEPPING,
     THREAD_ENTERING, /* runs until the kernel is entered, by `insn` or by a restart */
     THREAD_IN_KERNEL,
-    THREAD_SIGNALLED, /* the kernel is building the frame of a handler */
+    THREAD_SIGNALLED, /* takes a signal, and stops again before any instruction */
+    THREAD_HELD,      /* left in its stop until the steps of the others are over */
 };
 
 struct stepped_thread {
@@ -132,6 +133,8 @@ void count_handler_exit(struct stepped_thread *t);
 /* kernel.c */
 /* Why the thread must be native for its next instruction, or NULL. */
 const char *kernel_obstacle(const struct stepped_thread *t);
+/* Whether its registers are those of a system call that sets SIGTRAP to SIG_IGN. */
+bool kernel_starts_ignoring_trap(const struct stepped_thread *t);
 /* Of the fork, vfork or clone that it is in. */
 bool kernel_clones_onto_new_stack(const struct stepped_thread *t);
 void kernel_enter(struct stepper *s, struct stepped_thread *t);

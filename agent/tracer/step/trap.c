@@ -16,6 +16,14 @@ bool trap_signal_is(pid_t tid, const char *field, int signal)
     return (uint64_t)proc_status_number(tid, field, 16, 0) & SIGNAL_BIT(signal);
 }
 
+bool trap_signal_is_ignored(pid_t tid, int signal)
+{
+    bool by_default =
+        signal == SIGCHLD || signal == SIGCONT || signal == SIGURG || signal == SIGWINCH;
+    return by_default ? !trap_signal_is(tid, "SigCgt", signal)
+                      : trap_signal_is(tid, "SigIgn", signal);
+}
+
 static uint64_t get_mask(pid_t tid)
 {
     uint64_t mask = 0;
@@ -66,8 +74,6 @@ enum trap_stop trap_classify(struct trap *t, int signal)
         return TRAP_STOP_SIGNAL;
     if (t->armed && ends_a_step(&info))
         return TRAP_STOP_STEPPED;
-    if (info.si_code == SIGTRAP) /* no signal at all, but the kernel's notice to a tracer */
-        return TRAP_STOP_HANDLER;
     if (!t->blocked)
         return TRAP_STOP_SIGNAL;
     t->owed = true;

@@ -24,17 +24,19 @@ struct trap {
 
 enum trap_stop {
     TRAP_STOP_STEPPED,
-    TRAP_STOP_HANDLER, /* at the first instruction of a signal handler */
-    TRAP_STOP_HELD,    /* a SIGTRAP that the program has blocked; it is sent again later */
-    TRAP_STOP_SIGNAL,  /* the program's own signal, to be passed on */
+    TRAP_STOP_HELD,   /* a SIGTRAP that the program has blocked; it is sent again later */
+    TRAP_STOP_SIGNAL, /* the program's own signal, to be passed on */
 };
 
 /* Whether the SigIgn or SigCgt line of a thread's status holds a signal. */
 bool trap_signal_is(pid_t tid, const char *field, int signal);
+/* Whether it would be discarded now, by SIG_IGN or by default. */
+bool trap_signal_is_ignored(pid_t tid, int signal);
 
 /* Call before a step. Not while a system call is cut short, for that may have a mask of its own. */
 void trap_arm(struct trap *t);
-/* Call before a system call, a signal handler and detaching. */
+/* Call before a system call, a signal and detaching. Never pass a signal on with a step: the
+ * handler's frame could keep the trap flag. */
 void trap_disarm(struct trap *t, struct user_regs_struct *regs);
 /* Sorts out a signal-delivery stop. */
 enum trap_stop trap_classify(struct trap *t, int signal);
