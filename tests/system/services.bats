@@ -77,9 +77,13 @@ serves_http() {
     result "PostgreSQL: $CYCLES on/off cycles, no failed request"
 }
 
+# Left alone, V8 sooner or later inlines checksum into its caller, which then has its cost. Under
+# this limit it inlines only smaller functions.
+INLINED_BYTES=100
+
 @test "Node.js, with its compiled JavaScript named" {
-    start_node
-    HOT_IN='[JavaScript]' serves_http Node.js 'checksum'
+    start_node "--max-inlined-bytecode-size=$INLINED_BYTES"
+    HOT_IN='[JavaScript]' serves_http Node.js '^checksum$'
 }
 
 @test "a JVM, with its compiled Java named" {
@@ -107,11 +111,11 @@ serves_http() {
     serves_http Python '^_PyEval_EvalFrameDefault$'
 }
 
-# serves_newest NAME REGEX: the same for the newest of a runtime, under "make soak" alone.
+# serves_newest NAME REGEX [OPTION...]: the same for the newest of a runtime, under "make soak" alone.
 serves_newest() {
     [[ ${SOAK-} ]] || skip "make soak"
     has_newer "$1" || skip "needs packages/newer for $1"
-    PATH=$BUILD/newer-$1/bin:$PATH PYTHON=python3 "start_$1"
+    PATH=$BUILD/newer-$1/bin:$PATH PYTHON=python3 "start_$1" "${@:3}"
     serves_http "the newest $1" "$2"
 }
 
@@ -120,11 +124,11 @@ serves_newest() {
 }
 
 @test "the newest Node.js" {
-    serves_newest node 'Json'
+    HOT_IN='[JavaScript]' serves_newest node '^checksum$' --max-{,maglev-}"inlined-bytecode-size=$INLINED_BYTES"
 }
 
 @test "the newest JVM" {
-    serves_newest java 'checksum|generated'
+    serves_newest java 'Server\.checksum'
 }
 
 @test "MongoDB" {
