@@ -14,7 +14,7 @@ struct generated_function {
     struct place place; /* of its first byte; that of any other is as much further on */
 };
 
-/* Whether symbols_generated() can ever succeed for the process as it is. That changes only at an
+/* Whether symbols_generated_at() can ever succeed for the process as it is. That changes only at an
  * exec, and when an object with `has_runtime` is mapped. A fork inherits it. */
 bool symbols_generates_code(struct symbols *s, pid_t tid);
 /* The piece of generated code that holds an address now. False if no runtime knows of it. Every
@@ -22,12 +22,6 @@ bool symbols_generates_code(struct symbols *s, pid_t tid);
  * reached the address, without which V8's baseline code has no name. */
 bool symbols_generated_at(struct symbols *s, pid_t tid, uint64_t address, uint64_t rdi,
                           uint64_t rbp, struct generated_function *out);
-
-static inline bool symbols_generated(struct symbols *s, pid_t tid, uint64_t address,
-                                     struct generated_function *out)
-{
-    return symbols_generated_at(s, tid, address, 0, 0, out);
-}
 
 /* Whether the process keeps frames apart from the machine's stack, so that a copy of that is not
  * enough to know its callers. */

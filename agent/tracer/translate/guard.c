@@ -32,15 +32,20 @@ static void start(struct translator *tr)
     posix_spawn_file_actions_destroy(&files);
 }
 
+/* Just after a switch not every thread has its area yet, so the process's own count is read. */
+static bool has_several_threads(struct stay *stay, bool just_switched)
+{
+    return stay->header->contents.areas > 1 ||
+           (just_switched &&
+            host_read_word(&stay->host, HOST_CONTROL(&stay->host, translated)) > 1);
+}
+
 void guard_update(struct translator *tr, bool just_switched)
 {
     pthread_mutex_lock(&tr->lock);
     for (size_t i = 0; i < tr->stays.count && !tr->without_ptrace; i++) {
         struct stay *stay = tr->stays.items[i];
-        if (stay->guarded || stay->phase != STAY_OPEN ||
-            (stay->header->contents.areas < 2 &&
-             !(just_switched &&
-               host_read_word(&stay->host, HOST_CONTROL(&stay->host, translated)) > 1)))
+        if (stay->guarded || stay->phase != STAY_OPEN || !has_several_threads(stay, just_switched))
             continue;
         if (!tr->guard_pid)
             start(tr);

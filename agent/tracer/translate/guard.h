@@ -16,8 +16,7 @@ struct ward {
     struct runtime_descriptor descriptor;
 };
 
-/* Names the processes that have come to need it. After a switch, not every thread has its area yet.
- */
+/* Names the processes that have come to need it. */
 void guard_update(struct translator *tr, bool just_switched);
 void guard_dismiss(struct translator *tr);
 
