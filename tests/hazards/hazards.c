@@ -1,6 +1,7 @@
 /* hazards NAME does one thing that a translator must survive or step aside for, and prints what it
  * saw. Most of them call before() and after() around it, which shows how far counting went. */
 #include <asm/prctl.h>
+#include <fcntl.h>
 #include <stdatomic.h>
 #include <stddef.h>
 #include <sys/ptrace.h>
@@ -208,6 +209,40 @@ static void recurse(void)
     join_thread(thread);
 }
 
+static void *sleep_for_ever(void *unused)
+{
+    for (;;)
+        pause();
+    return NULL;
+}
+
+static void *exec_once_traced(void *unused)
+{
+    char status[1024] = "";
+    int first_thread = open("/proc/self/status", O_RDONLY);
+    create_file("ready");
+    do
+        CHECK(pread(first_thread, status, sizeof status - 1, 0) > 0);
+    while (strstr(status, "TracerPid:\t0\n"));
+    execl("/proc/self/exe", "hazards", "await-end", NULL);
+    fail("exec failed: %s", strerror(errno));
+}
+
+/* The last thread execs when the first has been seized, with many between them still to go. */
+static void exec_while_seized(void)
+{
+    for (int i = 0; i < 5 * THREADS; i++)
+        start_thread(sleep_for_ever, 0);
+    start_thread(exec_once_traced, 0);
+    sleep_for_ever(NULL);
+}
+
+static void await_end(void)
+{
+    create_file("waiting");
+    await_file("end");
+}
+
 static void spin(void)
 {
     create_file("ready");
@@ -230,6 +265,8 @@ int main(int argc, char **argv)
         { "crowd", run_crowd },
         { "signal-stacks", show_signal_stacks },
         { "recurse", recurse },
+        { "exec-while-seized", exec_while_seized },
+        { "await-end", await_end },
         { "spin", spin },
     };
     for (int i = 0; argc == 2 && i < COUNT(hazards); i++) {

@@ -88,6 +88,24 @@ start_hazard() {
     assert_equal "$(<hazard.log)" ok
 }
 
+# The program sees the tracer come nearly every time. If it does not, it waits for the next one.
+exec_while_seized() {
+    start_hazard exec-while-seized
+    has_begun_anew() { livegrind attach "$target" "$@" && livegrind detach "$target" && test -e waiting; }
+    wait_until has_begun_anew "$@"
+    touch end
+    finish "$target"
+    assert_equal "$(<hazard.log)" ok
+}
+
+@test "an exec that begins while the threads are being stopped goes through" {
+    exec_while_seized
+}
+
+@test "the same with the step engine" {
+    exec_while_seized --engine=step
+}
+
 @test "each handler runs on the stack that it asked for after the agent is killed" {
     start_hazard signal-stacks
     livegrind attach "$target"

@@ -1,10 +1,10 @@
 #include "agent/tracer/sample/halt.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
+#include "agent/tracer/seize.h"
 #include "agent/tracer/step/trap.h"
 #include "common/clock.h"
 
@@ -12,11 +12,10 @@ enum { SYSTEM_CALL_STOP = SIGTRAP | 0x80, USER_CODE_SEGMENT = 0x33 };
 
 int halts_request(struct halts *h, pid_t tid)
 {
-    if (ptrace(PTRACE_SEIZE, tid, NULL, PTRACE_O_TRACESYSGOOD) < 0)
-        return -errno;
-    ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
-    vector_push(&h->pending, (struct halt){ .tid = tid });
-    return 0;
+    int rc = seize_thread(tid, PTRACE_O_TRACESYSGOOD);
+    if (rc == 0)
+        vector_push(&h->pending, (struct halt){ .tid = tid });
+    return rc;
 }
 
 static void forget(struct halts *h, struct halt *halt)

@@ -8,6 +8,7 @@
 #include <sys/ptrace.h>
 #include <unistd.h>
 
+#include "agent/tracer/seize.h"
 #include "common/clock.h"
 #include "common/linux/proc.h"
 
@@ -163,13 +164,13 @@ void stepper_leave(struct stepper *s, struct stepped_process *process, const cha
 
 /* When another thread execs, it takes over the leader's id, and an attempt that began on the old
  * leader is refused. */
-static bool seize(pid_t tid)
+static int seize(pid_t tid)
 {
     enum { TRIES = 3 };
-    for (int try = 0; try < TRIES; try++)
-        if (ptrace(PTRACE_SEIZE, tid, NULL, TRACE_OPTIONS) == 0)
-            return true;
-    return false;
+    int rc = -EPERM;
+    for (int try = 0; try < TRIES && rc == -EPERM; try++)
+        rc = seize_thread(tid, TRACE_OPTIONS);
+    return rc;
 }
 
 /* Returns how many threads it has seized. One that a seized thread has just created is traced
@@ -183,15 +184,16 @@ static int seize_threads(struct stepper *s, struct stepped_process *process, str
         pid_t tid = threads.pids.items[i];
         if (stepper_find_thread(s, tid))
             continue;
-        if (seize(tid)) {
-            ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
+        int rc = seize(tid);
+        if (rc == 0) {
             stepper_add_thread(s, process, tid)->interrupted = true;
             seized++;
-            continue;
+        } else if (rc == -EAGAIN) {
+            seized = rc;
+        } else if (proc_live_thread(tid) == tid &&
+                   proc_status_number(tid, "TracerPid", 10, 0) != gettid()) {
+            seized = proc_explain_refusal(process->pid, -rc, err);
         }
-        int error = errno;
-        if (proc_live_thread(tid) == tid && proc_status_number(tid, "TracerPid", 10, 0) != gettid())
-            seized = proc_explain_refusal(process->pid, error, err);
     }
     vector_free(&threads.pids);
     return seized;
@@ -211,7 +213,7 @@ static int seize_process(struct stepper *s, struct stepped_process *process, str
     process->gap = NULL;
     while ((rc = seize_threads(s, process, err)) > 0)
         ;
-    if (rc < 0)
+    if (rc < 0 && rc != -EAGAIN)
         stepper_leave(s, process, NULL);
     return rc;
 }
@@ -236,7 +238,7 @@ static int seize_all(struct stepper *s, struct error *err)
         struct stepped_process *process = s->processes.items[i];
         struct error gap;
         int rc = seize_process(s, process, i == 0 ? err : &gap);
-        if (rc < 0 && i == 0)
+        if (rc == -EAGAIN || (rc < 0 && i == 0))
             return rc;
         if (rc < 0 && rc != -ESRCH)
             tally_gap(&s->tally, "process %d was not counted: %s", process->pid, gap.message);
@@ -248,10 +250,9 @@ static int seize_all(struct stepper *s, struct error *err)
 void stepper_seize(struct stepper *s)
 {
     int64_t start_ns = clock_ns(CLOCK_MONOTONIC);
-    seize_all(s, &s->seize_failure);
+    s->must_seize = seize_all(s, &s->seize_failure) == -EAGAIN;
     int64_t pause_ns = clock_ns(CLOCK_MONOTONIC) - start_ns;
     if (pause_ns > s->longest_pause_ns)
         s->longest_pause_ns = pause_ns;
-    s->must_seize = false;
     pthread_cond_broadcast(&s->progress);
 }

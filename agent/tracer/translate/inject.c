@@ -260,6 +260,8 @@ static int seize_new_threads(struct injection *in)
                 return -E2BIG;
             }
             int rc = tracee_seize(&in->threads[in->count++], tid);
+            if (rc == -EAGAIN)
+                return rc;
             struct process_stat thread;
             if (rc < 0 && rc != -ESRCH && process_stat(tid, &thread) &&
                 !strchr("ZX", thread.state)) {

@@ -32,7 +32,7 @@ static int kick_threads(void *context)
     for (struct tracee *t = kick->threads.items; t < kick->threads.items + kick->threads.count;
          t++) {
         int seized = tracee_seize(t, t->tid);
-        rc = seized < 0 && seized != -ESRCH ? seized : rc;
+        rc = seized < 0 && seized != -ESRCH && seized != -EAGAIN ? seized : rc;
         tracee_fault_point("off-seized");
         if (!tracee_await(t, 1, clock_ns(CLOCK_MONOTONIC) + KICK_PATIENCE_NS))
             continue;

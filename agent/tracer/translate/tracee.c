@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "agent/model/wait.h"
+#include "agent/tracer/seize.h"
 #include "common/clock.h"
 #include "common/fault.h"
 #include "common/memory.h"
@@ -70,11 +71,10 @@ int tracee_seize(struct tracee *t, pid_t tid)
 {
     *t = (struct tracee){ .tid = tid, .state = TRACEE_GONE };
     /* A leader that exits while its threads live on is not reported, except by this event. */
-    if (ptrace(PTRACE_SEIZE, tid, NULL, PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXIT) < 0)
-        return -errno;
-    t->state = TRACEE_RUNNING;
-    ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
-    return 0;
+    int rc = seize_thread(tid, PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXIT);
+    if (rc == 0)
+        t->state = TRACEE_RUNNING;
+    return rc;
 }
 
 void tracee_take(struct tracee *t, pid_t tid)
