@@ -21,7 +21,7 @@ enum ask {
     ASK_FUNCTION,   /* an address in generated code, and the registers -> function */
     ASK_SCRIPT,     /* a code object of Python's -> function */
     ASK_STACK,      /* registers -> unwound */
-    ASK_FORK,       /* the child's pid, and whether it has namespaces of its own */
+    ASK_FORK,       /* the child's pid, whether it has namespaces of its own, stay_bequeath() */
     ASK_PRIVILEGES, /* they are about to change */
     ASK_EXEC,    /* directory, path, arguments, flags -> whether the agent now traces the thread */
     ASK_EXIT,    /* the wait status with which the process is about to end */

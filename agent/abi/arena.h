@@ -113,7 +113,8 @@ struct arena_header {
     _Atomic uint32_t started, closed; /* futexes */
     _Atomic uint32_t leave_reason;
     uint64_t leave_app_pc;
-    _Atomic uint32_t forking; /* threads whose child the agent has yet to hear of */
+    _Atomic uint32_t forking;  /* threads whose child the agent has yet to hear of */
+    _Atomic uint64_t lockings; /* moves on before anything that the runtime's lock guards does */
     struct pins_state pins;
     _Atomic bool callers_lost, exiting;
 

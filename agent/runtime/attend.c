@@ -21,7 +21,7 @@ enum {
     THRASHING_NS = 100000000,
 };
 
-static KEPT struct {
+static struct {
     _Atomic uint32_t under_way; /* futex */
     int64_t last_ns;
     unsigned hurried;

@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
-# A forked child begins with the code that an earlier one translated, and the next "on" with that of
-# the last. No count is lost or taken twice for it, and code that has changed never runs as it was.
+# A forked child begins with the code of its parent or of an earlier child, and the next "on" with
+# that of the last. No count is lost or taken twice for it, and code that has changed never runs as
+# it was.
 # shellcheck disable=SC2154,SC2016 # the libraries set $puppet; $ in quotes is for jq
 
 load ../lib/test
@@ -59,6 +60,18 @@ arena_inode() {
         livegrind dump "$puppet"
         assert_equal "$(calls_of unit_of_work)" $((children * (children + 1) / 2))
     done
+}
+
+# A process that comes to a library for the first time sleeps until the agent has described it.
+@test "children that live at the same time each begin with their parent's code" {
+    local libraries=40 children=3 number
+    make_library 0 1
+    for ((number = 1; number < libraries; number++)); do cp lib0.so "lib$number.so"; done
+    run -0 livegrind run -q -o out "$HELPERS/prefork" "$children" ./lib*.so
+    assert_equal "${#lines[@]}" "$children"
+    for sleeps in "${lines[@]}"; do assert [ "$sleeps" -lt $((libraries / 4)) ]; done
+    run -0 livegrind report out --json --all
+    assert_json "[.functions[] | select(.name == \"number\") | .calls] | add == $libraries * ($children + 1)"
 }
 
 @test "dumps that are taken while children come and go add up" {

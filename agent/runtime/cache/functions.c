@@ -122,7 +122,7 @@ void function_announce(struct function *function)
         return;
     functions.stale[functions.stale_count % STALE_RING] = function->number;
     functions.stale_count++;
-    if (function->linked_by == LINKED_BY_SEVERAL)
+    if (function->linked_by >= process.header->contents.areas) /* several, or the parent's */
         process_call_attention();
     else
         process.areas[function->linked_by]->attention = ATTENTION;
@@ -140,7 +140,8 @@ bool function_suspend(const struct thread_area *area, struct function *function)
 {
     if (function->state != FUNCTION_LIVE)
         return false;
-    bool others = function->linked_by != LINKED_BY_NOBODY && function->linked_by != area->number;
+    bool others =
+        area && function->linked_by != LINKED_BY_NOBODY && function->linked_by != area->number;
     function->state = FUNCTION_SUSPENDED;
     function_announce(function);
     function->linked_by = LINKED_BY_NOBODY;

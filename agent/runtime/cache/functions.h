@@ -105,8 +105,9 @@ struct site *site_at(struct site wanted);
 
 /* Notes that a function's code reaches this far. */
 void function_cover(const struct function *function, struct span more);
-/* These return whether another thread than that of `area` may be running the code. The first two
- * suspend one function, or those that have code in a range. The last has that translated anew. */
+/* These return whether another thread than that of `area` may be running the code; it is NULL while
+ * there are no threads. The first two suspend one function, or those that have code in a range. The
+ * last has that translated anew. */
 bool function_suspend(const struct thread_area *area, struct function *function);
 bool functions_suspend(const struct thread_area *area, struct span range);
 bool functions_discard(const struct thread_area *area, struct span range);

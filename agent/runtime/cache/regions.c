@@ -186,6 +186,11 @@ struct span regions_forget(struct span range)
     return gone.end ? gone : (struct span){ 0 };
 }
 
+bool regions_are_settled(void)
+{
+    return !known.questions && !known.changes;
+}
+
 void regions_begin_change(struct thread_area *area, const struct span ranges[2])
 {
     memcpy(area->changing, ranges, sizeof area->changing);

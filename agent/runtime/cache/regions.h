@@ -24,6 +24,8 @@ struct span regions_forget(struct span range);
 /* Between these, nothing is learnt of two ranges. */
 void regions_begin_change(struct thread_area *area, const struct span ranges[2]);
 void regions_end_change(struct thread_area *area);
+/* Whether no thread is between them, or is asking the agent about a region. */
+bool regions_are_settled(void);
 
 /* These do not. */
 

@@ -77,6 +77,11 @@ static bool is_low(void)
            process_memory_used() > cap - cap / 4;
 }
 
+uint64_t units_charged(void)
+{
+    return made.charged;
+}
+
 bool units_are_mostly_retired(void)
 {
     return made.retired_bytes > made.charged / 3;

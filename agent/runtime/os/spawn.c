@@ -43,7 +43,7 @@ static long fork_process(struct thread *t, long number, const uint64_t arguments
     t->actions = actions;
     process.privileges_told = false;
     if (pid > 0)
-        agent_ask(t->area, ASK_FORK, pid, flags & NEW_NAMESPACES);
+        agent_ask(t->area, ASK_FORK, pid, flags & NEW_NAMESPACES, stay_bequeath(t->area));
     process.header->forking--;
     return pid;
 }

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "agent/runtime/cache/sequences.h"
+#include "agent/runtime/cache/units.h"
 #include "agent/runtime/count/stacks.h"
 #include "agent/runtime/os/actions.h"
 #include "agent/runtime/os/adoption.h"
@@ -50,19 +51,36 @@ static void unmap_all(uint32_t area_count)
     process.header = NULL;
 }
 
+static void store_kept(void)
+{
+    memcpy(in_arena(process.layout.kept), __start_kept, __stop_kept - __start_kept);
+}
+
 void stay_prepare_to_end(bool ending)
 {
     if (ending)
-        memcpy(in_arena(process.layout.kept), __start_kept, __stop_kept - __start_kept);
+        store_kept();
     process.header->resumable = ending;
 }
 
-/* Goes on from where an earlier stay ended. Nothing else runs yet, so this needs no lock. */
+uint64_t stay_bequeath(const struct thread_area *area)
+{
+    process_lock(area);
+    uint64_t lockings = regions_are_settled() && !units_want_flush() ? process.header->lockings : 0;
+    store_kept();
+    process_unlock();
+    return lockings;
+}
+
+/* Goes on from where an earlier stay ended, or from a copy of the parent's code, which comes
+ * without areas. Nothing else runs yet, so this needs no lock. */
 static int resume(void)
 {
     struct arena_header *header = process.header;
     header->resumable = false;
     memcpy(__start_kept, in_arena(process.layout.kept), __stop_kept - __start_kept);
+    if (!header->contents.areas)
+        process_charge((int64_t)(units_charged() - process_memory_used()));
     for (uint32_t number = 0; number < header->contents.areas; number++) {
         struct thread_area *area = map_area(number);
         if (!area) {
@@ -77,7 +95,7 @@ static int resume(void)
     }
     for (const struct span *doubt = header->doubts; doubt < header->doubts + header->doubt_count;
          doubt++) {
-        functions_suspend(process.areas[0], regions_forget(*doubt));
+        functions_suspend(NULL, regions_forget(*doubt));
         sequences_forget(*doubt);
     }
     return 0;

@@ -15,5 +15,8 @@ struct thread_area *stay_claim_area(void);
 /* Leaves the arena so that another stay can go on from it, or takes that back. No other thread may
  * be translated. */
 void stay_prepare_to_end(bool ending);
+/* Takes the lock, and leaves the arena so that its code can be copied for a child. A copy is good
+ * while the header's `lockings` has the value returned, which is 0 if none can be had now. */
+uint64_t stay_bequeath(const struct thread_area *area);
 
 #endif

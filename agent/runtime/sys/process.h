@@ -6,8 +6,8 @@
 #include "agent/abi/layout.h"
 #include "agent/runtime/sys/lock.h"
 
-/* Marks the variables that describe the arena's contents. They are stored in it when a stay ends,
- * and come back with it. */
+/* Marks the variables that describe the arena's contents. They are stored in it when a stay ends
+ * or a process forks, and come back with it or its copy. */
 #define KEPT __attribute__((section("kept")))
 
 struct process {
@@ -54,6 +54,9 @@ enum { HOLDER_WITHOUT_AREA = RUNTIME_MAX_THREADS + 1 };
 static inline void process_lock(const struct thread_area *area)
 {
     lock_acquire(&process.lock, area ? area->number + 1 : HOLDER_WITHOUT_AREA);
+    if (process.header)
+        atomic_store_explicit(&process.header->lockings, process.header->lockings + 1,
+                              memory_order_release);
 }
 
 static inline void process_unlock(void)

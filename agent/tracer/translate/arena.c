@@ -183,6 +183,53 @@ void arena_inherit(struct stay *stay, struct stay *spare)
     header->mode = MODE_COUNT;
 }
 
+/* Moves on to the next run of pages that are in use, between the header and the areas. */
+static bool next_data(const struct stay *stay, struct span *run)
+{
+    off_t start = lseek(stay->arena_fd, (off_t)(run->end ?: stay->layout.units), SEEK_DATA);
+    off_t end = start < 0 ? -1 : lseek(stay->arena_fd, start, SEEK_HOLE);
+    off_t areas = (off_t)stay->layout.areas;
+    *run = (struct span){ start, end < areas ? end : areas };
+    return end >= 0 && run->start < run->end;
+}
+
+uint64_t arena_copy_bytes(const struct stay *stay, uint64_t limit)
+{
+    uint64_t bytes = 0;
+    for (struct span run = { 0 }; bytes <= limit && next_data(stay, &run);)
+        bytes += run.end - run.start;
+    return bytes;
+}
+
+bool arena_copy(struct stay *copy, const struct stay *stay, uint64_t limit)
+{
+    struct error ignored;
+    copy->config = stay->config;
+    copy->layout = stay->layout;
+    copy->arena_fd = memfd_create(ARENA_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (copy->arena_fd < 0 || map_new(copy, &ignored) < 0)
+        return false;
+    for (struct span run = { 0 }; next_data(stay, &run);) {
+        off_t from = (off_t)run.start, to = from;
+        size_t size = run.end - run.start;
+        if (size > limit ||
+            copy_file_range(stay->arena_fd, &from, copy->arena_fd, &to, size, 0) != (ssize_t)size)
+            return false;
+        limit -= size;
+    }
+    copy->header->home = stay->header->home;
+    copy->header->scripts = stay->header->scripts;
+    copy->header->contents = stay->header->contents;
+    copy->header->contents.areas = 0;
+    copy->header->resumable = true;
+    for (size_t i = 0; i < stay->objects.count; i++)
+        vector_push(&copy->objects, stay->objects.items[i]);
+    for (size_t i = 0; i < stay->regions.count; i++)
+        vector_push(&copy->regions, stay->regions.items[i]);
+    copy->extents_used = stay->extents_used;
+    return true;
+}
+
 void arena_disown(struct stay *stay)
 {
     syscall(SYS_set_robust_list, NULL, sizeof *stay->robust);

@@ -217,7 +217,7 @@ static void unwind(struct stay *stay, struct thread_area *area)
     scripts_unwind(stay, area, kept);
 }
 
-static void adopt_child(struct stay *stay, uint32_t local_pid, bool set_apart)
+static void adopt_child(struct stay *stay, uint32_t local_pid, bool set_apart, uint64_t lockings)
 {
     struct translator *tr = stay->translator;
     pid_t pid = arena_host_id(stay, local_pid);
@@ -227,6 +227,8 @@ static void adopt_child(struct stay *stay, uint32_t local_pid, bool set_apart)
     child->namespace_depth = set_apart ? 0 : stay->namespace_depth;
     stay->has_forked = true;
     child->heir_of = set_apart ? 0 : stay->lineage;
+    if (child->heir_of)
+        spares_provide(stay, lockings);
     if (stay->config.drop_in)
         translator_ask(tr, REQUEST_FORK, pid, pid, NULL);
     stay_start(child);
@@ -300,7 +302,7 @@ static void answer(struct stay *stay, uint32_t number)
         unwind(stay, area);
         break;
     case ASK_FORK:
-        adopt_child(stay, first, second);
+        adopt_child(stay, first, second, area->arguments[2]);
         break;
     case ASK_PRIVILEGES:
         spares_end_lineage(stay);

@@ -20,8 +20,9 @@
 enum {
     MAX_SPARES = 64,
     MAX_SPARE_BYTES = 512 << 20, /* in all */
-    MAX_OBJECTS = 1024,          /* each child's generated code adds one */
-    CHILDREN_APART = 64,         /* of those that end between two dumps; the rest share a part */
+    MAX_COPY_BYTES = 16 << 20, /* the parent stands still for about half a millisecond a megabyte */
+    MAX_OBJECTS = 1024,        /* each child's generated code adds one */
+    CHILDREN_APART = 64,       /* of those that end between two dumps; the rest share a part */
 };
 
 /* Whether it asks for nothing that keeps state about one process in the arena. */
@@ -42,16 +43,28 @@ static uint64_t spare_bytes(const struct translator *tr)
     return bytes;
 }
 
-static bool can_serve_again(struct stay *stay)
+static bool may_become_spare(const struct stay *stay, uint64_t bytes)
 {
     const struct translator *tr = stay->translator;
+    return stay->header->leave_reason == LEAVE_NONE && !stay->header->breakpoint_count &&
+           is_plain(&stay->config) && stay->options_serial == tr->options_serial && !tr->closing &&
+           stay->objects.count < MAX_OBJECTS && tr->spares.count < MAX_SPARES &&
+           spare_bytes(tr) + bytes <= MAX_SPARE_BYTES;
+}
+
+static bool can_serve_again(struct stay *stay)
+{
     const struct arena_header *header = stay->header;
     stay->memory_bytes = stay_measure_memory(stay);
     return header->resumable && (header->closed || (stay->dead && stay->heir_of)) &&
-           header->leave_reason == LEAVE_NONE && !header->breakpoint_count &&
-           is_plain(&stay->config) && stay->options_serial == tr->options_serial && !tr->closing &&
-           stay->objects.count < MAX_OBJECTS && tr->spares.count < MAX_SPARES &&
-           spare_bytes(tr) + stay->memory_bytes <= MAX_SPARE_BYTES;
+           may_become_spare(stay, stay->memory_bytes);
+}
+
+static void add_spare(struct stay *spare)
+{
+    spare->references++;
+    spare->stopped_ns = clock_ns(CLOCK_MONOTONIC);
+    vector_push(&spare->translator->spares, spare);
 }
 
 /* All that a process could give up and take back while it is native. The caller frees it. */
@@ -101,9 +114,50 @@ void spares_retire(struct stay *stay)
         return;
     if (stay->header->closed && stay->has_forked)
         stay->privileges = describe_privileges(stay->host.pid);
-    stay->references++;
-    stay->stopped_ns = clock_ns(CLOCK_MONOTONIC);
-    vector_push(&tr->spares, stay);
+    add_spare(stay);
+}
+
+/* Whether one is left when the children that are on their way have taken theirs. */
+static bool has_spare_for_child(const struct stay *parent)
+{
+    struct translator *tr = parent->translator;
+    int surplus = 0;
+    for (size_t i = 0; i < tr->spares.count; i++)
+        surplus += tr->spares.items[i]->heir_of == parent->lineage;
+    pthread_mutex_lock(&tr->lock);
+    for (size_t i = 0; i < tr->stays.count; i++)
+        surplus -= tr->stays.items[i]->phase == STAY_ARRIVING &&
+                   tr->stays.items[i]->heir_of == parent->lineage;
+    pthread_mutex_unlock(&tr->lock);
+    return surplus > 0;
+}
+
+static void copy_for_child(const struct stay *parent, uint64_t lockings)
+{
+    struct translator *tr = parent->translator;
+    uint64_t bytes = arena_copy_bytes(parent, MAX_COPY_BYTES);
+    if (bytes > MAX_COPY_BYTES || !may_become_spare(parent, bytes) ||
+        examine_headroom(parent->host.pid) < 16 * bytes)
+        return;
+    struct stay *copy = stay_new(tr, parent->host.pid);
+    copy->host.runtime = parent->host.runtime;
+    copy->options_serial = parent->options_serial;
+    copy->heir_of = parent->lineage;
+    copy->memory_bytes = bytes;
+    if (arena_copy(copy, parent, MAX_COPY_BYTES) && parent->header->lockings == lockings)
+        add_spare(copy);
+    stay_release(copy);
+}
+
+void spares_provide(const struct stay *parent, uint64_t lockings)
+{
+    struct translator *tr = parent->translator;
+    if (parent->header->lockings != lockings || parent->header->mode == MODE_LEAVE ||
+        pthread_mutex_trylock(&tr->counts_lock) != 0)
+        return;
+    if (!has_spare_for_child(parent))
+        copy_for_child(parent, lockings);
+    pthread_mutex_unlock(&tr->counts_lock);
 }
 
 void spares_end_lineage(struct stay *stay)

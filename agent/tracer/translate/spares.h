@@ -4,6 +4,8 @@
  * arena waits for the next child of the same parent. Either then begins with all the code, the
  * counters and the trees that are there, and the agent goes on from the same baselines.
  *
+ * A child for which there is none gets a copy of its parent's code, which becomes a spare first.
+ *
  * A spare is a stay that has ended. The list of them is under counts_lock. */
 #ifndef AGENT_TRACER_TRANSLATE_SPARES_H
 #define AGENT_TRACER_TRANSLATE_SPARES_H
@@ -13,6 +15,9 @@
 /* Harvests a stay that has ended, and keeps it if its arena can serve another. Needs counts_lock.
  */
 void spares_retire(struct stay *stay);
+/* Copies the code of a parent that has just forked, unless its child will find a spare. The copy is
+ * dropped if another thread takes the runtime's lock meanwhile, which moves `lockings` on. */
+void spares_provide(const struct stay *parent, uint64_t lockings);
 /* Hands the process a spare arena, if it has asked for one and there is one that fits. The stay
  * then has that arena, and all that is known about it. */
 bool spares_hand_over(struct stay *stay);

@@ -25,7 +25,7 @@
 #define LEAVE_TEXT(id, text) text,
 static const char *const leave_texts[] = { LEAVE_REASONS(LEAVE_TEXT) };
 
-static struct stay *stay_new(struct translator *tr, pid_t pid)
+struct stay *stay_new(struct translator *tr, pid_t pid)
 {
     struct stay *stay = xcalloc(1, sizeof *stay);
     stay->translator = tr;

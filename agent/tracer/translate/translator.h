@@ -189,6 +189,8 @@ void *keeper_main(void *translator);
 
 /* stay.c */
 
+/* A stay with one reference, and nothing else. */
+struct stay *stay_new(struct translator *tr, pid_t pid);
 /* A stay for the process's present program, with one reference. Opens its objects, which is slow,
  * so it comes before any stop. */
 int stay_prepare(struct translator *tr, pid_t pid, struct stay **out, struct error *err);
@@ -222,6 +224,11 @@ void stay_note_death(struct stay *stay);
 int arena_adopt(struct stay *stay, struct error *err);
 /* Moves a spare's arena to the stay, as if it were new but for its contents. */
 void arena_inherit(struct stay *stay, struct stay *spare);
+/* The bytes that a copy would take, or more than `limit` if they are over that. */
+uint64_t arena_copy_bytes(const struct stay *stay, uint64_t limit);
+/* Gives `copy` an arena with the stay's code and records, but no areas. False if that fails, or
+ * would take more than `limit`. On the stay's server. */
+bool arena_copy(struct stay *copy, const struct stay *stay, uint64_t limit);
 /* Tells the process that its agent is gone, if it is still there. */
 void arena_disown(struct stay *stay);
 void arena_unmap(struct stay *stay);
