@@ -68,7 +68,7 @@ static bool is_listed_as(int fd, const struct mapping *mapping)
     if (page == MAP_FAILED)
         return false;
     struct maps own;
-    maps_read_at(gettid(), (uintptr_t)page, &own, NULL);
+    maps_read_at(gettid(), &(uint64_t){ (uintptr_t)page }, 1, &own, NULL);
     const struct mapping *listed = maps_find(&own, (uintptr_t)page);
     bool same = listed && listed->device == mapping->device && listed->inode == mapping->inode;
     maps_free(&own);

@@ -115,6 +115,12 @@ struct unwinder *unwinder_fork(const struct unwinder *u, pid_t child)
     return copy;
 }
 
+void unwinder_offer_memory(struct unwinder *u, int memory_fd)
+{
+    if (u->memory_fd < 0)
+        u->memory_fd = fcntl(memory_fd, F_DUPFD_CLOEXEC, 0);
+}
+
 void unwinder_free(struct unwinder *u)
 {
     if (!u)

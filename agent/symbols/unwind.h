@@ -20,6 +20,8 @@ struct unwound_frame {
 struct unwinder *unwinder_new(struct symbols *symbols, pid_t tid, const struct maps *maps);
 /* The same for a process that has just been forked from u's. */
 struct unwinder *unwinder_fork(const struct unwinder *u, pid_t child);
+/* For a process whose memory could not be opened then. The descriptor stays the caller's. */
+void unwinder_offer_memory(struct unwinder *u, int memory_fd);
 /* Takes note of a new mapping, which replaces what it overlaps. */
 void unwinder_add(struct unwinder *u, pid_t tid, const struct mapping *mapping);
 /* Accepts NULL. */

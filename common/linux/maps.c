@@ -73,23 +73,36 @@ int maps_read(pid_t tid, struct maps *maps, struct error *err)
     return maps->list.count ? 0 : error_set(err, ESRCH, "process %d has ended", tid);
 }
 
-int maps_read_at(pid_t tid, uint64_t address, struct maps *maps, struct error *err)
+static bool query(int fd, uint64_t address, struct maps *maps)
 {
-    char path[64], name[PATH_MAX] = "";
+    char name[PATH_MAX] = "";
     struct mapping_query q = { sizeof q, .address = address, .name_size = sizeof name,
                                .name = name };
-    snprintf(path, sizeof path, "/proc/%d/maps", tid);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    bool answered = fd >= 0 && ioctl(fd, QUERY_MAPPING, &q) == 0;
-    if (fd >= 0)
-        close(fd);
-    if (!answered || strchr(name, '\n')) /* which the list spells differently */
-        return maps_read(tid, maps, err);
-    *maps = (struct maps){ 0 };
+    if (ioctl(fd, QUERY_MAPPING, &q) < 0 ||
+        strchr(name, '\n')) /* which the list spells otherwise */
+        return false;
     vector_push(&maps->list, (struct mapping){ q.start, q.end, q.offset, makedev(q.major, q.minor),
                                                q.inode, q.flags & QUERY_PROTECTION,
                                                q.flags & QUERY_SHARED, xstrdup(name) });
-    return 0;
+    return true;
+}
+
+int maps_read_at(pid_t tid, const uint64_t *addresses, size_t count, struct maps *maps,
+                 struct error *err)
+{
+    *maps = (struct maps){ 0 };
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/maps", tid);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    bool answered = fd >= 0;
+    for (size_t i = 0; i < count && answered; i++)
+        answered = maps_find(maps, addresses[i]) || query(fd, addresses[i], maps);
+    if (fd >= 0)
+        close(fd);
+    if (answered)
+        return 0;
+    maps_free(maps);
+    return maps_read(tid, maps, err);
 }
 
 const struct mapping *maps_find(const struct maps *maps, uint64_t address)

@@ -25,8 +25,10 @@ struct maps {
 /* Takes any live thread of the process, since a leader that has exited shows no mappings.
  * Overwrites *maps, and leaves it empty on failure. */
 int maps_read(pid_t tid, struct maps *maps, struct error *err);
-/* The same, but may list only the mapping that holds address, which is much quicker. */
-int maps_read_at(pid_t tid, uint64_t address, struct maps *maps, struct error *err);
+/* The same, but may list only the mappings that hold some rising addresses, which is much quicker.
+ */
+int maps_read_at(pid_t tid, const uint64_t *addresses, size_t count, struct maps *maps,
+                 struct error *err);
 /* The mapping that holds address, or NULL. */
 const struct mapping *maps_find(const struct maps *maps, uint64_t address);
 void maps_free(struct maps *maps);

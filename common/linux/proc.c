@@ -169,7 +169,8 @@ void proc_descendants(pid_t pid, struct pid_list *out)
 char *proc_command(pid_t pid)
 {
     struct buffer line = { 0 };
-    proc_read(proc_live_thread(pid), "cmdline", &line);
+    if (proc_read(pid, "cmdline", &line) == 0 && !line.size) /* its first thread may have ended */
+        proc_read(proc_live_thread(pid), "cmdline", &line);
     /* Servers that set their title pad it with NULs or spaces. */
     while (line.size && (line.data[line.size - 1] == '\0' || line.data[line.size - 1] == ' '))
         line.data[--line.size] = '\0';

@@ -179,14 +179,14 @@ static void one_mapping_is_as_the_list_has_it(void **state UNUSED)
     target = start(NULL);
     assert_int_equal(maps_read(target, &all, NULL), 0);
     for (const struct mapping *m = all.list.items; m < all.list.items + all.list.count; m++) {
-        assert_int_equal(maps_read_at(target, m->end - 1, &one, NULL), 0);
+        assert_int_equal(maps_read_at(target, &(uint64_t){ m->end - 1 }, 1, &one, NULL), 0);
         const struct mapping *same = maps_find(&one, m->start);
         assert_non_null(same);
         assert_memory_equal(same, m, offsetof(struct mapping, shared) + sizeof m->shared);
         assert_string_equal(same->path, m->path);
         maps_free(&one);
     }
-    assert_int_equal(maps_read_at(target, 0, &one, NULL), 0);
+    assert_int_equal(maps_read_at(target, &(uint64_t){ 0 }, 1, &one, NULL), 0);
     assert_null(maps_find(&one, 0));
     maps_free(&one);
     maps_free(&all);

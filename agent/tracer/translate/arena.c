@@ -22,7 +22,6 @@
 #include "common/linux/process.h"
 
 #define OFFER_PATIENCE_NS (5 * NS_PER_SECOND)
-enum { SMALL_WINDOW_BYTES = 96 << 10 }; /* is quicker to copy than to map */
 
 void shared_wait(_Atomic uint32_t *word, uint32_t expected, int64_t timeout_ns)
 {
@@ -84,13 +83,9 @@ static int open_arena(int directory, const char *name)
     return -1;
 }
 
-static int look_for_offer(const struct stay *stay)
+static int open_offer(const struct stay *stay, int offered)
 {
-    int offered = stay->offered_fd, fd = -1;
-    if (offered < 0 && stay->host.runtime && stay->host.memory_fd >= 0 &&
-        (offered = (int)host_read_word(&stay->host, HOST_CONTROL(&stay->host, arena_fd)) - 1) < 0)
-        return -1;
-
+    int fd = -1;
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/fd", proc_live_thread(stay->host.pid));
     DIR *directory = opendir(path);
@@ -105,6 +100,17 @@ static int look_for_offer(const struct stay *stay)
     return fd;
 }
 
+/* Gets the stay a spare arena, or else the file that the process offers. False if it offers none
+ * yet. */
+static bool take_offer(struct stay *stay)
+{
+    int offered = stay->offered_fd;
+    if (offered < 0 && stay->host.runtime && stay->host.memory_fd >= 0 &&
+        (offered = (int)host_read_word(&stay->host, HOST_CONTROL(&stay->host, arena_fd)) - 1) < 0)
+        return false;
+    return spares_take(stay) || (stay->arena_fd = open_offer(stay, offered)) >= 0;
+}
+
 /* A process that has been stopped by a signal is waited for as long as it takes. */
 static int await_offer(struct stay *stay, struct error *err)
 {
@@ -117,7 +123,7 @@ static int await_offer(struct stay *stay, struct error *err)
             return error_set(err, failure,
                              "process %d could not make livegrind's shared memory: %s", host->pid,
                              strerror(failure));
-        if ((stay->arena_fd = look_for_offer(stay)) >= 0)
+        if (take_offer(stay))
             return 0;
 
         struct process_stat process;
@@ -156,7 +162,7 @@ int arena_adopt(struct stay *stay, struct error *err)
     if (rc < 0)
         return rc;
     fault_point("attach-offered");
-    if (!spares_hand_over(stay) && (rc = map_new(stay, err)) < 0)
+    if (!stay->header && (rc = map_new(stay, err)) < 0)
         return rc;
     syscall(SYS_set_robust_list, stay->robust, sizeof *stay->robust);
     stay->header->owner = gettid();
@@ -166,7 +172,6 @@ int arena_adopt(struct stay *stay, struct error *err)
 void arena_inherit(struct stay *stay, struct stay *spare)
 {
     struct arena_header *header = spare->header;
-    close(stay->arena_fd);
     pthread_mutex_lock(&stay->lock);
     stay->config = spare->config;
     stay->layout = spare->layout;

@@ -65,9 +65,7 @@ static uint64_t cave_in(const struct host *host, const struct mapping *first)
     return 0;
 }
 
-/* The vDSO and the dynamic linker lie at the top, and are never unloaded. The page is left as a
- * copy, so the code of its object is checked again whenever an arena is resumed: a small one is
- * best. */
+/* The vDSO and the dynamic linker lie at the top, and are never unloaded. */
 static uint64_t find_cave(const struct host *host)
 {
     const struct mapping *list = host->maps.list.items;

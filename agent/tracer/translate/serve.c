@@ -4,6 +4,7 @@
 
 #include "agent/symbols/runtimes.h"
 #include "agent/tracer/pinning.h"
+#include "agent/tracer/translate/doubts.h"
 #include "agent/tracer/translate/ledger.h"
 #include "agent/tracer/translate/measure.h"
 #include "agent/tracer/translate/scripts.h"
@@ -118,7 +119,7 @@ static struct region_reply describe_region(struct stay *stay, uint64_t address)
     struct maps maps = { 0 };
     struct error ignored;
     /* Where nothing can be said, the process must not be told that its code is not there. */
-    if (maps_read_at(tid, address, &maps, &ignored) < 0 || !maps.list.count ||
+    if (maps_read_at(tid, &address, 1, &maps, &ignored) < 0 || !maps.list.count ||
         stay->objects.count == ARENA_MAX_OBJECTS) {
         maps_free(&maps);
         return (struct region_reply){ .executable = true };
@@ -137,7 +138,7 @@ static struct region_reply describe_region(struct stay *stay, uint64_t address)
         reply.generated = object->generated;
         reply.named = object->generated && symbols_generates_code(stay->translator->symbols, tid);
         reply.checked = m->shared || m->protection & PROT_WRITE;
-        spares_note_region(stay, m);
+        doubts_note_region(stay, m);
         pthread_mutex_lock(&stay->lock);
         stay->objects.items[reply.object].bias = reply.bias;
         unwinder_add(stay->unwinder, tid, m);

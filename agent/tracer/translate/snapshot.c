@@ -80,23 +80,28 @@ struct context snapshot_context(const struct snapshot *s, uint32_t number)
     return context;
 }
 
+/* In pieces, which are quicker to copy than the whole is to map. */
 static bool copy_nodes(struct snapshot *s, const struct stay *stay, uint32_t number)
 {
     const struct arena_layout *l = &stay->layout;
     struct window nodes = { 0 };
-    if (!window_open(&nodes, stay, number, l->nodes, (size_t)s->node_count * l->node_size, true))
-        return false;
     s->sums.count = (size_t)s->node_count * (1 + l->columns);
     vector_reserve(&s->sums, s->sums.count);
     int64_t *sums = s->sums.items;
-    for (uint32_t i = 0; i < s->node_count; i++) {
-        const struct node *node = (const void *)(nodes.start + (size_t)i * l->node_size);
-        *sums++ = node->calls;
-        for (uint32_t column = 0; column < l->columns; column++)
-            *sums++ = node->cost[column];
+    bool copied = true;
+    for (uint32_t first = 0, count; first < s->node_count && copied; first += count) {
+        count = at_most(s->node_count - first, SMALL_WINDOW_BYTES / l->node_size);
+        copied = window_open(&nodes, stay, number, node_offset(l, first),
+                             (size_t)count * l->node_size, true);
+        for (uint32_t i = 0; i < count && copied; i++) {
+            const struct node *node = (const void *)(nodes.start + (size_t)i * l->node_size);
+            *sums++ = node->calls;
+            for (uint32_t column = 0; column < l->columns; column++)
+                *sums++ = node->cost[column];
+        }
     }
     window_close(&nodes);
-    return true;
+    return copied;
 }
 
 struct stack_walk {

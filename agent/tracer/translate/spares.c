@@ -1,14 +1,12 @@
 #include "agent/tracer/translate/spares.h"
 
-#include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/pidfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "agent/tracer/translate/doubts.h"
 #include "agent/tracer/translate/examine.h"
 #include "common/clock.h"
 #include "common/linux/proc.h"
@@ -22,7 +20,11 @@ enum {
     MAX_SPARE_BYTES = 512 << 20, /* in all */
     MAX_COPY_BYTES = 16 << 20, /* the parent stands still for about half a millisecond a megabyte */
     MAX_OBJECTS = 1024,        /* each child's generated code adds one */
-    CHILDREN_APART = 64,       /* of those that end between two dumps; the rest share a part */
+    /* Of the children that end between two dumps, these have a part each. The rest share one. */
+    FEWEST_APART = 8,
+    MOST_APART = 64,
+    MOST_BLOCKS_APART =
+        1 << 18, /* that their arenas have in all, since each takes time to harvest */
 };
 
 /* Whether it asks for nothing that keeps state about one process in the arena. */
@@ -100,13 +102,22 @@ static void continue_lineage(struct stay *stay, const struct stay *spare)
     free(now);
 }
 
+static bool is_shown_apart(const struct stay *child)
+{
+    struct translator *tr = child->translator;
+    tr->ended.children++;
+    tr->ended.blocks += child->header->contents.blocks;
+    return tr->ended.children <= (tr->ended.blocks > MOST_BLOCKS_APART ? FEWEST_APART : MOST_APART);
+}
+
 void spares_retire(struct stay *stay)
 {
     struct translator *tr = stay->translator;
     bool kept = can_serve_again(stay);
+    pthread_cond_broadcast(&tr->retired);
     if (stay->header->closed)
         stay->heir_of = 0;
-    if (kept && stay->heir_of && ++tr->children_ended > CHILDREN_APART)
+    if (kept && stay->heir_of && !is_shown_apart(stay))
         harvest_postpone(stay);
     else if (stay_keeping(stay))
         harvest_stay(stay, &tr->kept, !kept);
@@ -117,19 +128,34 @@ void spares_retire(struct stay *stay)
     add_spare(stay);
 }
 
-/* Whether one is left when the children that are on their way have taken theirs. */
+/* How many of a lineage's children are about to leave a spare behind, and about to take one. */
+struct turnover {
+    int ending, arriving;
+};
+
+static struct turnover turnover_of(struct translator *tr, uint64_t lineage)
+{
+    struct turnover turnover = { 0 };
+    pthread_mutex_lock(&tr->lock);
+    for (size_t i = 0; lineage && i < tr->stays.count; i++) {
+        const struct stay *stay = tr->stays.items[i];
+        if (stay->heir_of != lineage)
+            continue;
+        turnover.arriving += stay->phase == STAY_ARRIVING;
+        turnover.ending += stay->phase == STAY_OPEN && stay->running && stay->header->resumable;
+    }
+    pthread_mutex_unlock(&tr->lock);
+    return turnover;
+}
+
 static bool has_spare_for_child(const struct stay *parent)
 {
     struct translator *tr = parent->translator;
-    int surplus = 0;
+    struct turnover turnover = turnover_of(tr, parent->lineage);
+    int spares = turnover.ending;
     for (size_t i = 0; i < tr->spares.count; i++)
-        surplus += tr->spares.items[i]->heir_of == parent->lineage;
-    pthread_mutex_lock(&tr->lock);
-    for (size_t i = 0; i < tr->stays.count; i++)
-        surplus -= tr->stays.items[i]->phase == STAY_ARRIVING &&
-                   tr->stays.items[i]->heir_of == parent->lineage;
-    pthread_mutex_unlock(&tr->lock);
-    return surplus > 0;
+        spares += tr->spares.items[i]->heir_of == parent->lineage;
+    return spares > turnover.arriving;
 }
 
 static void copy_for_child(const struct stay *parent, uint64_t lockings)
@@ -171,7 +197,7 @@ void spares_harvest(struct translator *tr, struct tally *tally)
     for (size_t i = 0; i < tr->spares.count; i++)
         if (!tally || tally->events == tr->spares.items[i]->config.events)
             harvest_stay(tr->spares.items[i], tally, false);
-    tr->children_ended = 0;
+    tr->ended.children = tr->ended.blocks = 0;
 }
 
 static struct stay *remove_spare(struct translator *tr, size_t at)
@@ -219,102 +245,17 @@ static bool fits(const struct stay *spare, const struct stay *stay, const struct
            memcmp(&spare->header->home, &offer->home, sizeof offer->home) == 0;
 }
 
-/* The newest, whose memory is likeliest to be in the processor's caches. */
+/* The one with the most code; or else the newest, which is likeliest to be in the processor's
+ * caches. */
 static struct stay *take(const struct stay *stay, const struct arena_offer *offer)
 {
     struct translator *tr = stay->translator;
-    for (size_t i = tr->spares.count; i-- > 0;)
-        if (fits(tr->spares.items[i], stay, offer))
-            return remove_spare(tr, i);
-    return NULL;
-}
-
-/* A private mapping of a file differs from it only in pages that have been copied. */
-static bool has_copied_pages(pid_t pid, struct span range)
-{
-    enum { PRESENT = 4, SWAPPED = 2, OF_FILE = 1, FLAGS_SHIFT = 61 };
-    uint64_t entries[1024];
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/pagemap", pid);
-    int pagemap = open(path, O_RDONLY | O_CLOEXEC);
-    bool copied = false;
-    for (uint64_t page = range.start / PAGE_BYTES, end = range.end / PAGE_BYTES;
-         page < end && !copied; page += COUNT_OF(entries)) {
-        size_t count = end - page < COUNT_OF(entries) ? end - page : COUNT_OF(entries);
-        copied = !memory_read(pagemap, page * sizeof *entries, entries, count * sizeof *entries);
-        for (size_t i = 0; i < count && !copied; i++)
-            copied = entries[i] >> FLAGS_SHIFT & (PRESENT | SWAPPED) &&
-                     !(entries[i] >> FLAGS_SHIFT & OF_FILE);
-    }
-    if (pagemap >= 0)
-        close(pagemap);
-    return copied;
-}
-
-/* A file without a name has no time of change that can be had, and can still be written. Code that
- * is patched now may be the file's again later. */
-static struct region_source source_of(pid_t pid, const struct mapping *m)
-{
-    struct stat status = { 0 };
-    char *path = xasprintf("/proc/%d/root%s", pid, m->path);
-    bool is_fixed = m->inode && !m->shared && m->protection == (PROT_READ | PROT_EXEC) &&
-                    stat(path, &status) == 0 &&
-                    !has_copied_pages(pid, (struct span){ m->start, m->end });
-    free(path);
-    return (struct region_source){ m->device, m->inode, m->start - m->offset,
-                                   status.st_ctim.tv_sec * NS_PER_SECOND + status.st_ctim.tv_nsec,
-                                   is_fixed };
-}
-
-void spares_note_region(struct stay *stay, const struct mapping *mapping)
-{
-    struct known_region region = { { mapping->start, mapping->end },
-                                   source_of(stay->host.pid, mapping) };
-    for (size_t i = 0; i < stay->regions.count; i++) {
-        struct span *range = &stay->regions.items[i].range;
-        if (range->start <= region.range.end && range->end >= region.range.start &&
-            (region.source.is_fixed
-                 ? memcmp(&stay->regions.items[i].source, &region.source, sizeof region.source) == 0
-                 : !stay->regions.items[i].source.is_fixed)) {
-            range->start = region.range.start < range->start ? region.range.start : range->start;
-            range->end = region.range.end > range->end ? region.range.end : range->end;
-            return;
-        }
-    }
-    if (stay->regions.count < MAX_KNOWN_REGIONS)
-        vector_push(&stay->regions, region);
-}
-
-static bool is_unchanged(pid_t pid, const struct known_region *region, const struct maps *maps)
-{
-    const struct mapping *m = maps_find(maps, region->range.start);
-    if (!m || !region->source.is_fixed || m->end < region->range.end)
-        return false;
-    struct region_source now = source_of(pid, m);
-    return memcmp(&now, &region->source, sizeof now) == 0;
-}
-
-/* The runtime looks again at the code in these, before it runs any. */
-static void list_doubts(struct stay *stay)
-{
-    struct arena_header *header = stay->header;
-    struct maps maps = { 0 };
-    struct error ignored;
-    maps_read(stay->host.pid, &maps, &ignored);
-    size_t kept = 0, doubts = 0;
-    for (size_t i = 0; i < stay->regions.count; i++) {
-        struct known_region region = stay->regions.items[i];
-        if (is_unchanged(stay->host.pid, &region, &maps))
-            stay->regions.items[kept++] = region;
-        else if (doubts++ < ARENA_MAX_DOUBTS)
-            header->doubts[doubts - 1] = region.range;
-    }
-    bool too_many = doubts > ARENA_MAX_DOUBTS || stay->regions.count == MAX_KNOWN_REGIONS;
-    if (too_many)
-        header->doubts[0] = (struct span){ 0, UINT64_MAX };
-    header->doubt_count = too_many ? 1 : doubts;
-    stay->regions.count = too_many ? 0 : kept;
-    maps_free(&maps);
+    struct stay **spares = tr->spares.items, **best = NULL;
+    for (struct stay **each = spares; each < spares + tr->spares.count; each++)
+        if (fits(*each, stay, offer) &&
+            (!best || (*each)->header->contents.units >= (*best)->header->contents.units))
+            best = each;
+    return best ? remove_spare(tr, best - spares) : NULL;
 }
 
 static bool send_descriptor(int socket, int fd)
@@ -344,7 +285,7 @@ static int take_socket(pid_t pid, int number)
     return -1;
 }
 
-bool spares_hand_over(struct stay *stay)
+bool spares_take(struct stay *stay)
 {
     struct translator *tr = stay->translator;
     struct arena_offer offer;
@@ -353,10 +294,13 @@ bool spares_hand_over(struct stay *stay)
         !offer.socket)
         return false;
     int64_t until_ns = clock_ns(CLOCK_REALTIME) + HARVEST_PATIENCE_NS;
-    if (pthread_mutex_timedlock(&tr->counts_lock, &(struct timespec){ until_ns / NS_PER_SECOND,
-                                                                      until_ns % NS_PER_SECOND }))
+    struct timespec until = { until_ns / NS_PER_SECOND, until_ns % NS_PER_SECOND };
+    if (pthread_mutex_timedlock(&tr->counts_lock, &until))
         return false;
-    struct stay *spare = take(stay, &offer);
+    struct stay *spare;
+    while (!(spare = take(stay, &offer)) && turnover_of(tr, stay->heir_of).ending &&
+           pthread_cond_timedwait(&tr->retired, &tr->counts_lock, &until) == 0)
+        ;
     int socket = spare ? take_socket(stay->host.pid, offer.socket - 1) : -1;
     if (socket >= 0) {
         continue_lineage(stay, spare);
@@ -368,9 +312,16 @@ bool spares_hand_over(struct stay *stay)
     pthread_mutex_unlock(&tr->counts_lock);
     if (socket < 0)
         return false;
-    list_doubts(stay);
-    send_descriptor(socket,
-                    stay->arena_fd); /* or else the process does not start, which is reported */
-    close(socket);
+    doubts_list(stay);
+    stay->spare_socket = socket;
     return true;
+}
+
+void spares_send(struct stay *stay)
+{
+    if (stay->spare_socket < 0)
+        return;
+    /* If this fails the process does not start, which is reported. */
+    send_descriptor(stay->spare_socket, stay->arena_fd);
+    close(stay->spare_socket);
 }

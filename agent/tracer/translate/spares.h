@@ -18,11 +18,11 @@ void spares_retire(struct stay *stay);
 /* Copies the code of a parent that has just forked, unless its child will find a spare. The copy is
  * dropped if another thread takes the runtime's lock meanwhile, which moves `lockings` on. */
 void spares_provide(const struct stay *parent, uint64_t lockings);
-/* Hands the process a spare arena, if it has asked for one and there is one that fits. The stay
- * then has that arena, and all that is known about it. */
-bool spares_hand_over(struct stay *stay);
-/* The process is about to translate code from this mapping. */
-void spares_note_region(struct stay *stay, const struct mapping *mapping);
+/* Gives the stay a spare arena and all that is known about it, if the process has asked for one and
+ * there is one that fits. */
+bool spares_take(struct stay *stay);
+/* Sends that to the process, once it is ready for use. Does nothing if none was taken. */
+void spares_send(struct stay *stay);
 /* A process is about to change its privileges. A compromised process could leave any code behind,
  * so no arena passes between the times before and after. */
 void spares_end_lineage(struct stay *stay);

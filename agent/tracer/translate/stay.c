@@ -31,7 +31,7 @@ struct stay *stay_new(struct translator *tr, pid_t pid)
     stay->translator = tr;
     stay->references = 1;
     stay->command = proc_command(pid);
-    stay->offered_fd = stay->arena_fd = stay->host.memory_fd = -1;
+    stay->offered_fd = stay->spare_socket = stay->arena_fd = stay->host.memory_fd = -1;
     stay->exit_status = -1;
     stay->lineage = ++tr->lineages;
     pthread_mutex_init(&stay->lock, NULL);
@@ -236,10 +236,12 @@ static int open_stay(struct stay *stay)
     struct arena_header *header = stay->header;
     if (stay->host.memory_fd < 0) /* under Yama, a forked child has only now let the agent in */
         stay->host.memory_fd = memory_open(stay->host.pid);
+    unwinder_offer_memory(stay->unwinder, stay->host.memory_fd);
     set_phase(stay, STAY_OPEN);
     stay_set_mode(stay, stay->first_mode);
     header->ready = true;
     shared_wake(&header->ready);
+    spares_send(stay);
     fault_point("attach-adopted");
 
     for (int64_t waited_ns = 0; !header->started && !stay->dead; waited_ns += QUICK_TICK_NS) {

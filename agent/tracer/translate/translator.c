@@ -489,6 +489,7 @@ struct engine *translator_new(pid_t pid, struct symbols *symbols, const struct e
         .counts_lock = PTHREAD_MUTEX_INITIALIZER,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .progress = PTHREAD_COND_INITIALIZER,
+        .retired = PTHREAD_COND_INITIALIZER,
         .mode = MODE_LEAVE,
     };
     epoll_ctl(tr->epoll_fd, EPOLL_CTL_ADD, tr->wake_fd, &(struct epoll_event){ .events = EPOLLIN });

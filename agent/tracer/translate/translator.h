@@ -37,7 +37,10 @@ struct translator {
     pthread_mutex_t counts_lock; /* all harvesting */
     struct tally kept;           /* from the stays that have ended or been flushed; and gaps */
     VECTOR(struct stay *) spares;
-    unsigned children_ended; /* since the last harvest */
+    pthread_cond_t retired; /* a stay has ended */
+    struct {
+        uint64_t children, blocks;
+    } ended;                 /* since the last harvest */
     pid_t shared_part;       /* of the children that are not shown apart; or 0 */
     uint32_t options_serial; /* moves on when code must be translated otherwise */
     _Atomic uint64_t lineages;
@@ -84,7 +87,8 @@ struct known_region {
     struct region_source {
         uint64_t device, inode, origin; /* the address that the file's first byte would have */
         int64_t changed_ns;
-        uint64_t is_fixed; /* it shows a file, and cannot be written */
+        uint64_t patches;  /* a hash of the pages that are no longer the file's */
+        uint64_t is_fixed; /* it shows a file or the vDSO, and cannot be written */
     } source;
 };
 enum { MAX_KNOWN_REGIONS = 4096 };
@@ -94,6 +98,8 @@ struct area_view {
     struct baseline baseline;
     struct baseline handover; /* as earlier children left them, if the stay has predecessors */
 };
+
+enum { SMALL_WINDOW_BYTES = 96 << 10 }; /* is quicker to copy than to map */
 
 struct window {
     const char *start;
@@ -109,9 +115,11 @@ struct stay {
     struct arena_layout layout;
     struct unwinder *unwinder;
     int offered_fd;     /* the process's descriptor of its arena, if that is known beforehand */
+    int spare_socket;   /* by which it is to get a spare arena; or -1 */
     int64_t stopped_ns; /* when its threads were stopped, or it became a spare; or 0 */
     uint32_t options_serial;
-    uint64_t lineage, heir_of; /* its own, and the one whose spares it shares or 0: see spares.h */
+    _Atomic uint64_t lineage,
+        heir_of; /* its own, and the one whose spares it shares or 0: see spares.h */
     bool has_forked;
     char *privileges;  /* of one that has, when it was switched off */
     pid_t predecessor; /* a child whose counts are still in the arena; or 0 */
