@@ -11,11 +11,11 @@
 static void take_gains(count_list *counts, count_list *baseline, bool last)
 {
     size_t known = baseline->count < counts->count ? baseline->count : counts->count;
-    subtract_counts(counts->items, baseline->items, known);
+    cost_subtract(counts->items, baseline->items, known);
     if (last)
         return;
     counts_extend(baseline, counts->count);
-    add_counts(baseline->items, counts->items, counts->count);
+    cost_add(baseline->items, counts->items, counts->count);
 }
 
 static void move_baseline(struct snapshot *s, struct baseline *baseline, bool last)
@@ -40,13 +40,13 @@ static void recover_running_count(struct harvest *h, struct baseline *baseline, 
     int64_t missing = harvest_instructions(h);
     for (uint32_t node = 1; node < s->node_count; node++)
         if (!snapshot_origin(s, node).caller)
-            subtract_counts(&missing, snapshot_sums(s, h->layout, node) + 1, 1);
+            cost_subtract(&missing, snapshot_sums(s, h->layout, node) + 1, 1);
     for (size_t i = 0; missing > 0 && i < s->running.count; i++) {
         uint32_t node = s->running.items[i].node;
         int64_t *instructions = snapshot_sums(s, h->layout, node) + 1;
-        add_counts(instructions, &missing, 1);
+        cost_add(instructions, &missing, 1);
         if (!last)
-            add_counts(baseline->sums.items + (instructions - s->sums.items), &missing, 1);
+            cost_add(baseline->sums.items + (instructions - s->sums.items), &missing, 1);
         if (!snapshot_origin(s, node).caller)
             break;
     }
@@ -55,7 +55,7 @@ static void recover_running_count(struct harvest *h, struct baseline *baseline, 
 static void add_list(count_list *sums, const count_list *gains)
 {
     counts_extend(sums, gains->count);
-    add_counts(sums->items, gains->items, gains->count);
+    cost_add(sums->items, gains->items, gains->count);
 }
 
 static void end_part(struct harvest *h)
@@ -188,27 +188,16 @@ void harvest_stay(struct stay *stay, struct tally *tally, bool last)
     ledger_harvest(stay, tally);
 }
 
-static void swap_counts(count_list *a, count_list *b)
-{
-    count_list kept = *a;
-    *a = *b;
-    *b = kept;
-}
-
 void harvest_postpone(struct stay *stay)
 {
     struct snapshot s = { 0 };
     bool whole = true;
     for (uint32_t number = 0, count = arena_update_areas(stay); number < count; number++) {
         struct baseline *handover = &arena_area(stay, number)->handover;
-        swap_counts(&s.counters, &handover->counters);
-        swap_counts(&s.meters, &handover->meters);
-        swap_counts(&s.sums, &handover->sums);
+        s.counters = handover->counters, s.meters = handover->meters, s.sums = handover->sums;
         whole &= snapshot_count(&s, stay, number);
-        swap_counts(&s.counters, &handover->counters);
-        swap_counts(&s.meters, &handover->meters);
-        swap_counts(&s.sums, &handover->sums);
-        handover->sequence = s.sequence;
+        *handover = (struct baseline){ s.counters, s.meters, s.sums, .sequence = s.sequence };
+        s.counters = s.meters = s.sums = (count_list){ 0 };
     }
     snapshot_free(&s);
     stay->predecessor = whole ? stay->host.pid : 0;

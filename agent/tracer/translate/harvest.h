@@ -7,6 +7,7 @@
 #define AGENT_TRACER_TRANSLATE_HARVEST_H
 
 #include "agent/tracer/translate/snapshot.h"
+#include "schema/analysis/cost.h"
 
 struct harvest {
     struct stay *stay;
@@ -32,26 +33,6 @@ static inline struct place harvest_place(const struct harvest *h, arena_place pa
     size_t number = packed >> PLACE_OBJECT_SHIFT;
     return (struct place){ h->objects.items[number < h->objects.count ? number : 0],
                            packed & PLACE_ADDRESS_MASK };
-}
-
-/* Counts come from the target, so their sums may wrap around. */
-static inline void add_counts(int64_t *to, const int64_t *counts, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        to[i] = (int64_t)((uint64_t)to[i] + counts[i]);
-}
-
-static inline void subtract_counts(int64_t *from, const int64_t *counts, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        from[i] = (int64_t)((uint64_t)from[i] - counts[i]);
-}
-
-static inline bool has_counts(const int64_t *counts, size_t count)
-{
-    while (count > 0 && !counts[count - 1])
-        count--;
-    return count > 0;
 }
 
 #endif

@@ -20,9 +20,9 @@ static int64_t *sums_of(struct context_sums sums, uint32_t context)
 
 static void add_stub_cost(struct harvest *h, arena_place site, const int64_t *cost, bool outwards)
 {
-    if (has_counts(cost, h->layout->columns))
-        (outwards ? subtract_counts : add_counts)(table_at(&h->stub_costs, &site), cost,
-                                                  h->layout->columns);
+    if (!cost_is_zero(cost, h->layout->columns))
+        (outwards ? cost_subtract : cost_add)(table_at(&h->stub_costs, &site), cost,
+                                              h->layout->columns);
 }
 
 /* The function whose code a context runs: for a script's, the interpreter's. */
@@ -54,19 +54,19 @@ static void add_node(struct harvest *h, struct context_sums own, struct origin o
         sums[0] = 0;
     if (caller.flags & CONTEXT_STUB)
         add_stub_cost(h, site = site_of_stub(h, caller), sums + 1, true);
-    subtract_counts(sums_of(own, origin.caller) + 1, sums + 1, own.width - 1);
-    add_counts(sums_of(own, origin.callee), sums, own.width);
+    cost_subtract(sums_of(own, origin.caller) + 1, sums + 1, own.width - 1);
+    cost_add(sums_of(own, origin.callee), sums, own.width);
     if (callee.flags & CONTEXT_STUB) {
         add_stub_cost(h, site_of_stub(h, callee), sums + 1, false);
         return;
     }
-    if (!has_counts(sums, own.width))
+    if (cost_is_zero(sums, own.width))
         return;
     struct tally_call call = { harvest_place(h, site), harvest_place(h, callee.place) };
     if (origin.caller)
-        add_counts(table_at(&h->part->calls, &call), sums, own.width);
-    add_counts(table_at(&h->part->inclusive, &call.callee), sums,
-               callee.flags & CONTEXT_NESTED ? 1 : own.width);
+        cost_add(table_at(&h->part->calls, &call), sums, own.width);
+    cost_add(table_at(&h->part->inclusive, &call.callee), sums,
+             callee.flags & CONTEXT_NESTED ? 1 : own.width);
 }
 
 /* Makes each context's cost inclusive, and marks those that are to have a path. */
@@ -77,9 +77,9 @@ static void sum_up(const struct harvest *h, struct context_sums sums, uint32_t *
         uint32_t parent = snapshot_context(&h->snapshot, number).parent;
         for (size_t i = 0; i < sums.width; i++)
             own[i] = own[i] > 0 ? own[i] : 0;
-        rows[number] |= has_counts(own, sums.width);
+        rows[number] |= !cost_is_zero(own, sums.width);
         rows[parent] |= rows[number];
-        add_counts(sums_of(sums, parent) + 1, own + 1, sums.width - 1);
+        cost_add(sums_of(sums, parent) + 1, own + 1, sums.width - 1);
     }
 }
 
@@ -105,7 +105,7 @@ static uint32_t add_interpreter(struct harvest *h, uint32_t script_row, struct c
     context.place = code_place(h, context);
     uint32_t row = path_row(h, script_row, context);
     if (row != TABLE_NONE)
-        add_counts((int64_t *)table_value(&h->part->paths, row) + 1, sums + 1, h->layout->columns);
+        cost_add((int64_t *)table_value(&h->part->paths, row) + 1, sums + 1, h->layout->columns);
     return row;
 }
 
@@ -129,11 +129,11 @@ static void add_paths(struct harvest *h, struct context_sums sums)
             continue;
         if (context.flags & snapshot_context(s, context.parent).flags & CONTEXT_SCRIPT &&
             row != TABLE_NONE) {
-            subtract_counts((int64_t *)table_value(paths, row) + 1, own + 1, sums.width - 1);
+            cost_subtract((int64_t *)table_value(paths, row) + 1, own + 1, sums.width - 1);
             row = ((const struct tally_path *)table_key(paths, row))->parent;
         }
         if ((row = path_row(h, row, context)) != TABLE_NONE)
-            add_counts(table_value(paths, row), own, sums.width);
+            cost_add(table_value(paths, row), own, sums.width);
         if (context.flags & CONTEXT_SCRIPT && row != TABLE_NONE)
             row = add_interpreter(h, row, context, own);
         rows[number] = row;
@@ -150,7 +150,7 @@ void harvest_calls(struct harvest *h)
     own.words = xcalloc(s->context_count, own.width * sizeof *own.words);
     for (uint32_t node = 1; node < s->node_count; node++) {
         int64_t *sums = snapshot_sums(s, h->layout, node);
-        if (!has_counts(sums, own.width))
+        if (cost_is_zero(sums, own.width))
             continue;
         for (size_t i = 0; i < own.width; i++) /* those of a torn snapshot are only nearly right */
             sums[i] = sums[i] > 0 ? sums[i] : 0;

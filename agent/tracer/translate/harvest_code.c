@@ -46,7 +46,7 @@ static void add_jump(struct flow *f, arena_place from, arena_place to, int64_t c
     struct harvest *h = f->harvest;
     struct tally_jump jump = { harvest_place(h, from), harvest_place(h, to) };
     struct profile_jump_counts *counts = table_at(&h->part->jumps, &jump);
-    add_counts(&counts->taken, &count, 1);
+    cost_add(&counts->taken, &count, 1);
     if (conditional)
         *(arena_place *)table_at(&f->branches, &jump) = from;
 }
@@ -59,8 +59,8 @@ static void add_edge(struct flow *f, struct arena_unit unit, struct arena_edge e
     arena_place from = insn_place(f->records, block, UINT8_MAX), to = block.place + edge.target;
     if (edge.kind == EDGE_BRANCH && h->stay->config.collect_jumps) {
         int64_t *executed = table_at(&f->executed, &from);
-        add_counts(executed, &f->blocks[number].count, 1);
-        subtract_counts(executed, &f->departures[2ul * number + 1], 1);
+        cost_add(executed, &f->blocks[number].count, 1);
+        cost_subtract(executed, &f->departures[2ul * number + 1], 1);
     }
     if (count <= 0)
         return;
@@ -68,8 +68,8 @@ static void add_edge(struct flow *f, struct arena_unit unit, struct arena_edge e
     edge.to_entry = edge.to_entry && !stay_is_in_go(h->stay, to);
     if (edge.to_entry) {
         struct tally_call call = { harvest_place(h, from), harvest_place(h, to) };
-        add_counts(table_at(&h->part->calls, &call), &count, 1);
-        add_counts(table_at(&h->part->inclusive, &call.callee), &count, 1);
+        cost_add(table_at(&h->part->calls, &call), &count, 1);
+        cost_add(table_at(&h->part->inclusive, &call.callee), &count, 1);
     }
     if (h->stay->config.collect_jumps && (edge.kind == EDGE_BRANCH || !edge.to_entry))
         add_jump(f, from, to, count, edge.kind == EDGE_BRANCH);
@@ -107,11 +107,11 @@ static void solve_unit(struct flow *f, struct arena_unit unit, struct solution *
     const int64_t *departures = f->departures + 2ul * unit.first_block;
     for (uint32_t i = 0; unit.stub && i < unit.block_count; i++)
         f->blocks[unit.first_block + i].in_stub = true;
-    if (!has_counts(chords, unit.chord_count) && !has_counts(departures, 2ul * unit.block_count))
+    if (cost_is_zero(chords, unit.chord_count) && cost_is_zero(departures, 2ul * unit.block_count))
         return;
     memcpy(s->edges, f->records->edges + unit.first_edge, unit.edge_count * sizeof *s->edges);
     memset(s->excess, 0, vertex_in(unit.block_count) * sizeof *s->excess);
-    subtract_counts(s->excess + vertex_in(0), departures, 2ul * unit.block_count);
+    cost_subtract(s->excess + vertex_in(0), departures, 2ul * unit.block_count);
     if (!flow_solve(unit, s->edges, chords, s->excess, s->flows))
         return;
     for (unsigned i = 0; i < unit.edge_count; i++)
@@ -146,8 +146,7 @@ static void solve(struct flow *f)
         struct arena_meter meter;
         const int64_t *count = meter_numbered(f, i, &meter);
         if (count && (meter.what == METER_LEFT_IN || meter.what == METER_LEFT_OUT))
-            add_counts(&f->departures[2ul * meter.block + (meter.what == METER_LEFT_OUT)], count,
-                       1);
+            cost_add(&f->departures[2ul * meter.block + (meter.what == METER_LEFT_OUT)], count, 1);
     }
     for (uint32_t i = 0; i < records->unit_count; i++) {
         struct arena_unit unit = ((const volatile struct arena_unit *)records->units)[i];
@@ -254,7 +253,7 @@ static void add_meter(struct flow *f, uint32_t number)
         add_jump(f, place, block_numbered(records, records->meters[number + 1].block).place, *count,
                  false);
     else if (meter.what < EVENT_COUNT && column_of[meter.what] >= 0)
-        add_counts(self_costs(f, place) + column_of[meter.what], count, 1);
+        cost_add(self_costs(f, place) + column_of[meter.what], count, 1);
 }
 
 /* An instruction is counted before it runs, and taken back if it does not: perhaps in a later dump.
@@ -280,12 +279,12 @@ void harvest_code(struct harvest *h)
     for (uint32_t i = 0; i < h->meters.count; i++)
         add_meter(&f, i);
     for (uint32_t row = 0; row < h->stub_costs.count; row++)
-        add_counts(self_costs(&f, *(const arena_place *)table_key(&h->stub_costs, row)),
-                   table_value(&h->stub_costs, row), h->layout->columns);
+        cost_add(self_costs(&f, *(const arena_place *)table_key(&h->stub_costs, row)),
+                 table_value(&h->stub_costs, row), h->layout->columns);
     drop_debts(&h->part->self, h->layout->columns);
     for (uint32_t row = 0; row < f.branches.count; row++) {
         struct profile_jump_counts *counts = table_at(&h->part->jumps, table_key(&f.branches, row));
-        add_counts(&counts->executed, table_at(&f.executed, table_value(&f.branches, row)), 1);
+        cost_add(&counts->executed, table_at(&f.executed, table_value(&f.branches, row)), 1);
     }
     table_free(&f.executed);
     table_free(&f.branches);
