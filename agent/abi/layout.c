@@ -112,7 +112,6 @@ static void lay_out_ledger(const struct arena_config *config, struct arena_layou
     l->block_buckets = take(end, l->max_shard_buckets * sizeof(uint32_t) * BLOCK_SHARDS);
 }
 
-/* Several columns are added up in pairs. */
 static void size_records(uint32_t events, struct arena_layout *l)
 {
     for (int event = 0; event < EVENT_COUNT; event++)

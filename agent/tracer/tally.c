@@ -104,26 +104,29 @@ static void free_part(struct tally_part *part)
     free(part);
 }
 
-/* Every value is an array of counts. In a tree, each key starts with the row of its parent. */
-static void move_rows(struct table *into, struct table *from, bool is_tree)
+void tally_add_rows(struct table *into, struct table *from, bool is_tree)
 {
-    if (into->count == 0) {
-        struct table empty = *into;
-        *into = *from;
-        *from = empty;
-        return;
-    }
     uint32_t *moved_to = xcalloc(from->count, sizeof *moved_to);
     for (uint32_t row = 0; row < from->count; row++) {
         uint64_t *key = table_key(from, row);
         if (is_tree && *key != PROFILE_NO_PARENT)
             *key = moved_to[*key];
         moved_to[row] = table_intern(into, key);
-        int64_t *sums = table_value(into, moved_to[row]);
-        for (size_t i = 0; i < (from->row_size - from->key_size) / sizeof *sums; i++)
-            sums[i] += ((const int64_t *)table_value(from, row))[i];
+        cost_add(table_value(into, moved_to[row]), table_value(from, row),
+                 (from->row_size - from->key_size) / sizeof(int64_t));
     }
     free(moved_to);
+}
+
+static void move_rows(struct table *into, struct table *from, bool is_tree)
+{
+    if (into->count) {
+        tally_add_rows(into, from, is_tree);
+        return;
+    }
+    struct table empty = *into;
+    *into = *from;
+    *from = empty;
 }
 
 void tally_take(struct tally *into, struct tally *from, pid_t only)

@@ -74,6 +74,8 @@ __attribute__((format(printf, 2, 3))) void tally_gap(struct tally *t, const char
 /* Moves the parts of one process (0: of all), with the remarks and gaps, to a tally that has the
  * same columns or no parts. Throws them away if `into` is NULL. */
 void tally_take(struct tally *into, struct tally *from, pid_t only);
+/* Adds up the cheapest functions of generated code, in each part that has too much of it. */
+void tally_fold_generated(struct tally *t, struct symbols *symbols);
 /* Whether it has no cost. */
 bool tally_is_empty(const struct tally *t);
 /* Leaves it empty. */
@@ -88,6 +90,9 @@ void tally_place_path(struct tally_part *part, struct call_path *path, struct pl
 void tally_trim_measured(struct tally *t);
 /* For the rest of the tally's own code. */
 struct namer;
+/* Every value is an array of counts. In a tree, each key starts with the row of its parent. The
+ * keys of `from` are of no use afterwards. */
+void tally_add_rows(struct table *into, struct table *from, bool is_tree);
 void tally_move_measured(struct tally_part *into, struct tally_part *from);
 void tally_free_measured(struct tally_part *part);
 void tally_note_measured(const struct tally_part *part, struct namer *namer);

@@ -209,6 +209,22 @@ static void recurse(void)
     join_thread(thread);
 }
 
+/* Each function is 20 instructions at a new address. The odd ones call the one before. */
+static void generate_without_end(void)
+{
+    enum { FUNCTIONS = 60000, BYTES = 32, NOPS = 18, NOP = 0x90, RET = 0xc3, CALL = 0xe8 };
+    const uint8_t ends[2][6] = { { NOP, RET },
+                                 { CALL, 256 - BYTES - NOPS - 5, 255, 255, 255, RET } };
+    uint8_t *code = map_pages((size_t)FUNCTIONS * BYTES, PROT_READ | PROT_WRITE | PROT_EXEC,
+                              MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (size_t i = 0; i < FUNCTIONS; i++) {
+        uint8_t *function = memset(code + i * BYTES, NOP, NOPS);
+        memcpy(function + NOPS, ends[i % 2], sizeof *ends);
+        ((void (*)(void))function)();
+        ((void (*)(void))code)();
+    }
+}
+
 static void *sleep_for_ever(void *unused)
 {
     for (;;)
@@ -266,6 +282,7 @@ int main(int argc, char **argv)
         { "signal-stacks", show_signal_stacks },
         { "recurse", recurse },
         { "exec-while-seized", exec_while_seized },
+        { "generate", generate_without_end },
         { "await-end", await_end },
         { "spin", spin },
     };

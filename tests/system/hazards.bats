@@ -140,6 +140,18 @@ exec_while_seized() {
     assert_equal "$(calls_of leaf out)" 20000
 }
 
+# 60,000 functions run once, 30,000 of them once more, and the first another 60,000 times.
+@test "of endless generated code the dearest functions are kept apart, and the rest added up" {
+    as_native generate --max-memory 32M
+    run -0 livegrind report out --json --all
+    assert_json '.functions | map(select(.object == "[generated]")) | length < 15000 and
+        (map(.self.Ir) | add) == 20 * 150000 and (map(.calls) | add) == 150000'
+    assert_json '.functions | any(.calls == 60002 and .self.Ir == 20 * 60002)'
+    assert_json '.functions[] | select(.name == "[generated]") | .inclusive.Ir < .self.Ir + 20 * 15000'
+    run -0 livegrind report out
+    assert_output --partial 'so much generated code'
+}
+
 @test "counts that are read after a kill -9 in mid-loop are marked as recovered" {
     start_hazard spin
     livegrind attach "$target" -o out

@@ -261,6 +261,7 @@ static void keep_counts(struct stay *stay, uint32_t number, bool of_all)
     } else {
         harvest_thread(stay, stay_keeping(stay), number);
     }
+    tally_fold_generated(&stay->translator->kept, stay->translator->symbols);
     pthread_mutex_unlock(&stay->translator->counts_lock);
 }
 
