@@ -58,7 +58,7 @@ static bool is_thrashing(void)
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
     flush.hurried = now_ns - flush.last_ns < THRASHING_NS ? flush.hurried + 1 : 0;
     flush.last_ns = now_ns;
-    return flush.hurried >= THRASHING_FLUSHES && !units_are_mostly_retired();
+    return flush.hurried >= THRASHING_FLUSHES && !units_are_mostly_garbage();
 }
 
 /* Throws all code away. Each thread finds the new generation when it next comes to a safe point. */

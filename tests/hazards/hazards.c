@@ -1,16 +1,17 @@
 /* hazards NAME does one thing that a translator must survive or step aside for, and prints what it
  * saw. Most of them call before() and after() around it, which shows how far counting went. */
+#include "tests/targets/check.h"
+
 #include <asm/prctl.h>
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <stddef.h>
 #include <sys/ptrace.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/user.h>
 #include <sys/wait.h>
-
-#include "tests/targets/check.h"
 
 enum { THREADS = 200, SIGNAL_STACK_BYTES = 1 << 17, GETPID_OF_I386 = 20 };
 
@@ -225,6 +226,42 @@ static void generate_without_end(void)
     }
 }
 
+/* Runs functions at ever new addresses, and takes each batch away again by cutting its file short.
+ * Prints the most memory that it has had, in megabytes. */
+static void generate_and_forsake(void)
+{
+    enum { BATCHES = 100, FUNCTIONS = 2048, BYTES = 32, NOP = 0x90, RET = 0xc3 };
+    static uint8_t batch[FUNCTIONS][BYTES];
+    memset(batch, NOP, sizeof batch);
+    for (int i = 0; i < FUNCTIONS; i++)
+        batch[i][BYTES - 1] = RET;
+    for (int round = 0; round < BATCHES; round++) {
+        int file = memfd_create("code", 0);
+        CHECK_EQ(write(file, batch, sizeof batch), sizeof batch);
+        uint8_t *code = map_pages(sizeof batch, PROT_READ | PROT_EXEC, MAP_SHARED, file, 0);
+        for (size_t i = 0; i < FUNCTIONS; i++)
+            ((void (*)(void))(code + i * BYTES))();
+        CHECK(ftruncate(file, 0) == 0 && close(file) == 0);
+    }
+    struct rusage usage;
+    CHECK(getrusage(RUSAGE_SELF, &usage) == 0);
+    printf("%ld\n", usage.ru_maxrss / 1024);
+}
+
+/* The mapping is longer than its file, whose last byte is first a return and then a nop. */
+static void run_to_end_of_file(void)
+{
+    enum { PAGE = 4096, NOP = 0x90, RET = 0xc3 };
+    int file = memfd_create("code", 0);
+    CHECK(ftruncate(file, PAGE) == 0);
+    uint8_t *code = map_pages(2ul * PAGE, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_SHARED, file, 0);
+    code[PAGE - 1] = RET;
+    ((void (*)(void))(code + PAGE - 1))();
+    after();
+    code[PAGE - 1] = NOP;
+    ((void (*)(void))(code + PAGE - 1))();
+}
+
 static void *sleep_for_ever(void *unused)
 {
     for (;;)
@@ -283,6 +320,8 @@ int main(int argc, char **argv)
         { "recurse", recurse },
         { "exec-while-seized", exec_while_seized },
         { "generate", generate_without_end },
+        { "forsake", generate_and_forsake },
+        { "end-of-file", run_to_end_of_file },
         { "await-end", await_end },
         { "spin", spin },
     };

@@ -152,6 +152,21 @@ exec_while_seized() {
     assert_output --partial 'so much generated code'
 }
 
+# Its 204,800 functions would take over 150 MB.
+@test "generated code that is never reached again is reclaimed" {
+    run -0 --separate-stderr livegrind run -q -o out ./hazards forsake
+    assert [ "${lines[0]}" -lt 64 ]
+    run -0 livegrind report out --json --all
+    assert_json '.incomplete == false and
+        ([.functions[] | select(.object == "[generated]").self.Ir] | add) == 32 * 204800'
+}
+
+@test "code at the very end of its file runs, and code beyond it raises SIGBUS" {
+    run -135 ./hazards end-of-file
+    run -135 livegrind run -q -o out ./hazards end-of-file
+    assert_equal "$(calls_of after out)" 1
+}
+
 @test "counts that are read after a kill -9 in mid-loop are marked as recovered" {
     start_hazard spin
     livegrind attach "$target" -o out

@@ -1,6 +1,7 @@
 #include "agent/runtime/cache/units.h"
 
 #include "agent/runtime/cache/graph.h"
+#include "agent/runtime/sys/app_memory.h"
 #include "agent/runtime/sys/heap.h"
 #include "agent/runtime/sys/kernel.h"
 #include "agent/runtime/sys/map.h"
@@ -9,6 +10,7 @@
 enum {
     MIB = 1 << 20,
     LEAST_GARBAGE = 12 * MIB,
+    SURVEY_STRIDE = 13, /* one unit in so many is looked at */
     HEAP_RESERVE_BYTES = 4 * MIB,
     MAX_UNIT_METERS = 1 << 15,
     METER_SLACK = 32,
@@ -25,7 +27,8 @@ static KEPT struct {
     uint32_t max_points;
     struct map meters, jumps;
     uint64_t charged, retired_bytes;
-    uint64_t low_since; /* the bytes in use when something first ran low; or 0 */
+    uint64_t forsaken_bytes, surveyed; /* see survey(); and the bytes in use at the last */
+    uint64_t low_since;                /* the bytes in use when something first ran low; or 0 */
 } made;
 
 static uint64_t bytes_in_use(void)
@@ -82,14 +85,46 @@ uint64_t units_charged(void)
     return made.charged;
 }
 
-bool units_are_mostly_retired(void)
+/* The program is not about to run it, so its file may have been cut short. */
+static bool is_readable(const struct unit *unit)
 {
-    return made.retired_bytes > made.charged / 3;
+    const struct arena_unit *record = unit_record(unit);
+    for (unsigned i = 0; i < record->block_count; i++) {
+        const struct arena_block *block = block_record(record->first_block + i);
+        uint64_t app_pc = unit_block_pc(unit, block);
+        if (!regions_find(app_pc) || !app_readable(app_pc, block->size))
+            return false;
+    }
+    return true;
+}
+
+/* Code that a JIT has thrown away is retired only if its address is reached again. This estimates
+ * the rest. */
+static void survey(void)
+{
+    made.surveyed = made.charged;
+    made.forsaken_bytes = 0;
+    for (uint32_t i = 0; i < process.header->contents.units; i += SURVEY_STRIDE) {
+        const struct unit *unit = &made.units[i];
+        if (!unit->retired && unit->function->region->generated &&
+            (!is_readable(unit) || unit_compare(unit) != UNIT_SAME))
+            made.forsaken_bytes += SURVEY_STRIDE * (uint64_t)unit->bytes;
+    }
+}
+
+static uint64_t garbage_bytes(void)
+{
+    return made.retired_bytes + made.forsaken_bytes;
+}
+
+bool units_are_mostly_garbage(void)
+{
+    return garbage_bytes() > made.charged / 3;
 }
 
 bool units_want_flush(void)
 {
-    return made.low_since || (made.retired_bytes > LEAST_GARBAGE && units_are_mostly_retired());
+    return made.low_since || (garbage_bytes() > LEAST_GARBAGE && units_are_mostly_garbage());
 }
 
 bool units_are_exhausted(void)
@@ -97,6 +132,8 @@ bool units_are_exhausted(void)
     uint64_t used = bytes_in_use();
     process_charge((int64_t)(used - made.charged));
     made.charged = used;
+    if (used > LEAST_GARBAGE && used > made.surveyed + made.surveyed / 8)
+        survey();
     if (!made.low_since && is_low())
         made.low_since = used;
     if (!made.low_since || used < made.low_since + GRACE_BYTES)

@@ -34,9 +34,9 @@ struct point {
 
 /* Throws away all that is known about code, and begins again. */
 void units_open(void);
-/* Whether it is time to flush: much is retired, or memory or some table is nearly full. */
+/* Whether it is time to flush: much is out of date, or memory or some table is nearly full. */
 bool units_want_flush(void);
-bool units_are_mostly_retired(void);
+bool units_are_mostly_garbage(void);
 /* Their share of process_memory_used(). */
 uint64_t units_charged(void);
 /* Whether nothing more may be made. That takes a flush that could not be had, so the process then
