@@ -154,6 +154,24 @@ nap()'
     samples_javascript
 }
 
+# Each call is long enough for V8 to replace the function's code in mid-loop.
+counts_replaced_code() {
+    livegrind run -q -o profile node --always-sparkplug --no-concurrent-osr -e '
+        function long(n) { let sum = 0; for (let i = 0; i < n; i++) sum += i % 7; return sum; }
+        for (let call = 0; call < 5; call++) long(3e6);'
+    assert_equal "$(calls_of long profile)" 5
+}
+
+@test "JavaScript that is replaced while it runs is not called again" {
+    counts_replaced_code
+}
+
+@test "nor in the newest Node.js" {
+    ((${SOAK-0})) || skip "it takes long to start under run: make soak"
+    needs_newer node
+    counts_replaced_code
+}
+
 @test "Java is sampled by name with its callers" {
     samples_java
 }

@@ -43,6 +43,13 @@ static arena_place site_of_stub(const struct harvest *h, struct context stub)
                          : stub.place;
 }
 
+/* A JIT has replaced a running function by better code for it, which is no call. */
+static bool continues(struct context caller, struct context callee)
+{
+    return (callee.flags & (CONTEXT_TAIL | CONTEXT_SCRIPT)) == CONTEXT_TAIL &&
+           callee.place == caller.place && callee.function != caller.function;
+}
+
 static void add_node(struct harvest *h, struct context_sums own, struct origin origin,
                      int64_t *sums)
 {
@@ -60,7 +67,7 @@ static void add_node(struct harvest *h, struct context_sums own, struct origin o
         add_stub_cost(h, site_of_stub(h, callee), sums + 1, false);
         return;
     }
-    if (cost_is_zero(sums, own.width))
+    if (cost_is_zero(sums, own.width) || continues(caller, callee))
         return;
     struct tally_call call = { harvest_place(h, site), harvest_place(h, callee.place) };
     if (origin.caller)
@@ -121,14 +128,14 @@ static void add_paths(struct harvest *h, struct context_sums sums)
         table_reserve(paths, s->context_count);
     for (uint32_t number = 1; number < s->context_count; number++) {
         struct context context = snapshot_context(s, number);
+        struct context parent = snapshot_context(s, context.parent);
         const int64_t *own = sums_of(sums, number);
         uint32_t row = rows[context.parent];
         cut[number] = !rows[number] || cut[context.parent];
         rows[number] = row;
-        if (cut[number] || context.flags & CONTEXT_STUB)
+        if (cut[number] || context.flags & CONTEXT_STUB || continues(parent, context))
             continue;
-        if (context.flags & snapshot_context(s, context.parent).flags & CONTEXT_SCRIPT &&
-            row != TABLE_NONE) {
+        if (context.flags & parent.flags & CONTEXT_SCRIPT && row != TABLE_NONE) {
             cost_subtract((int64_t *)table_value(paths, row) + 1, own + 1, sums.width - 1);
             row = ((const struct tally_path *)table_key(paths, row))->parent;
         }
