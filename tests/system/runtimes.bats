@@ -109,11 +109,13 @@ samples_go() {
     assert_output --partial _PyEval_EvalFrameDefault
     run -0 livegrind callees profile _PyEval_EvalFrameDefault
     assert_output --partial größe
+    # A rare system call, in which no stop has caught the thread, keeps its native stack in any view.
+    share='(([.functions[] | select(.name == "PyIter_Send").new.inclusive.CpuTime] | add) // 0) / .new.totals.CpuTime'
     run -0 livegrind diff profile profile --json
     assert_output --partial größe
-    refute_output --partial PyIter_Send
+    assert_json "$share < 0.25"
     run -0 livegrind diff profile profile --json --native
-    assert_output --partial PyIter_Send
+    assert_json "$share > 0.75"
 }
 
 @test "the newest Python, with -X perf too" {
