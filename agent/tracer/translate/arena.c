@@ -139,21 +139,20 @@ static int await_offer(struct stay *stay, struct error *err)
                      "process %d did not come into livegrind's runtime", host->pid);
 }
 
-static int map_new(struct stay *stay, struct error *err)
+static bool map_new(struct stay *stay)
 {
     if (ftruncate(stay->arena_fd, (off_t)stay->layout.size) < 0 ||
         fcntl(stay->arena_fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0 ||
         lseek(stay->arena_fd, 0, SEEK_END) != (off_t)stay->layout.size ||
         !(stay->header = map_linked(stay, 0, stay->layout.heap)))
-        return error_set(err, errno, "cannot map the memory shared with process %d: %m",
-                         stay->host.pid);
+        return false;
 
     stay->robust = xcalloc(1, sizeof *stay->robust);
     stay->robust->futex_offset = PAGE_BYTES;
     stay->last_link = stay->robust->list.next = &stay->robust->list;
     link_futex(stay, &stay->header->owner);
     stay->header->config = stay->config;
-    return 0;
+    return true;
 }
 
 int arena_adopt(struct stay *stay, struct error *err)
@@ -162,8 +161,9 @@ int arena_adopt(struct stay *stay, struct error *err)
     if (rc < 0)
         return rc;
     fault_point("attach-offered");
-    if (!stay->header && (rc = map_new(stay, err)) < 0)
-        return rc;
+    if (!stay->header && !map_new(stay))
+        return error_set(err, errno, "cannot map the memory shared with process %d: %m",
+                         stay->host.pid);
     syscall(SYS_set_robust_list, stay->robust, sizeof *stay->robust);
     stay->header->owner = gettid();
     return 0;
@@ -208,11 +208,10 @@ uint64_t arena_copy_bytes(const struct stay *stay, uint64_t limit)
 
 bool arena_copy(struct stay *copy, const struct stay *stay, uint64_t limit)
 {
-    struct error ignored;
     copy->config = stay->config;
     copy->layout = stay->layout;
     copy->arena_fd = memfd_create(ARENA_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (copy->arena_fd < 0 || map_new(copy, &ignored) < 0)
+    if (copy->arena_fd < 0 || !map_new(copy))
         return false;
     for (struct span run = { 0 }; next_data(stay, &run);) {
         off_t from = (off_t)run.start, to = from;
