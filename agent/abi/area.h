@@ -68,6 +68,15 @@ struct recent_line {
     uint64_t key, used;
 };
 
+/* With refined caches: the line that a first-level set has used last. See count/refined.h. */
+struct front {
+    uint64_t key;               /* its address */
+    uint64_t written;           /* the same, if another write to it would change nothing; or 0 */
+    uint64_t accesses, touched; /* that the model has yet to hear of */
+};
+
+enum { USE_MASK_SIZES = 7 }; /* of accesses: the powers of two up to 64 */
+
 /* A way of a simulated first-level cache, as two offsets in the area. */
 struct way {
     uint32_t time; /* of its line's last use */
@@ -156,8 +165,7 @@ struct thread_area {
     } unwound_scripts[AREA_MAX_UNWOUND];
     uint64_t script_pages[SCRIPT_PAGES]; /* each by its last address */
     uint64_t saved[SAVED_REGISTERS];
-    uint64_t addresses[UINT8_MAX]; /* these two: see count/refined.h */
-    int64_t uncounted_use[EVENT_SP_LOSS2 - EVENT_AC_COST1 + 1];
+    int64_t uncounted_use[EVENT_SP_LOSS2 - EVENT_AC_COST1 + 1]; /* see count/refined.c */
     struct branch_predictor branches;
 };
 

@@ -46,6 +46,19 @@ static void lay_out_caches(const struct arena_config *config, struct arena_layou
     l->cache_lines[CACHE_LL] = take(end, cache_bytes(&config->caches[CACHE_LL]));
 }
 
+static void lay_out_refined(const struct arena_config *config, struct arena_layout *l,
+                            uint64_t *end)
+{
+    struct hierarchy_options options = arena_hierarchy(config);
+    l->hierarchy = take(end, hierarchy_bytes(&options));
+    for (int level = CACHE_I1; level < CACHE_LL; level++)
+        l->fronts[level] = take(end, cache_sets(&config->caches[level]) * sizeof(struct front));
+    for (int level = 0; level < CACHE_LEVELS; level++)
+        l->set_masks[level] = cache_sets(&config->caches[level]) - 1;
+    l->use_masks =
+        take(end, USE_MASK_SIZES * sizeof(uint64_t) * config->caches[CACHE_D1].line_size);
+}
+
 /* What a flush empties lies together, and so does what a new tree does. */
 static void lay_out_area(const struct arena_config *config, struct arena_layout *l)
 {
@@ -71,9 +84,8 @@ static void lay_out_area(const struct arena_config *config, struct arena_layout 
     l->stacks = take(&end, l->max_stacks * sizeof(struct call_stack));
     l->frames = take(&end, l->max_frame_bytes);
     l->code_lines = take(&end, l->max_code_lines * sizeof(uint64_t));
-    struct hierarchy_options refined = arena_hierarchy(config);
     if (config->refinements)
-        l->hierarchy = take(&end, hierarchy_bytes(&refined));
+        lay_out_refined(config, l, &end);
     else if (caches)
         lay_out_caches(config, l, &end);
     if (config->measure.on) {

@@ -9,7 +9,7 @@ size_t cache_bytes(const struct cache_geometry *geometry)
 void cache_init(struct cache *cache, const struct cache_geometry *geometry, void *zeroed_memory)
 {
     cache->tags = zeroed_memory;
-    cache->set_mask = geometry->size / geometry->line_size / geometry->ways - 1;
+    cache->set_mask = cache_sets(geometry) - 1;
     cache->ways = geometry->ways;
     cache->line_bits = (unsigned)__builtin_ctz(geometry->line_size);
 }

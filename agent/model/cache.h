@@ -16,6 +16,11 @@ struct cache {
     unsigned ways, line_bits;
 };
 
+static inline uint64_t cache_sets(const struct cache_geometry *geometry)
+{
+    return geometry->size / geometry->line_size / geometry->ways;
+}
+
 /* The geometry must be valid: its line size and its number of sets are powers of two. */
 size_t cache_bytes(const struct cache_geometry *geometry);
 /* Borrows cache_bytes() of zeroes, aligned to 8. Only the sets that are used get touched, and

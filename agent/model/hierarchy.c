@@ -1,5 +1,3 @@
-/* hierarchy.c - most accesses are to the latest line of a first-level set, and those take only the
- * few instructions of refer(). */
 #include "agent/model/hierarchy.h"
 
 #include "agent/model/line_use.h"
@@ -130,7 +128,8 @@ static enum reach use_levels(struct hierarchy *h, struct used_cache *first, uint
     for (uint64_t line = address >> bits; line <= end >> bits; address = ++line << bits) {
         bool missed;
         struct line_use *use = line_use_touch(first, line, row, &missed);
-        line_use_note(first, use, address, line == end >> bits ? end : UINT64_MAX, count);
+        line_use_note(use, line_use_mask(bits, address, line == end >> bits ? end : UINT64_MAX),
+                      count);
         if (!missed)
             continue;
         use->below =
@@ -141,9 +140,8 @@ static enum reach use_levels(struct hierarchy *h, struct used_cache *first, uint
 }
 
 /* kind is EVENT_IR, EVENT_DR or EVENT_DW; the misses of each level come in the same order. */
-__attribute__((noinline)) static enum reach search(struct hierarchy *h, uint64_t address,
-                                                   unsigned size, unsigned count, int64_t *row,
-                                                   enum event kind)
+static enum reach refer(struct hierarchy *h, uint64_t address, unsigned size, unsigned count,
+                        int64_t *row, enum event kind)
 {
     struct used_cache *first = &h->levels[kind == EVENT_IR ? CACHE_I1 : CACHE_D1];
     enum reach reach = h->use ? use_levels(h, first, address, size, count, row)
@@ -157,20 +155,6 @@ __attribute__((noinline)) static enum reach search(struct hierarchy *h, uint64_t
     if (reach >= REACH_WRITE_BACK)
         row[EVENT_ILDMR + kind]++;
     return reach;
-}
-
-static inline enum reach refer(struct hierarchy *h, uint64_t address, unsigned size, unsigned count,
-                               int64_t *row, enum event kind)
-{
-    struct used_cache *first = &h->levels[kind == EVENT_IR ? CACHE_I1 : CACHE_D1];
-    uint64_t end = address + size - 1, line = address >> first->cache.line_bits;
-    size_t set = (line & first->cache.set_mask) * first->cache.ways;
-    if (line != end >> first->cache.line_bits || first->cache.tags[set] != line + 1 ||
-        (kind == EVENT_DW && h->write_back))
-        return search(h, address, size, count, row, kind);
-    if (h->use)
-        line_use_note(first, &first->records[set + first->owners[set]], address, end, count);
-    return REACH_FIRST_LEVEL;
 }
 
 enum reach hierarchy_fetch(struct hierarchy *h, uint64_t address, unsigned size, unsigned count,
@@ -187,6 +171,14 @@ enum reach hierarchy_read(struct hierarchy *h, uint64_t address, unsigned size, 
 enum reach hierarchy_write(struct hierarchy *h, uint64_t address, unsigned size, int64_t *row)
 {
     return refer(h, address, size, 1, row, EVENT_DW);
+}
+
+void hierarchy_note_use(struct hierarchy *h, enum cache_level level, uint64_t address,
+                        uint32_t touched, uint64_t accesses)
+{
+    struct used_cache *c = &h->levels[level];
+    size_t set = (address >> c->cache.line_bits & c->cache.set_mask) * c->cache.ways;
+    line_use_note(&c->records[set + c->owners[set]], touched, accesses);
 }
 
 void hierarchy_flush(struct hierarchy *h)

@@ -34,6 +34,9 @@ enum reach hierarchy_write(struct hierarchy *h, uint64_t address, unsigned size,
 enum reach hierarchy_fetch(struct hierarchy *h, uint64_t address, unsigned size, unsigned count,
                            int64_t *row);
 
+/* With `use`: more accesses to the line at `address`, which its first-level set has used last. */
+void hierarchy_note_use(struct hierarchy *h, enum cache_level level, uint64_t address,
+                        uint32_t touched, uint64_t accesses);
 /* Charges the use so far of the lines that are still there, and lets go of every row. The lines
  * stay, so later accesses hit and miss as they would have, but no line is charged twice. */
 void hierarchy_flush(struct hierarchy *h);

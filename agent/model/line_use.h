@@ -28,13 +28,17 @@ void line_use_init(struct used_cache *c, const struct cache_geometry *geometry, 
 struct line_use *line_use_touch(struct used_cache *c, uint64_t line, int64_t *loader, bool *missed);
 void line_use_flush(struct used_cache *c);
 
-/* Notes accesses to the bytes from `first` to `last`, which lie in the record's line. */
-static inline void line_use_note(const struct used_cache *c, struct line_use *use, uint64_t first,
-                                 uint64_t last, unsigned accesses)
+/* The bits of `touched` for the bytes from `first` to `last`, which lie in one line. */
+static inline uint32_t line_use_mask(unsigned line_bits, uint64_t first, uint64_t last)
 {
-    unsigned shift = c->cache.line_bits - 5;
+    unsigned shift = line_bits - 5;
+    return (UINT32_MAX << (first >> shift & 31)) & (UINT32_MAX >> (~(last >> shift) & 31));
+}
+
+static inline void line_use_note(struct line_use *use, uint32_t touched, uint64_t accesses)
+{
     use->accesses += accesses;
-    use->touched |= (UINT32_MAX << (first >> shift & 31)) & (UINT32_MAX >> (~(last >> shift) & 31));
+    use->touched |= touched;
 }
 
 #endif

@@ -268,7 +268,7 @@ static uint64_t simulate(struct thread_area *area, const struct probe *probe, ui
                          uint64_t clock, uint64_t now)
 {
     if (process_refines())
-        refined_probe(area, probe, address);
+        refined_probe(area, probe, clock, address);
     else if (probe->kind == PROBE_FETCH)
         caches_fetch(area, probe, clock);
     else

@@ -1,5 +1,6 @@
 #include "agent/runtime/count/refined.h"
 
+#include "agent/model/line_use.h"
 #include "agent/runtime/sys/kernel.h"
 
 static struct hierarchy *hierarchy_of(const struct thread_area *area)
@@ -20,15 +21,38 @@ unsigned refined_events(enum probe_kind kind, uint8_t events[REFINED_MAX_METERS]
     return count;
 }
 
+static const struct cache_geometry *geometry(enum cache_level level)
+{
+    return &process.config.caches[level];
+}
+
+uint32_t refined_front(enum cache_level level, uint64_t address)
+{
+    uint64_t line = address >> __builtin_ctz(geometry(level)->line_size);
+    return process.layout.fronts[level] +
+           (line & process.layout.set_masks[level]) * sizeof(struct front);
+}
+
+uint32_t refined_masks(unsigned size)
+{
+    return process.layout.use_masks +
+           __builtin_ctz(size) * sizeof(uint64_t) * geometry(CACHE_D1)->line_size;
+}
+
 void refined_open(struct thread_area *area, bool reused)
 {
     struct hierarchy_options options = arena_hierarchy(&process.config);
+    unsigned line_size = geometry(CACHE_D1)->line_size;
     if (reused) {
         refined_settle(area);
-        pages_empty(hierarchy_of(area),
-                    (hierarchy_bytes(&options) + PAGE_BYTES - 1) & -(uint64_t)PAGE_BYTES);
+        pages_empty(hierarchy_of(area), process.layout.use_masks - process.layout.hierarchy);
     }
     hierarchy_init(&options, hierarchy_of(area));
+    for (unsigned size = 1; process_notes_use() && size < 1 << USE_MASK_SIZES; size *= 2) {
+        uint64_t *masks = in_area(area, refined_masks(size));
+        for (unsigned at = 0; at + size <= line_size; at++)
+            masks[at] = line_use_mask(__builtin_ctz(line_size), at, at + size - 1);
+    }
 }
 
 static void count_misses(struct thread_area *area, const struct probe *probe, enum reach reach)
@@ -42,37 +66,62 @@ static void count_misses(struct thread_area *area, const struct probe *probe, en
 }
 
 /* Of the row, only the events of use are touched. */
-static inline void simulate(struct thread_area *area, const struct probe *probe, uint64_t address)
+static enum reach simulate(struct thread_area *area, const struct probe *probe, uint64_t address)
 {
     enum { USE_METER = 2 };
     struct hierarchy *h = hierarchy_of(area);
     int64_t *use =
         probe->meter ? (int64_t *)in_area(area, probe->meter) + USE_METER : area->uncounted_use;
     int64_t *row = use - EVENT_AC_COST1;
-    enum reach reach = probe->kind == PROBE_FETCH
-                           ? hierarchy_fetch(h, probe->address, probe->size, probe->fetched, row)
-                       : probe->kind == PROBE_READ ? hierarchy_read(h, address, probe->size, row)
-                                                   : hierarchy_write(h, address, probe->size, row);
-    if (reach != REACH_FIRST_LEVEL)
-        count_misses(area, probe, reach);
+    return probe->kind == PROBE_FETCH
+               ? hierarchy_fetch(h, address, probe->size, probe->fetched, row)
+           : probe->kind == PROBE_READ ? hierarchy_read(h, address, probe->size, row)
+                                       : hierarchy_write(h, address, probe->size, row);
 }
 
-__attribute__((flatten)) void refined_run(struct thread_area *area, const struct probe *first,
-                                          uint64_t clock, uint64_t count)
+static void tell_use(struct thread_area *area, enum cache_level level, struct front *front)
+{
+    if (front->accesses)
+        hierarchy_note_use(hierarchy_of(area), level, front->key, front->touched, front->accesses);
+    front->accesses = front->touched = 0;
+}
+
+/* A line that has been written stays the latest of its set in the last level until another of that
+ * set is used. If nothing is prefetched, and the sets nest, that one has the same front. */
+static bool writes_may_repeat(void)
+{
+    return !(process.config.refinements & REFINE_PREFETCH) &&
+           geometry(CACHE_D1)->line_size == geometry(CACHE_LL)->line_size &&
+           geometry(CACHE_I1)->line_size == geometry(CACHE_LL)->line_size &&
+           process.layout.set_masks[CACHE_D1] <= process.layout.set_masks[CACHE_LL];
+}
+
+__attribute__((flatten)) void refined_probe(struct thread_area *area, const struct probe *probe,
+                                            uint64_t clock, uint64_t address)
 {
     (void)clock;
-    for (unsigned i = 0; i < count; i++)
-        if (first[i].kind <= PROBE_WRITE)
-            simulate(area, &first[i], area->addresses[i]);
-}
-
-void refined_probe(struct thread_area *area, const struct probe *probe, uint64_t address)
-{
-    simulate(area, probe, address);
+    enum cache_level level = probe->kind == PROBE_FETCH ? CACHE_I1 : CACHE_D1;
+    uint64_t line_size = geometry(level)->line_size;
+    address = level == CACHE_I1 ? probe->address : address;
+    for (uint64_t key = address & -line_size; key < address + probe->size; key += line_size) {
+        struct front *front = in_area(area, refined_front(level, key));
+        tell_use(area, level, front);
+        front->key = key;
+        if (process_writes_through())
+            ((struct front *)in_area(area, refined_front(CACHE_D1, key)))->written =
+                probe->kind == PROBE_WRITE && writes_may_repeat() ? key : 0;
+    }
+    count_misses(area, probe, simulate(area, probe, address));
 }
 
 void refined_settle(struct thread_area *area)
 {
-    if (process.config.refinements & REFINE_USE)
-        hierarchy_flush(hierarchy_of(area));
+    if (!process_notes_use())
+        return;
+    for (enum cache_level level = CACHE_I1; level < CACHE_LL; level++) {
+        struct front *fronts = in_area(area, process.layout.fronts[level]);
+        for (uint32_t set = 0; set <= process.layout.set_masks[level]; set++)
+            tell_use(area, level, &fronts[set]);
+    }
+    hierarchy_flush(hierarchy_of(area));
 }

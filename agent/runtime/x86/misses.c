@@ -64,7 +64,7 @@ static void emit_find_set(struct stream *a, enum cache_level level)
     const struct cache_geometry *g = geometry(level);
     x86_move(a, RCX, R9);
     x86_shr(a, QWORD, RCX, __builtin_ctz(g->line_size));
-    x86_alu_value(a, ALU_AND, DWORD, RCX, (int32_t)(g->size / g->line_size / g->ways - 1));
+    x86_alu_value(a, ALU_AND, DWORD, RCX, (int32_t)(cache_sets(g) - 1));
     x86_multiply32(a, RCX, RCX, (int32_t)(g->ways * sizeof(uint64_t)));
 }
 

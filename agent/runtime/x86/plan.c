@@ -69,7 +69,7 @@ static unsigned earlier_lines_in_set(uint64_t line, const struct probe *probe)
 {
     const struct cache_geometry *g = &process.config.caches[CACHE_I1];
     unsigned line_bits = __builtin_ctz(g->line_size), count = 0;
-    uint64_t set_mask = g->size / g->line_size / g->ways - 1;
+    uint64_t set_mask = cache_sets(g) - 1;
     for (const struct probe *p = probes; p <= probe; p++) {
         uint64_t last = p < probe ? (p->address + p->size - 1) >> line_bits : line - 1;
         for (uint64_t l = (p->address >> line_bits) + p->continues;
@@ -122,9 +122,9 @@ static void plan_fetch(const struct graph_block *block, unsigned index)
     const struct insn *insn = &block_insns(block)[index];
     uint64_t previous = index ? line_of(insn[-1].app_pc + insn[-1].length - 1) : line_before(block);
     bool continues = line_of(insn->app_pc) == previous;
-    if (insn->phantom || (process.config.refinements & REFINE_USE
-                              ? join_fetch(insn)
-                              : continues && line_of(insn->app_pc + insn->length - 1) == previous))
+    if (insn->phantom ||
+        (process_notes_use() ? join_fetch(insn)
+                             : continues && line_of(insn->app_pc + insn->length - 1) == previous))
         return;
     struct probe *probe = add_probe(index, PROBE_FETCH, insn->app_pc);
     probe->continues = continues;

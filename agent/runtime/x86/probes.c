@@ -1,6 +1,7 @@
 /* The code of probes. An address goes in r9, and its place among the recent lines in r8. */
 #include "agent/runtime/x86/probes.h"
 
+#include "agent/model/line_use.h"
 #include "agent/runtime/count/refined.h"
 #include "agent/runtime/ledger/sharing.h"
 #include "agent/runtime/sys/heap.h"
@@ -93,34 +94,46 @@ static void emit_fetch(const struct probe *probe)
     emit_miss(probe, code.routines.simulate_fetch);
 }
 
-/* A line that is known now. */
-static void emit_fixed_line(const struct probe *probe, uint64_t line)
+/* These two go to the cold code unless a table has the line. */
+static void emit_compare_key(size_t offset, uint64_t key)
 {
     struct stream *a = emitter.out;
-    uint64_t line_size = process.config.caches[CACHE_D1].line_size, key = line * line_size;
-    size_t recent = recent_line(line % RECENT_LINES * sizeof(struct recent_line));
     if (fits_int32((int64_t)key)) {
-        x86_alu_memory(a, ALU_CMP, QWORD, gs(recent), (int32_t)key);
+        x86_alu_memory(a, ALU_CMP, QWORD, gs(offset), (int32_t)key);
     } else {
         x86_move_value(a, R9, key);
-        x86_alu_load(a, ALU_CMP, QWORD, R9, gs(recent));
+        x86_alu_load(a, ALU_CMP, QWORD, R9, gs(offset));
     }
     x86_jump(a, CC_NE, emitter.cold->cache_pc);
-    emit_stamp(gs(recent + offsetof(struct recent_line, used)), probe->order);
 }
 
-/* One comparison tells that the line is the recent one, and that `size` bytes end within it. */
-static void emit_line(const struct probe *probe, int32_t offset, int32_t size)
+/* One comparison also tells that `size` bytes from r9 end within the line. Leaves the place of its
+ * row in r8, and the offset in the line in r9. */
+static void emit_find_line(uint32_t rows, uint32_t row_size, size_t keys, int32_t size)
 {
     struct stream *a = emitter.out;
     int32_t line_size = (int32_t)process.config.caches[CACHE_D1].line_size;
-    emit_address(a, probe, offset);
     x86_move_narrow(a, DWORD, R8, R9);
-    x86_shr(a, DWORD, R8, __builtin_ctz(line_size / sizeof(struct recent_line)));
-    x86_alu_value(a, ALU_AND, DWORD, R8, (RECENT_LINES - 1) * sizeof(struct recent_line));
-    x86_alu_load(a, ALU_SUB, QWORD, R9, gs_at(R8, recent_line(offsetof(struct recent_line, key))));
+    x86_shr(a, DWORD, R8, __builtin_ctz(line_size / row_size));
+    x86_alu_value(a, ALU_AND, DWORD, R8, (int32_t)((rows - 1) * row_size));
+    x86_alu_load(a, ALU_SUB, QWORD, R9, gs_at(R8, keys));
     x86_alu_value(a, ALU_CMP, QWORD, R9, line_size - size);
     x86_jump(a, size > line_size ? CC_ALWAYS : CC_A, emitter.cold->cache_pc);
+}
+
+/* A line that is known now. */
+static void emit_fixed_line(const struct probe *probe, uint64_t line)
+{
+    size_t recent = recent_line(line % RECENT_LINES * sizeof(struct recent_line));
+    emit_compare_key(recent, line * process.config.caches[CACHE_D1].line_size);
+    emit_stamp(gs(recent + offsetof(struct recent_line, used)), probe->order);
+}
+
+static void emit_line(const struct probe *probe, int32_t offset, int32_t size)
+{
+    emit_address(emitter.out, probe, offset);
+    emit_find_line(RECENT_LINES, sizeof(struct recent_line),
+                   recent_line(offsetof(struct recent_line, key)), size);
     emit_stamp(gs_at(R8, recent_line(offsetof(struct recent_line, used))), probe->order);
 }
 
@@ -179,6 +192,51 @@ static void emit_sharing(const struct probe *probe)
     emit_slow_path(access, code.routines.simulate_sharing);
 }
 
+#define FRONT(field) offsetof(struct front, field)
+
+static void emit_refined_fetch(const struct probe *probe)
+{
+    struct stream *a = emitter.out;
+    uint64_t line_size = process.config.caches[CACHE_I1].line_size;
+    uint64_t first = probe->address, last = first + probe->size - 1;
+    for (uint64_t key = first & -line_size; key <= last; key += line_size)
+        emit_compare_key(refined_front(CACHE_I1, key) + FRONT(key), key);
+    for (uint64_t key = first & -line_size; process_notes_use() && key <= last; key += line_size) {
+        uint32_t front = refined_front(CACHE_I1, key);
+        uint32_t touched = line_use_mask(__builtin_ctz(line_size), key > first ? key : first,
+                                         last - key < line_size ? last : UINT64_MAX);
+        x86_alu_memory(a, ALU_ADD, QWORD, gs(front + FRONT(accesses)), probe->fetched);
+        x86_alu_memory(a, ALU_OR, DWORD, gs(front + FRONT(touched)), (int32_t)touched);
+    }
+}
+
+static void emit_refined_access(const struct probe *probe)
+{
+    struct stream *a = emitter.out;
+    uint32_t fronts = process.layout.fronts[CACHE_D1];
+    bool through = probe->kind == PROBE_WRITE && process_writes_through();
+    bool has_mask = __builtin_popcount(probe->size) == 1 && probe->size < 1 << USE_MASK_SIZES;
+    emit_address(a, probe, 0);
+    emit_find_line(process.layout.set_masks[CACHE_D1] + 1, sizeof(struct front),
+                   fronts + (through ? FRONT(written) : FRONT(key)),
+                   has_mask || !process_notes_use() ? probe->size : INT32_MAX);
+    if (process_notes_use() && has_mask) {
+        x86_load(
+            a, R9,
+            in_gs(indexed(REG_NONE, R9, sizeof(uint64_t), (int32_t)refined_masks(probe->size))));
+        x86_alu_store(a, ALU_OR, gs_at(R8, fronts + FRONT(touched)), R9);
+        x86_inc(a, QWORD, gs_at(R8, fronts + FRONT(accesses)));
+    }
+    emit_address(emitter.cold, probe, 0);
+}
+
+static void emit_refined(const struct probe *probe)
+{
+    (probe->kind == PROBE_FETCH ? emit_refined_fetch : emit_refined_access)(probe);
+    emit_to_own_stack(emitter.cold);
+    emit_slow_path(probe, code.routines.simulate_refined);
+}
+
 static void emit_mispredicted(const struct probe *probe, enum event event)
 {
     struct stream *cold = emitter.cold;
@@ -229,7 +287,9 @@ static void emit_probe(const struct probe *probe, bool jumped)
 {
     if (process_sees_sharing() && probe_is_access(probe))
         emit_sharing(probe);
-    if (probe->kind == PROBE_FETCH && !process_refines())
+    if (probe->kind <= PROBE_WRITE && process_refines())
+        emit_refined(probe);
+    else if (probe->kind == PROBE_FETCH)
         emit_fetch(probe);
     else if (probe->run)
         emit_run(probe);
@@ -247,32 +307,8 @@ static bool is_waiting(void)
            block->probes[emitter.now.simulated].insn < emitter.now.completed;
 }
 
-static void emit_refined(const struct probe *first)
-{
-    const struct probe *end = plan.block->probes + plan.block->count;
-    unsigned count = 0;
-    for (const struct probe *probe = first; probe < end && probe->insn < emitter.now.completed;
-         probe++) {
-        if (probe->kind <= PROBE_WRITE)
-            count = probe - first + 1;
-        if (!probe_is_access(probe))
-            continue;
-        emit_address(emitter.out, probe, 0);
-        x86_store(emitter.out, gs(AREA(addresses) + (probe - first) * sizeof(uint64_t)), R9);
-    }
-    if (!count)
-        return;
-    x86_move_value(emitter.out, R9, count);
-    emit_to_own_stack(emitter.out);
-    emit_call_for(emitter.out, first, code.routines.simulate_refined);
-}
-
 static void catch_up(bool jumped)
 {
-    if (process_refines() && is_waiting()) {
-        emit_borrow(1 << R8 | 1 << R9 | 1 << CLOCK);
-        emit_refined(&plan.block->probes[emitter.now.simulated]);
-    }
     for (; is_waiting(); emitter.now.simulated++) {
         emit_borrow(1 << R8 | 1 << R9 | 1 << CLOCK);
         emit_probe(&plan.block->probes[emitter.now.simulated], jumped);
@@ -341,7 +377,7 @@ void probes_emit_routines(struct stream *a)
     code.routines.simulate_sharing = a->cache_pc;
     emit_routine(a, (uint64_t)sharing_access);
     code.routines.simulate_refined = a->cache_pc;
-    emit_routine(a, (uint64_t)refined_run);
+    emit_routine(a, (uint64_t)refined_probe);
     code.routines.simulate_run = a->cache_pc;
     emit_routine(a, (uint64_t)caches_run);
     misses_emit_routines(a);
