@@ -68,13 +68,13 @@ struct recent_line {
     uint64_t key, used;
 };
 
-/* With refined caches: the line that a first-level set has used last. See count/refined.h. */
+/* With --cacheuse: the line that a first-level set has used last. See count/refined.h. */
 struct front {
-    uint64_t key;               /* its address */
-    uint64_t written;           /* the same, if another write to it would change nothing; or 0 */
+    _Alignas(32) uint64_t key;  /* its address */
     uint64_t accesses, touched; /* that the model has yet to hear of */
 };
 
+enum { MAX_WRITTEN_LINES = 4096 };
 enum { USE_MASK_SIZES = 7 }; /* of accesses: the powers of two up to 64 */
 
 /* A way of a simulated first-level cache, as two offsets in the area. */

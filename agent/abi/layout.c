@@ -51,6 +51,7 @@ static void lay_out_refined(const struct arena_config *config, struct arena_layo
 {
     struct hierarchy_options options = arena_hierarchy(config);
     l->hierarchy = take(end, hierarchy_bytes(&options));
+    l->written_lines = take(end, MAX_WRITTEN_LINES * sizeof(uint64_t));
     for (int level = CACHE_I1; level < CACHE_LL; level++)
         l->fronts[level] = take(end, cache_sets(&config->caches[level]) * sizeof(struct front));
     for (int level = 0; level < CACHE_LEVELS; level++)
@@ -86,7 +87,7 @@ static void lay_out_area(const struct arena_config *config, struct arena_layout 
     l->code_lines = take(&end, l->max_code_lines * sizeof(uint64_t));
     if (config->refinements)
         lay_out_refined(config, l, &end);
-    else if (caches)
+    if (caches && !(config->refinements & REFINE_USE))
         lay_out_caches(config, l, &end);
     if (config->measure.on) {
         l->call_log = take(&end, LOG_ROOM_BYTES);

@@ -40,7 +40,7 @@ struct arena_layout {
     uint32_t counters, meter_counts, doors, functions, switch_table, code_lines; /* of the code */
     uint32_t sentinels, nodes, origins, contexts, slots, index;                  /* of the tree */
     uint32_t stacks, frames;
-    uint32_t hierarchy, fronts[CACHE_LL], use_masks, set_masks[CACHE_LEVELS];
+    uint32_t hierarchy, written_lines, fronts[CACHE_LL], use_masks, set_masks[CACHE_LEVELS];
     uint32_t simulator, recent_lines, displaced_counts;
     uint32_t cache_ways[CACHE_LL], cache_lines[CACHE_LEVELS];
     uint32_t area_size;

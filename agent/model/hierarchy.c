@@ -104,6 +104,13 @@ static void prefetch(struct hierarchy *h, uint64_t address)
         cache_misses(cache, ahead << cache->line_bits, 1);
 }
 
+enum reach hierarchy_pass_on(struct hierarchy *h, uint64_t address, unsigned size, bool write)
+{
+    if (h->prefetch)
+        prefetch(h, address);
+    return touch_last_level(h, address, size, write);
+}
+
 /* The first level writes through, so with write-back every write is seen below it. */
 static enum reach touch_levels(struct hierarchy *h, struct cache *first, uint64_t address,
                                unsigned size, bool write)
@@ -111,9 +118,7 @@ static enum reach touch_levels(struct hierarchy *h, struct cache *first, uint64_
     bool missed = cache_misses(first, address, size);
     if (!missed && !(write && h->write_back))
         return REACH_FIRST_LEVEL;
-    if (h->prefetch)
-        prefetch(h, address);
-    enum reach reach = touch_last_level(h, address, size, write);
+    enum reach reach = hierarchy_pass_on(h, address, size, write);
     return missed ? reach : REACH_FIRST_LEVEL;
 }
 

@@ -34,6 +34,9 @@ enum reach hierarchy_write(struct hierarchy *h, uint64_t address, unsigned size,
 enum reach hierarchy_fetch(struct hierarchy *h, uint64_t address, unsigned size, unsigned count,
                            int64_t *row);
 
+/* Without `use`, for a caller that has first levels of its own: an access that missed there, or
+ * with write-back any write. To pass the same one on again at once changes nothing. */
+enum reach hierarchy_pass_on(struct hierarchy *h, uint64_t address, unsigned size, bool write);
 /* With `use`: more accesses to the line at `address`, which its first-level set has used last. */
 void hierarchy_note_use(struct hierarchy *h, enum cache_level level, uint64_t address,
                         uint32_t touched, uint64_t accesses);

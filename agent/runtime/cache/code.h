@@ -42,7 +42,7 @@ struct routines {
     uint64_t other_target, jump, jump_parked;
     uint64_t careful_return, other_return, other_return_address, plain_return;
     uint64_t log_full; /* the rest of a return, after which --each-call must fold its log */
-    uint64_t simulate_fetch, simulate_run, simulate_sharing, simulate_refined;
+    uint64_t simulate_fetch, simulate_run, simulate_sharing, simulate_use, simulate_write;
     uint64_t miss_fetch, miss_fetch_across, miss_read, miss_write;
 };
 

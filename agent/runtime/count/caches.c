@@ -129,10 +129,10 @@ void caches_open(struct thread_area *area)
     memset(&area->branches, 0, sizeof area->branches);
     if (!process_counts(EVENT_DR))
         return;
-    if (process_refines()) {
+    if (process_refines())
         refined_open(area, reused);
+    if (process_notes_use())
         return;
-    }
     if (reused)
         pages_empty(last_lines, (cache_bytes(last) + PAGE_BYTES - 1) & -(uint64_t)PAGE_BYTES);
     else
@@ -167,6 +167,10 @@ static inline void miss(struct thread_area *area, const struct probe *probe, uin
 {
     enum { TO_LAST_LEVEL = EVENT_ILMR - EVENT_I1MR };
     enum event event = EVENT_I1MR + probe->kind - PROBE_FETCH;
+    if (process_refines()) {
+        refined_miss(area, probe, address);
+        return;
+    }
     count(area, probe, 0, event);
     if (cache_misses(&simulator_of(area)->last_level, address, probe->size))
         count(area, probe, 1, event + TO_LAST_LEVEL);
@@ -267,12 +271,14 @@ __attribute__((flatten)) void caches_run(struct thread_area *area, const struct 
 static uint64_t simulate(struct thread_area *area, const struct probe *probe, uint64_t address,
                          uint64_t clock, uint64_t now)
 {
-    if (process_refines())
-        refined_probe(area, probe, clock, address);
+    if (process_notes_use())
+        refined_use(area, probe, clock, address);
     else if (probe->kind == PROBE_FETCH)
         caches_fetch(area, probe, clock);
     else
-        return access_at(area, probe, address, now);
+        now = access_at(area, probe, address, now);
+    if (probe_writes_through(probe))
+        refined_write(area, probe, clock, address);
     return now;
 }
 

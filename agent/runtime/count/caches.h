@@ -57,7 +57,7 @@ struct probe {
     union {
         uint16_t order;         /* of a run */
         uint8_t line_orders[2]; /* of a fetch */
-        uint8_t fetched;        /* instructions, where the caches are refined */
+        uint8_t fetched;        /* instructions, with --cacheuse */
     };
     /* Accesses that follow each other, at fixed distances within a line's length, are a run. They
      * all hit if its two ends do. The first has the number of probes in it, and the rest have 0. */

@@ -65,6 +65,30 @@ static void count_misses(struct thread_area *area, const struct probe *probe, en
     }
 }
 
+/* Lines of one set share a place in the table. With the prefetcher no write may be skipped. */
+static enum reach pass_on(struct thread_area *area, const struct probe *probe, uint64_t address)
+{
+    uint64_t *written = in_area(area, process.layout.written_lines);
+    unsigned bits = __builtin_ctz(geometry(CACHE_LL)->line_size);
+    bool write = probe->kind == PROBE_WRITE;
+    if (process.config.refinements == REFINE_WRITE_BACK)
+        for (uint64_t line = address >> bits; line << bits < address + probe->size; line++)
+            written[line & (written_line_count() - 1)] = write ? line << bits : 0;
+    return hierarchy_pass_on(hierarchy_of(area), address, probe->size, write);
+}
+
+void refined_miss(struct thread_area *area, const struct probe *probe, uint64_t address)
+{
+    count_misses(area, probe, pass_on(area, probe, address));
+}
+
+__attribute__((flatten)) void refined_write(struct thread_area *area, const struct probe *probe,
+                                            uint64_t clock, uint64_t address)
+{
+    (void)clock;
+    pass_on(area, probe, address);
+}
+
 /* Of the row, only the events of use are touched. */
 static enum reach simulate(struct thread_area *area, const struct probe *probe, uint64_t address)
 {
@@ -86,32 +110,26 @@ static void tell_use(struct thread_area *area, enum cache_level level, struct fr
     front->accesses = front->touched = 0;
 }
 
-/* A line that has been written stays the latest of its set in the last level until another of that
- * set is used. If nothing is prefetched, and the sets nest, that one has the same front. */
-static bool writes_may_repeat(void)
+static inline void use(struct thread_area *area, const struct probe *probe, enum cache_level level,
+                       uint64_t address)
 {
-    return !(process.config.refinements & REFINE_PREFETCH) &&
-           geometry(CACHE_D1)->line_size == geometry(CACHE_LL)->line_size &&
-           geometry(CACHE_I1)->line_size == geometry(CACHE_LL)->line_size &&
-           process.layout.set_masks[CACHE_D1] <= process.layout.set_masks[CACHE_LL];
-}
-
-__attribute__((flatten)) void refined_probe(struct thread_area *area, const struct probe *probe,
-                                            uint64_t clock, uint64_t address)
-{
-    (void)clock;
-    enum cache_level level = probe->kind == PROBE_FETCH ? CACHE_I1 : CACHE_D1;
     uint64_t line_size = geometry(level)->line_size;
-    address = level == CACHE_I1 ? probe->address : address;
     for (uint64_t key = address & -line_size; key < address + probe->size; key += line_size) {
         struct front *front = in_area(area, refined_front(level, key));
         tell_use(area, level, front);
         front->key = key;
-        if (process_writes_through())
-            ((struct front *)in_area(area, refined_front(CACHE_D1, key)))->written =
-                probe->kind == PROBE_WRITE && writes_may_repeat() ? key : 0;
     }
     count_misses(area, probe, simulate(area, probe, address));
+}
+
+__attribute__((flatten)) void refined_use(struct thread_area *area, const struct probe *probe,
+                                          uint64_t clock, uint64_t address)
+{
+    (void)clock;
+    if (probe->kind == PROBE_FETCH)
+        use(area, probe, CACHE_I1, probe->address);
+    else
+        use(area, probe, CACHE_D1, address);
 }
 
 void refined_settle(struct thread_area *area)

@@ -88,7 +88,7 @@ static void plan_code_lines(struct probe *probe, unsigned length)
 {
     probe->size = length;
     probe->fetched = 1;
-    for (int i = 0; i < 2 && !process_refines(); i++) {
+    for (int i = 0; i < 2 && !process_notes_use(); i++) {
         uint64_t line = line_of(probe->address + i * (length - 1ul));
         probe->code_lines[i] = probes_code_line(line);
         probe->line_orders[i] = earlier_lines_in_set(line, probe);
@@ -232,6 +232,8 @@ static bool extend_run(struct probe *first, const struct probe *next, const stru
         next->fs != first->fs || next->address32 || first->address32 || !fits_int32(distance) ||
         high - low > g->line_size || g->size / g->line_size == g->ways || next - first >= MAX_RUN)
         return false;
+    if (probe_writes_through(first) || probe_writes_through(next))
+        return false;
     for (unsigned i = first->insn; i < next->insn; i++)
         if (insns[i].kind == INSN_POP_FLAGS || plan.steps[i + 1].due)
             return false;
@@ -286,7 +288,7 @@ void probes_plan(const struct graph_block *block)
     plan.steps[block->insn_count] = (struct plan_step){ 0 };
     plan_catching_up(block);
     plan_saves(block->insn_count);
-    if (process_counts(EVENT_DR) && !process_refines())
+    if (process_counts(EVENT_DR) && !process_notes_use())
         plan_runs(insns);
     plan.block->count = probe_count;
     plan.block->probes =

@@ -109,10 +109,11 @@ static void emit_compare_key(size_t offset, uint64_t key)
 
 /* One comparison also tells that `size` bytes from r9 end within the line. Leaves the place of its
  * row in r8, and the offset in the line in r9. */
-static void emit_find_line(uint32_t rows, uint32_t row_size, size_t keys, int32_t size)
+static void emit_find_line(enum cache_level level, uint32_t rows, uint32_t row_size, size_t keys,
+                           int32_t size)
 {
     struct stream *a = emitter.out;
-    int32_t line_size = (int32_t)process.config.caches[CACHE_D1].line_size;
+    int32_t line_size = (int32_t)process.config.caches[level].line_size;
     x86_move_narrow(a, DWORD, R8, R9);
     x86_shr(a, DWORD, R8, __builtin_ctz(line_size / row_size));
     x86_alu_value(a, ALU_AND, DWORD, R8, (int32_t)((rows - 1) * row_size));
@@ -132,7 +133,7 @@ static void emit_fixed_line(const struct probe *probe, uint64_t line)
 static void emit_line(const struct probe *probe, int32_t offset, int32_t size)
 {
     emit_address(emitter.out, probe, offset);
-    emit_find_line(RECENT_LINES, sizeof(struct recent_line),
+    emit_find_line(CACHE_D1, RECENT_LINES, sizeof(struct recent_line),
                    recent_line(offsetof(struct recent_line, key)), size);
     emit_stamp(gs_at(R8, recent_line(offsetof(struct recent_line, used))), probe->order);
 }
@@ -194,14 +195,14 @@ static void emit_sharing(const struct probe *probe)
 
 #define FRONT(field) offsetof(struct front, field)
 
-static void emit_refined_fetch(const struct probe *probe)
+static void emit_used_fetch(const struct probe *probe)
 {
     struct stream *a = emitter.out;
     uint64_t line_size = process.config.caches[CACHE_I1].line_size;
     uint64_t first = probe->address, last = first + probe->size - 1;
     for (uint64_t key = first & -line_size; key <= last; key += line_size)
         emit_compare_key(refined_front(CACHE_I1, key) + FRONT(key), key);
-    for (uint64_t key = first & -line_size; process_notes_use() && key <= last; key += line_size) {
+    for (uint64_t key = first & -line_size; key <= last; key += line_size) {
         uint32_t front = refined_front(CACHE_I1, key);
         uint32_t touched = line_use_mask(__builtin_ctz(line_size), key > first ? key : first,
                                          last - key < line_size ? last : UINT64_MAX);
@@ -210,31 +211,38 @@ static void emit_refined_fetch(const struct probe *probe)
     }
 }
 
-static void emit_refined_access(const struct probe *probe)
+static void emit_used_access(const struct probe *probe)
 {
     struct stream *a = emitter.out;
     uint32_t fronts = process.layout.fronts[CACHE_D1];
-    bool through = probe->kind == PROBE_WRITE && process_writes_through();
     bool has_mask = __builtin_popcount(probe->size) == 1 && probe->size < 1 << USE_MASK_SIZES;
     emit_address(a, probe, 0);
-    emit_find_line(process.layout.set_masks[CACHE_D1] + 1, sizeof(struct front),
-                   fronts + (through ? FRONT(written) : FRONT(key)),
-                   has_mask || !process_notes_use() ? probe->size : INT32_MAX);
-    if (process_notes_use() && has_mask) {
-        x86_load(
-            a, R9,
-            in_gs(indexed(REG_NONE, R9, sizeof(uint64_t), (int32_t)refined_masks(probe->size))));
+    emit_find_line(CACHE_D1, process.layout.set_masks[CACHE_D1] + 1, sizeof(struct front),
+                   fronts + FRONT(key), has_mask ? probe->size : INT32_MAX);
+    if (has_mask) {
+        int32_t masks = (int32_t)refined_masks(probe->size);
+        x86_load(a, R9, in_gs(indexed(REG_NONE, R9, sizeof(uint64_t), masks)));
         x86_alu_store(a, ALU_OR, gs_at(R8, fronts + FRONT(touched)), R9);
         x86_inc(a, QWORD, gs_at(R8, fronts + FRONT(accesses)));
     }
     emit_address(emitter.cold, probe, 0);
 }
 
-static void emit_refined(const struct probe *probe)
+static void emit_use(const struct probe *probe)
 {
-    (probe->kind == PROBE_FETCH ? emit_refined_fetch : emit_refined_access)(probe);
+    (probe->kind == PROBE_FETCH ? emit_used_fetch : emit_used_access)(probe);
     emit_to_own_stack(emitter.cold);
-    emit_slow_path(probe, code.routines.simulate_refined);
+    emit_slow_path(probe, code.routines.simulate_use);
+}
+
+static void emit_write_through(const struct probe *probe)
+{
+    emit_address(emitter.out, probe, 0);
+    emit_find_line(CACHE_LL, written_line_count(), sizeof(uint64_t), process.layout.written_lines,
+                   probe->size);
+    emit_address(emitter.cold, probe, 0);
+    emit_to_own_stack(emitter.cold);
+    emit_slow_path(probe, code.routines.simulate_write);
 }
 
 static void emit_mispredicted(const struct probe *probe, enum event event)
@@ -287,8 +295,8 @@ static void emit_probe(const struct probe *probe, bool jumped)
 {
     if (process_sees_sharing() && probe_is_access(probe))
         emit_sharing(probe);
-    if (probe->kind <= PROBE_WRITE && process_refines())
-        emit_refined(probe);
+    if (probe->kind <= PROBE_WRITE && process_notes_use())
+        emit_use(probe);
     else if (probe->kind == PROBE_FETCH)
         emit_fetch(probe);
     else if (probe->run)
@@ -298,6 +306,8 @@ static void emit_probe(const struct probe *probe, bool jumped)
     else if (is_branch(probe))
         emit_branch(probe, probe->kind != PROBE_LOCKED &&
                                jumped != (probe->kind == PROBE_BRANCH_INVERTED));
+    if (probe_writes_through(probe))
+        emit_write_through(probe);
 }
 
 static bool is_waiting(void)
@@ -376,8 +386,10 @@ void probes_emit_routines(struct stream *a)
     emit_routine(a, (uint64_t)caches_fetch);
     code.routines.simulate_sharing = a->cache_pc;
     emit_routine(a, (uint64_t)sharing_access);
-    code.routines.simulate_refined = a->cache_pc;
-    emit_routine(a, (uint64_t)refined_probe);
+    code.routines.simulate_use = a->cache_pc;
+    emit_routine(a, (uint64_t)refined_use);
+    code.routines.simulate_write = a->cache_pc;
+    emit_routine(a, (uint64_t)refined_write);
     code.routines.simulate_run = a->cache_pc;
     emit_routine(a, (uint64_t)caches_run);
     misses_emit_routines(a);
