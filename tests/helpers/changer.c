@@ -6,8 +6,10 @@
  *   generate N   in writable memory          map N      in a file without a name
  *   call N       calls it N times, and answers with the sum of its results
  *   fork N       N children, four at a time: the k-th makes k calls of unit_of_work()
- *   crowd N      in each of 12 threads, generates and runs N functions, and calls unit_of_work()
- * for each vary N       N children, each with code of its own; answers how many ran the right code
+ *   crowd N      in each of 12 threads, generates and runs N functions, with a unit_of_work() each
+ *   vary N       N children, each with code of its own; answers how many ran the right code
+ *   cull N       N times: patches the code, kills one child at birth, and has another run it;
+ *                answers how many ran the right code
  */
 #include "tests/targets/check.h"
 
@@ -132,6 +134,26 @@ static long vary(long count)
     return fork_children(count, run_own_code);
 }
 
+/* The pauses vary, so that some children die at each stage of their start. */
+static long cull(long count)
+{
+    long succeeded = 0;
+    for (long k = 1; k <= count; k++) {
+        int status;
+        patch(k);
+        pid_t doomed = fork();
+        if (doomed == 0)
+            _exit(pause());
+        usleep(k % 20 * 20);
+        CHECK(doomed > 0 && kill(doomed, SIGKILL) == 0 && wait(NULL) == doomed);
+        usleep(2000);
+        if (fork() == 0)
+            _exit(call(1) != k);
+        succeeded += wait(&status) > 0 && status == 0;
+    }
+    return succeeded;
+}
+
 static void *generate_and_run(void *count)
 {
     enum { BRANCHES = 40 };
@@ -167,7 +189,7 @@ int main(void)
         long (*run)(long);
     } commands[] = { { "load", load }, { "patch", patch }, { "generate", generate },
                      { "map", map },   { "call", call },   { "fork", fork_workers },
-                     { "vary", vary }, { "crowd", crowd } };
+                     { "vary", vary }, { "crowd", crowd }, { "cull", cull } };
     for (char line[64]; fgets(line, sizeof line, stdin); fflush(stdout)) {
         long answer = 0;
         for (int i = 0; i < COUNT(commands); i++)

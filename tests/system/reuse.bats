@@ -105,6 +105,13 @@ arena_inode() {
     assert_equal "$(ask vary "$(rounds 100 2000)")" "$(rounds 100 2000)"
 }
 
+@test "so does one whose elder sibling was killed before it could start" {
+    start_changer
+    ask load 1
+    livegrind on "$puppet" -q
+    assert_equal "$(ask cull "$(rounds 100 2000)")" "$(rounds 100 2000)"
+}
+
 @test "another library in the place of one that was counted" {
     start_changer
     counted_code_returns_after_load() {

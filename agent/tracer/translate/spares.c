@@ -54,11 +54,13 @@ static bool may_become_spare(const struct stay *stay, uint64_t bytes)
            spare_bytes(tr) + bytes <= MAX_SPARE_BYTES;
 }
 
+/* A process that died before it started has not acted on the doubts, which are told only once. */
 static bool can_serve_again(struct stay *stay)
 {
     const struct arena_header *header = stay->header;
     stay->memory_bytes = stay_measure_memory(stay);
-    return header->resumable && (header->closed || (stay->dead && stay->heir_of)) &&
+    return header->started && header->resumable &&
+           (header->closed || (stay->dead && stay->heir_of)) &&
            may_become_spare(stay, stay->memory_bytes);
 }
 
