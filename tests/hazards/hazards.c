@@ -262,6 +262,25 @@ static void run_to_end_of_file(void)
     ((void (*)(void))(code + PAGE - 1))();
 }
 
+/* A function has a branch to its second page, which is then cut off its file. */
+static void run_rest_of_file(void)
+{
+    enum { PAGE = 4096, CALLS = 100000, RET = 0xc3 };
+    const uint8_t head[] = { 0x85, 0xff, 0x0f, 0x85, 0xf8, 0x0f, 0, 0, RET }; /* test edi; jnz */
+    const int kinds[] = { MAP_SHARED, MAP_PRIVATE };
+    for (int i = 0; i < COUNT(kinds); i++) {
+        int file = memfd_create("code", 0);
+        CHECK(write(file, head, sizeof head) > 0 && pwrite(file, &(uint8_t){ RET }, 1, PAGE) > 0);
+        void (*function)(int) = map_pages(2ul * PAGE, PROT_READ | PROT_EXEC, kinds[i], file, 0);
+        for (int call = 0; call < CALLS; call++)
+            function(call % 2);
+        CHECK(ftruncate(file, PAGE) == 0);
+        function(0);
+        CHECK(mprotect(function, 2ul * PAGE, PROT_READ | PROT_EXEC) == 0);
+        function(0);
+    }
+}
+
 static void *sleep_for_ever(void *unused)
 {
     for (;;)
@@ -322,6 +341,7 @@ int main(int argc, char **argv)
         { "generate", generate_without_end },
         { "forsake", generate_and_forsake },
         { "end-of-file", run_to_end_of_file },
+        { "rest-of-file", run_rest_of_file },
         { "await-end", await_end },
         { "spin", spin },
     };

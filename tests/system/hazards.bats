@@ -167,6 +167,11 @@ exec_while_seized() {
     assert_equal "$(calls_of after out)" 1
 }
 
+@test "a function runs on when a part that it does not come to is cut off its file" {
+    as_native rest-of-file
+    assert_equal "$(calls_of after out)" 1
+}
+
 @test "counts that are read after a kill -9 in mid-loop are marked as recovered" {
     start_hazard spin
     livegrind attach "$target" -o out

@@ -3,6 +3,7 @@
  * thread that is in such a system call has its range in `changing`. */
 #include "agent/runtime/cache/regions.h"
 
+#include "agent/runtime/sys/app_memory.h"
 #include "agent/runtime/sys/ask.h"
 #include "agent/runtime/sys/heap.h"
 #include "agent/runtime/sys/string.h"
@@ -45,6 +46,27 @@ const struct region *regions_find(uint64_t app_pc)
     if (at == known.count || known.sorted[at]->start > app_pc)
         return NULL;
     return known.recent = known.sorted[at];
+}
+
+/* A JIT may map more of a file than there is, or cut it short. The answer is good while the lock is
+ * held. */
+static bool is_backed(const struct region *region, uint64_t app_pc)
+{
+    static uint64_t page, lockings;
+    if (!region->generated || (page == app_pc / PAGE_BYTES && lockings == process.header->lockings))
+        return true;
+    lockings = process.header->lockings;
+    page = app_readable(app_pc, 1) ? app_pc / PAGE_BYTES : 0;
+    return page != 0;
+}
+
+uint64_t regions_readable_bytes(uint64_t app_pc, uint64_t most)
+{
+    uint64_t bytes = 0;
+    for (const struct region *region; bytes < most && (region = regions_find(app_pc + bytes)) &&
+                                      is_backed(region, app_pc + bytes);)
+        bytes += PAGE_BYTES - (app_pc + bytes) % PAGE_BYTES;
+    return bytes < most ? bytes : most;
 }
 
 const struct arena_extent *region_extent(const struct region *region, uint64_t app_pc)

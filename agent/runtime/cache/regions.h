@@ -1,6 +1,6 @@
 /* regions.h - the executable memory that the runtime knows of. It learns of a region from the agent
  * when code there first runs, and forgets it before a system call changes the mapping. So a thread
- * that holds the lock can read any known region without a fault. */
+ * that holds the lock can read a known region without a fault, as far as its file goes. */
 #ifndef AGENT_RUNTIME_CACHE_REGIONS_H
 #define AGENT_RUNTIME_CACHE_REGIONS_H
 
@@ -18,6 +18,8 @@ struct region {
 
 void regions_open(void);
 const struct region *regions_find(uint64_t app_pc);
+/* How many bytes of known code, up to `most`, can be read from app_pc on. */
+uint64_t regions_readable_bytes(uint64_t app_pc, uint64_t most);
 /* Forgets a range. Returns it, widened to all the code that could depend on it; empty if none of it
  * was known. */
 struct span regions_forget(struct span range);

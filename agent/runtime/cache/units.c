@@ -1,7 +1,6 @@
 #include "agent/runtime/cache/units.h"
 
 #include "agent/runtime/cache/graph.h"
-#include "agent/runtime/sys/app_memory.h"
 #include "agent/runtime/sys/heap.h"
 #include "agent/runtime/sys/kernel.h"
 #include "agent/runtime/sys/map.h"
@@ -85,19 +84,6 @@ uint64_t units_charged(void)
     return made.charged;
 }
 
-/* The program is not about to run it, so its file may have been cut short. */
-static bool is_readable(const struct unit *unit)
-{
-    const struct arena_unit *record = unit_record(unit);
-    for (unsigned i = 0; i < record->block_count; i++) {
-        const struct arena_block *block = block_record(record->first_block + i);
-        uint64_t app_pc = unit_block_pc(unit, block);
-        if (!regions_find(app_pc) || !app_readable(app_pc, block->size))
-            return false;
-    }
-    return true;
-}
-
 /* Code that a JIT has thrown away is retired only if its address is reached again. This estimates
  * the rest. */
 static void survey(void)
@@ -106,8 +92,7 @@ static void survey(void)
     made.forsaken_bytes = 0;
     for (uint32_t i = 0; i < process.header->contents.units; i += SURVEY_STRIDE) {
         const struct unit *unit = &made.units[i];
-        if (!unit->retired && unit->function->region->generated &&
-            (!is_readable(unit) || unit_compare(unit) != UNIT_SAME))
+        if (!unit->retired && unit->function->region->generated && unit_compare(unit) != UNIT_SAME)
             made.forsaken_bytes += SURVEY_STRIDE * (uint64_t)unit->bytes;
     }
 }
@@ -251,7 +236,7 @@ enum unit_verdict unit_compare(const struct unit *unit)
         uint64_t app_pc = unit_block_pc(unit, block);
         const struct region *first = regions_find(app_pc);
         const struct region *last = regions_find(app_pc + block->size - (block->size > 0));
-        if (!first || !last)
+        if (!first || !last || regions_readable_bytes(app_pc, block->size) < block->size)
             return UNIT_UNFIT;
         fit &= unit->checked || !(first->checked || last->checked);
         hash = hash_code(hash, (const void *)app_pc, block->size);

@@ -1,6 +1,5 @@
 #include "agent/runtime/x86/decode.h"
 
-#include "agent/runtime/sys/app_memory.h"
 #include "agent/runtime/sys/string.h"
 #include "agent/runtime/x86/key_probes.h"
 #include "agent/runtime/x86/shape.h"
@@ -50,31 +49,11 @@ static void fill_in(struct insn *insn, const struct shape *shape)
     }
 }
 
-/* A JIT may map more of a file than there is. The answer is good while the lock is held. */
-static bool is_backed(const struct region *region, uint64_t app_pc)
-{
-    static uint64_t page, lockings;
-    if (!region->generated || (page == app_pc / PAGE_BYTES && lockings == process.header->lockings))
-        return true;
-    lockings = process.header->lockings;
-    page = app_readable(app_pc, 1) ? app_pc / PAGE_BYTES : 0;
-    return page != 0;
-}
-
-static uint64_t readable_bytes(uint64_t app_pc, uint64_t most)
-{
-    uint64_t bytes = 0;
-    for (const struct region *region; bytes < most && (region = regions_find(app_pc + bytes)) &&
-                                      is_backed(region, app_pc + bytes);)
-        bytes += PAGE_BYTES - (app_pc + bytes) % PAGE_BYTES;
-    return bytes < most ? bytes : most;
-}
-
 /* From a copy, since another thread may be rewriting the original. Code beyond the end of its file
  * is left to the kernel, which raises SIGBUS. */
 void decode(uint64_t app_pc, struct insn *insn)
 {
-    uint64_t available = readable_bytes(app_pc, sizeof insn->bytes);
+    uint64_t available = regions_readable_bytes(app_pc, sizeof insn->bytes);
     if (available == sizeof insn->bytes) {
         __builtin_memcpy(insn->bytes, (const void *)app_pc, sizeof insn->bytes);
     } else {
