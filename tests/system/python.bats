@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# Python's frames under exact counting. The expected calls are those in the comments of entries.py.
+# Python's frames under exact counting. The expected calls are those in the comments of the programs.
 
 load ../lib/test
 load ../lib/profiling
@@ -24,6 +24,28 @@ assert_entries() {
 @test "in the newest Python too" {
     has_newer python || skip "needs packages/newer for python"
     assert_entries "$BUILD/newer-python/bin/python3"
+}
+
+# assert_busy ROUNDS WAYS [OPTION...] PYTHON
+assert_busy() {
+    local ways
+    read -ra ways <<<"$2"
+    livegrind run -q -o profile "${@:3}" -W ignore "$ROOT/tests/planted/busy.py" "$1" "${ways[@]}"
+    run -0 livegrind report profile --json --all
+    # shellcheck disable=SC2016 # jq's variables
+    assert_json --argjson runs $((1 + ${#ways[@]})) --argjson rounds "$1" '($runs * $rounds) as $n |
+        [.functions[] | select(.file // "" | test("busy")) | {(.name): .calls}] | add |
+        [.rounds, .leaf, .twin, .descend, .failing, .counting] == [$runs, 4.5 * $n, $n / 2, 41 * $n, 3 * $n, 4 * $n]'
+}
+
+@test "calls are exact once the interpreter has been recompiled, and follows them in line" {
+    assert_busy 10000 thread /usr/bin/python3
+    assert_busy 10000 thread --cache-sim=yes --branch-sim=yes /usr/bin/python3
+}
+
+@test "and so they are in the newest Python" {
+    has_newer python || skip "needs packages/newer for python"
+    assert_busy 10000 thread "$BUILD/newer-python/bin/python3"
 }
 
 @test "--each-call measures a Python function" {
