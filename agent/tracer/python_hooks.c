@@ -179,12 +179,22 @@ bool symbols_python_hooks(struct symbols *symbols, pid_t tid, struct python_hook
     return found;
 }
 
-uint64_t symbols_python_thread(struct symbols *s, pid_t tid)
+uint64_t symbols_python_thread(struct symbols *s, pid_t tid, uint32_t forked_by)
 {
     struct runtime *rt = enter_python(s, tid);
     uint64_t state = rt ? cpython_thread_state(rt, tid) : 0;
+    if (rt && !state && forked_by)
+        state = cpython_state_with_id(rt, forked_by);
     runtimes_leave(s);
     return state;
+}
+
+size_t symbols_python_frames(struct symbols *s, pid_t tid, uint64_t state, struct heap_frame *out)
+{
+    struct runtime *rt = enter_python(s, tid);
+    size_t count = rt ? cpython_list_frames(rt, state, out) : 0;
+    runtimes_leave(s);
+    return count;
 }
 
 bool symbols_python_code(struct symbols *s, pid_t tid, uint64_t code, struct place *out)

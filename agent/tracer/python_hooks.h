@@ -28,8 +28,11 @@ struct python_hooks {
 const struct object *symbols_python_object(struct symbols *s, pid_t tid);
 /* False if the process has no CPython whose frames can be followed. Takes milliseconds. */
 bool symbols_python_hooks(struct symbols *s, pid_t tid, struct python_hooks *out);
-/* For a thread that is inside the interpreter already, and stands still: its state, or 0. */
-uint64_t symbols_python_thread(struct symbols *s, pid_t tid);
+/* For a thread that is inside the interpreter already, and stands still: its state, or 0. One that
+ * has just been forked still goes by the id of the thread that forked, which may be given. */
+uint64_t symbols_python_thread(struct symbols *s, pid_t tid, uint32_t forked_by);
+/* The frames of that state, as symbols_heap_frames() lists them. */
+size_t symbols_python_frames(struct symbols *s, pid_t tid, uint64_t state, struct heap_frame *out);
 /* The place of the function of a code object that is alive. False for the interpreter's own code
  * objects, which should get no frame. */
 bool symbols_python_code(struct symbols *s, pid_t tid, uint64_t code, struct place *out);

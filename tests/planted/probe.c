@@ -106,7 +106,7 @@ static int probe_python(char **command)
         continue;
     int64_t start_ns = clock_ns(CLOCK_MONOTONIC);
     if (!symbols_python_hooks(symbols, f.pid, &f.hooks) ||
-        !(f.thread = symbols_python_thread(symbols, f.pid)))
+        !(f.thread = symbols_python_thread(symbols, f.pid, 0)))
         return 1;
     printf("hooks %u, found in %" PRId64 " ms\n", f.hooks.count,
            (clock_ns(CLOCK_MONOTONIC) - start_ns) / NS_PER_MS);

@@ -48,6 +48,14 @@ assert_busy() {
     assert_busy 10000 thread "$BUILD/newer-python/bin/python3"
 }
 
+@test "a forked child goes on in the Python functions of the thread that forked" {
+    assert_busy 100 'fork fork-in-thread' /usr/bin/python3
+    livegrind export profile --format folded -o folded
+    assert grep -q '<module>;in_child;rounds;descend ' folded
+    has_newer python || return 0
+    assert_busy 100 'fork fork-in-thread' "$BUILD/newer-python/bin/python3"
+}
+
 @test "--each-call measures a Python function" {
     livegrind run -q -o profile --each-call everything /usr/bin/python3 "$ROOT/tests/planted/entries.py"
     run -0 livegrind calls profile --json

@@ -183,33 +183,39 @@ static uint64_t inner_id(pid_t tid)
 }
 
 /* A thread has a state in each interpreter that it has entered. The newest is listed first. */
+uint64_t cpython_state_with_id(struct runtime *rt, uint64_t id)
+{
+    const struct cpython *py = rt->state;
+    uint64_t interpreter = field(rt, py->runtime, INTERPRETERS);
+    for (int left = MAX_THREADS; interpreter && left-- > 0;
+         interpreter = field(rt, interpreter, INTERPRETER_NEXT))
+        for (uint64_t thread = field(rt, interpreter, THREADS); thread && left-- > 0;
+             thread = field(rt, thread, THREAD_NEXT))
+            if (field(rt, thread, THREAD_ID) == id && runs_python(rt, thread))
+                return thread;
+    return 0;
+}
+
 uint64_t cpython_thread_state(struct runtime *rt, pid_t tid)
 {
     const struct cpython *py = rt->state;
     struct memo_key key = { tid, ASKED_THREAD };
-    uint64_t interpreter = field(rt, py->runtime, INTERPRETERS), thread;
-    if (!field(rt, interpreter, INTERPRETER_NEXT) &&
+    uint64_t thread;
+    if (!field(rt, field(rt, py->runtime, INTERPRETERS), INTERPRETER_NEXT) &&
         remote_recall(rt->remote, key, &thread, sizeof thread) && runs_python(rt, thread))
         return thread;
-    uint64_t id = inner_id(tid);
-    for (int left = MAX_THREADS; interpreter && left-- > 0;
-         interpreter = field(rt, interpreter, INTERPRETER_NEXT))
-        for (thread = field(rt, interpreter, THREADS); thread && left-- > 0;
-             thread = field(rt, thread, THREAD_NEXT))
-            if (field(rt, thread, THREAD_ID) == id && runs_python(rt, thread)) {
-                remote_remember(rt->remote, key, thread + py->at[THREAD_ID], sizeof id, &thread,
-                                sizeof thread);
-                return thread;
-            }
-    return 0;
+    if ((thread = cpython_state_with_id(rt, inner_id(tid))))
+        remote_remember(rt->remote, key, thread + py->at[THREAD_ID], sizeof(uint64_t), &thread,
+                        sizeof thread);
+    return thread;
 }
 
 /* The frames that one call of the interpreter runs end with something that lies in that call's own
  * machine frame: its shim, or in 3.11 its C frame. */
-static size_t cpython_heap_frames(struct runtime *rt, pid_t tid, struct heap_frame *out)
+size_t cpython_list_frames(struct runtime *rt, uint64_t thread, struct heap_frame *out)
 {
     const struct cpython *py = rt->state;
-    uint64_t thread = cpython_thread_state(rt, tid), frame = current_frame(rt, thread);
+    uint64_t frame = current_frame(rt, thread);
     uint64_t cframe = py->minor == OLDEST ? remote_word(rt->remote, thread + CFRAME) : 0;
     size_t count = 0, anchored = 0;
     for (int left = 2 * MAX_HEAP_FRAMES; thread && frame && left-- && count < MAX_HEAP_FRAMES;
@@ -224,6 +230,11 @@ static size_t cpython_heap_frames(struct runtime *rt, pid_t tid, struct heap_fra
             cframe = remote_word(rt->remote, cframe + CFRAME_PREVIOUS_3_11);
     }
     return count;
+}
+
+static size_t cpython_heap_frames(struct runtime *rt, pid_t tid, struct heap_frame *out)
+{
+    return cpython_list_frames(rt, cpython_thread_state(rt, tid), out);
 }
 
 /* With -X perf, each function is entered through a copy of a few instructions, which call the

@@ -26,6 +26,10 @@ enum { CPYTHON_OWNER_SHIM = 3, CPYTHON_CODE_TAG_BITS = 3 };
 struct cpython_frames cpython_frames(const struct runtime *rt);
 /* The state of a thread that is running Python code, or 0. */
 uint64_t cpython_thread_state(struct runtime *rt, pid_t tid);
+/* The same by the id that the interpreter has for it, which is that of its own namespace. */
+uint64_t cpython_state_with_id(struct runtime *rt, uint64_t id);
+/* Lists the frames of a state, as heap_frames of struct runtime_kind does. */
+size_t cpython_list_frames(struct runtime *rt, uint64_t thread, struct heap_frame *out);
 /* The function of a code object; 0 if it is none, or the interpreter's own. */
 uint32_t cpython_function(struct runtime *rt, uint64_t code);
 

@@ -85,10 +85,13 @@ void scripts_unwind(struct stay *stay, struct thread_area *area, uint32_t count)
     pid_t tid = is_wanted(stay) && unwinder_has_runtime(stay->unwinder)
                     ? arena_host_id(stay, area->tid)
                     : 0;
-    if (!tid || !(area->unwound_state = symbols_python_thread(symbols, tid)))
+    uint32_t forked_by = tid == stay->host.pid ? stay->forked_by : 0;
+    uint64_t state = tid ? symbols_python_thread(symbols, tid, forked_by) : 0;
+    if (!state)
         return;
+    area->unwound_state = state;
     struct heap_frame *frames = xcalloc(MAX_HEAP_FRAMES, sizeof *frames);
-    size_t found = symbols_heap_frames(symbols, tid, frames), kept = 0;
+    size_t found = symbols_python_frames(symbols, tid, state, frames), kept = 0;
     for (uint32_t runner = 0; kept < found && kept < AREA_MAX_UNWOUND; kept++) {
         while (runner < count && area->unwound[runner].sp <= frames[kept].anchor)
             runner++;

@@ -218,18 +218,20 @@ static void unwind(struct stay *stay, struct thread_area *area)
     scripts_unwind(stay, area, kept);
 }
 
-static void adopt_child(struct stay *stay, uint32_t local_pid, bool set_apart, uint64_t lockings)
+static void adopt_child(struct stay *stay, const struct thread_area *forker)
 {
     struct translator *tr = stay->translator;
-    pid_t pid = arena_host_id(stay, local_pid);
+    pid_t pid = arena_host_id(stay, forker->arguments[0]);
+    bool set_apart = forker->arguments[1];
     if (!pid || !translator_add_member(tr, pid))
         return;
     struct stay *child = stay_fork(stay, pid);
     child->namespace_depth = set_apart ? 0 : stay->namespace_depth;
+    child->forked_by = forker->tid;
     stay->has_forked = true;
     child->heir_of = set_apart ? 0 : stay->lineage;
     if (child->heir_of)
-        spares_provide(stay, lockings);
+        spares_provide(stay, forker->arguments[2]);
     if (stay->config.drop_in)
         translator_ask(tr, REQUEST_FORK, pid, pid, NULL);
     stay_start(child);
@@ -304,7 +306,7 @@ static void answer(struct stay *stay, uint32_t number)
         unwind(stay, area);
         break;
     case ASK_FORK:
-        adopt_child(stay, first, second, area->arguments[2]);
+        adopt_child(stay, area);
         break;
     case ASK_PRIVILEGES:
         spares_end_lineage(stay);

@@ -121,8 +121,9 @@ struct stay {
     _Atomic uint64_t lineage,
         heir_of; /* its own, and the one whose spares it shares or 0: see spares.h */
     bool has_forked;
-    char *privileges;  /* of one that has, when it was switched off */
-    pid_t predecessor; /* a child whose counts are still in the arena; or 0 */
+    uint32_t forked_by; /* the parent's thread, by the id that it knows itself by; or 0 */
+    char *privileges;   /* of one that has, when it was switched off */
+    pid_t predecessor;  /* a child whose counts are still in the arena; or 0 */
     pthread_mutex_t leave_lock;
 
     _Atomic enum arena_mode first_mode; /* for a process that has not yet been adopted */
