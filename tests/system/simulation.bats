@@ -64,6 +64,13 @@ exact_programs() {
     done
 }
 
+@test "a cache of one set knows the order of the two lines of any instruction" {
+    gcc -nostdlib -static -I"$ROOT" -o straddle "$ROOT/tests/differential/programs/straddle.S"
+    livegrind run -q -o profile --I1=128,2,64 ./straddle
+    report profile
+    assert_json '.totals.I1mr == 300'
+}
+
 @test "--repeatable gives the same counts 20 times of 20" {
     seq 500 | rev >lines
     for round in $(seq 20); do

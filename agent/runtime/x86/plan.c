@@ -72,8 +72,8 @@ static unsigned earlier_lines_in_set(uint64_t line, const struct probe *probe)
     uint64_t set_mask = cache_sets(g) - 1;
     for (const struct probe *p = probes; p <= probe; p++) {
         uint64_t last = p < probe ? (p->address + p->size - 1) >> line_bits : line - 1;
-        for (uint64_t l = (p->address >> line_bits) + p->continues;
-             p->kind == PROBE_FETCH && l <= last; l++)
+        bool fetches = p->kind == PROBE_FETCH || p->kind == PROBE_DYNAMIC;
+        for (uint64_t l = (p->address >> line_bits) + p->continues; fetches && l <= last; l++)
             count += ((l ^ line) & set_mask) == 0;
     }
     return count;
