@@ -1,10 +1,11 @@
 #include "agent/tracer/seize.h"
 
 #include <errno.h>
-#include <setjmp.h>
 #include <signal.h>
 #include <stdbool.h>
+#include <string.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -13,29 +14,18 @@
 #define PATIENCE_NS (10 * NS_PER_MS)
 #define IMPATIENCE_SIGNAL SIGRTMIN
 
-static _Thread_local sigjmp_buf *volatile way_out;
-
-/* The kernel would begin the call again if this returned, even without SA_RESTART. */
-static void give_up(int signal)
+/* The kernel would begin the call again, even without SA_RESTART, so it is stepped over. A call
+ * that has ended keeps its result. */
+static void give_up(int signal, siginfo_t *info, void *context)
 {
-    (void)signal;
-    if (way_out)
-        siglongjmp(*way_out, 1);
-}
-
-static int seize_in_time(pid_t tid, long options, const timer_t *timer)
-{
-    sigjmp_buf here;
-    if (sigsetjmp(here, false)) {
-        way_out = NULL;
-        return -EAGAIN;
-    }
-    way_out = &here;
-    if (timer)
-        timer_settime(*timer, 0, &(struct itimerspec){ .it_value.tv_nsec = PATIENCE_NS }, NULL);
-    int rc = ptrace(PTRACE_SEIZE, tid, NULL, options) == 0 ? 0 : -errno;
-    way_out = NULL;
-    return rc;
+    static const uint8_t system_call[] = { 0x0f, 0x05 };
+    (void)signal, (void)info;
+    greg_t *saved = ((ucontext_t *)context)->uc_mcontext.gregs;
+    if (saved[REG_RAX] != SYS_ptrace ||
+        memcmp((const void *)saved[REG_RIP], system_call, sizeof system_call) != 0)
+        return;
+    saved[REG_RIP] += sizeof system_call;
+    saved[REG_RAX] = -EAGAIN;
 }
 
 int seize_thread(pid_t tid, long ptrace_options)
@@ -47,16 +37,16 @@ int seize_thread(pid_t tid, long ptrace_options)
     sigset_t wanted, before;
     sigemptyset(&wanted);
     sigaddset(&wanted, IMPATIENCE_SIGNAL);
-    sigaction(IMPATIENCE_SIGNAL, &(struct sigaction){ .sa_handler = give_up }, NULL);
+    sigaction(IMPATIENCE_SIGNAL,
+              &(struct sigaction){ .sa_sigaction = give_up, .sa_flags = SA_SIGINFO }, NULL);
     pthread_sigmask(SIG_UNBLOCK, &wanted, &before);
     bool timed = timer_create(CLOCK_MONOTONIC, &event, &timer) == 0;
-    int rc = seize_in_time(tid, ptrace_options, timed ? &timer : NULL);
+    const struct timespec patience = { .tv_nsec = PATIENCE_NS };
+    if (timed)
+        timer_settime(timer, 0, &(struct itimerspec){ patience, patience }, NULL);
+    int rc = ptrace(PTRACE_SEIZE, tid, NULL, ptrace_options) == 0 ? 0 : -errno;
     if (timed)
         timer_delete(timer);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-
-    /* The time may have run out just after the call had succeeded. */
-    if (rc == 0 || rc == -EAGAIN)
-        return ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0 ? 0 : rc;
-    return rc;
+    return rc < 0 ? rc : ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0 ? 0 : -ESTALE;
 }

@@ -9,7 +9,9 @@
 #include <sys/types.h>
 
 /* Traces a thread, and starts to stop it. Returns 0 or -errno. After -EAGAIN an exec is under way:
- * serve the threads that are held before trying again. It neither allocates nor takes a lock. */
+ * serve the threads that are held before trying again. After -ESTALE the thread's own exec has
+ * ended meanwhile: it is traced, and runs on under its process's id. It neither allocates nor takes
+ * a lock. */
 int seize_thread(pid_t tid, long ptrace_options);
 
 #endif

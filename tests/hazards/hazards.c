@@ -309,6 +309,31 @@ static void exec_while_seized(void)
     sleep_for_ever(NULL);
 }
 
+static void *exec_script(void *unused)
+{
+    execl("./script", "script", NULL);
+    fail("exec failed: %s", strerror(errno));
+}
+
+/* A child's lease on the script's interpreter holds up the exec, which keeps tracers waiting. */
+static void exec_slowly(void)
+{
+    if (fork() == 0) {
+        signal(SIGIO, SIG_IGN);
+        int file = open("interpreter", O_RDONLY);
+        CHECK(fcntl(file, F_SETLEASE, F_WRLCK) == 0);
+        create_file("leased");
+        while (fcntl(file, F_GETLEASE) == F_WRLCK)
+            usleep(1000);
+        create_file("ready");
+        await_file("go");
+        _exit(0);
+    }
+    await_file("leased");
+    start_thread(exec_script, 0);
+    pthread_exit(NULL);
+}
+
 static void await_end(void)
 {
     create_file("waiting");
@@ -338,6 +363,7 @@ int main(int argc, char **argv)
         { "signal-stacks", show_signal_stacks },
         { "recurse", recurse },
         { "exec-while-seized", exec_while_seized },
+        { "exec-slowly", exec_slowly },
         { "generate", generate_without_end },
         { "forsake", generate_and_forsake },
         { "end-of-file", run_to_end_of_file },

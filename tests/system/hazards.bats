@@ -106,6 +106,21 @@ exec_while_seized() {
     exec_while_seized --engine=step
 }
 
+@test "the step engine holds on to a thread whose exec ends while it is being seized" {
+    cp /bin/sh interpreter
+    printf '#!./interpreter\nexec ./hazards await-end\n' >script
+    chmod +x script
+    start_hazard exec-slowly
+    spawn attach livegrind attach "$target" --engine=step
+    sleep 0.5 # if that is too short, the attach only comes after the exec
+    touch go
+    finish "$pid"
+    timeout 30 livegrind detach "$target"
+    touch end
+    finish "$target"
+    assert_equal "$(<hazard.log)" ok
+}
+
 @test "each handler runs on the stack that it asked for after the agent is killed" {
     start_hazard signal-stacks
     livegrind attach "$target"

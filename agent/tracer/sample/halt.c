@@ -1,5 +1,6 @@
 #include "agent/tracer/sample/halt.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
@@ -10,9 +11,11 @@
 
 enum { SYSTEM_CALL_STOP = SIGTRAP | 0x80, USER_CODE_SEGMENT = 0x33 };
 
-int halts_request(struct halts *h, pid_t tid)
+int halts_request(struct halts *h, pid_t pid, pid_t tid)
 {
     int rc = seize_thread(tid, PTRACE_O_TRACESYSGOOD);
+    if (rc == -ESTALE) /* it is let go when it reports under that id */
+        rc = ptrace(PTRACE_INTERRUPT, pid, NULL, NULL) == 0 ? 0 : -errno;
     if (rc == 0)
         vector_push(&h->pending, (struct halt){ .tid = tid });
     return rc;

@@ -35,7 +35,7 @@ struct halts {
 };
 
 /* Returns 0, or the -errno of the seize. */
-int halts_request(struct halts *h, pid_t tid);
+int halts_request(struct halts *h, pid_t pid, pid_t tid);
 /* Serves the threads that have stopped. Returns whether there was any. */
 bool halts_serve(struct halts *h);
 /* From now on a transfer ends with as much as is done. */

@@ -107,7 +107,7 @@ static void sample_running(struct sampler *s, struct sampled_thread *t)
         record_elapsed(s, t, &t->stack);
         return;
     }
-    int rc = t->halting ? 0 : halts_request(&s->halts, t->tid);
+    int rc = t->halting ? 0 : halts_request(&s->halts, t->process->pid, t->tid);
     t->halting = rc == 0;
     s->missed_threads |= rc == -EPERM && proc_status_number(t->tid, "TracerPid", 10, 0) > 0;
 }

@@ -173,6 +173,17 @@ static int seize(pid_t tid)
     return rc;
 }
 
+/* One that finished an exec as it was seized is all that is left of its process, and reports no
+ * event for that. */
+static void add_survivor(struct stepper *s, struct stepped_process *process)
+{
+    for (size_t i = s->threads.count; i-- > 0;)
+        if (s->threads.items[i]->process == process)
+            stepper_remove_thread(s, s->threads.items[i]);
+    ptrace(PTRACE_INTERRUPT, process->pid, NULL, NULL);
+    stepper_add_thread(s, process, process->pid)->interrupted = true;
+}
+
 /* Returns how many threads it has seized. One that a seized thread has just created is traced
  * already, and is added when that is reported. */
 static int seize_threads(struct stepper *s, struct stepped_process *process, struct error *err)
@@ -187,6 +198,9 @@ static int seize_threads(struct stepper *s, struct stepped_process *process, str
         int rc = seize(tid);
         if (rc == 0) {
             stepper_add_thread(s, process, tid)->interrupted = true;
+            seized++;
+        } else if (rc == -ESTALE) {
+            add_survivor(s, process);
             seized++;
         } else if (rc == -EAGAIN) {
             seized = rc;

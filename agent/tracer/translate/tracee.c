@@ -74,7 +74,7 @@ int tracee_seize(struct tracee *t, pid_t tid)
     int rc = seize_thread(tid, PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXIT);
     if (rc == 0)
         t->state = TRACEE_RUNNING;
-    return rc;
+    return rc == -ESTALE ? -EAGAIN : rc; /* the tracer's end lets go of that one */
 }
 
 void tracee_take(struct tracee *t, pid_t tid)

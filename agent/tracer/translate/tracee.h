@@ -27,7 +27,7 @@ bool tracee_is_orphan(void);
 /* A point at which a test may have the agent killed. */
 void tracee_fault_point(const char *name);
 
-/* Starts to stop a thread. Returns what seize_thread() does. */
+/* Starts to stop a thread. Returns 0 or -errno, which is -EAGAIN if an exec is in the way. */
 int tracee_seize(struct tracee *t, pid_t tid);
 /* Waits until each has stopped or gone. False if some have not by the time given. */
 bool tracee_await(struct tracee *threads, size_t count, int64_t deadline_ns);
