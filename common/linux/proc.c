@@ -108,7 +108,7 @@ pid_t proc_live_thread(pid_t pid)
         if (is_alive(threads.pids.items[i]))
             live = threads.pids.items[i];
     vector_free(&threads.pids);
-    return live;
+    return !live && is_alive(pid) ? pid : live; /* a thread that execs takes the leader's id */
 }
 
 static void add_descendant(pid_t pid, struct pid_list *out)

@@ -309,6 +309,21 @@ static void exec_while_seized(void)
     sleep_for_ever(NULL);
 }
 
+static void *exec_again(void *unused)
+{
+    if (access("end", F_OK) == 0)
+        exit(puts("ok") < 0);
+    execl("/proc/thread-self/exe", "hazards", "exec-on-and-on", NULL);
+    fail("exec failed: %s", strerror(errno));
+}
+
+/* Each exec gives its thread the id of the first, which has ended. */
+static void exec_on_and_on(void)
+{
+    start_thread(exec_again, 0);
+    pthread_exit(NULL);
+}
+
 static void *exec_script(void *unused)
 {
     execl("./script", "script", NULL);
@@ -363,6 +378,7 @@ int main(int argc, char **argv)
         { "signal-stacks", show_signal_stacks },
         { "recurse", recurse },
         { "exec-while-seized", exec_while_seized },
+        { "exec-on-and-on", exec_on_and_on },
         { "exec-slowly", exec_slowly },
         { "generate", generate_without_end },
         { "forsake", generate_and_forsake },

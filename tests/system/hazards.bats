@@ -121,6 +121,25 @@ exec_while_seized() {
     assert_equal "$(<hazard.log)" ok
 }
 
+# At this rate an attach may find no thread that lasts, and be refused.
+switch_among_execs() {
+    local cycle
+    spawn hazard ./hazards exec-on-and-on
+    target=$pid
+    for ((cycle = 0; cycle < $(rounds 40 2000); cycle++)); do
+        livegrind attach "$target" -q "$@" 2>>messages || continue
+        timeout 30 livegrind detach "$target" >/dev/null 2>>messages
+    done
+    touch end
+    finish "$target"
+    assert_equal "$(<hazard.log)" ok
+}
+
+@test "nor does it take the end of the first thread for that of the process" {
+    switch_among_execs --engine=step
+    refute grep "has ended; " messages
+}
+
 @test "each handler runs on the stack that it asked for after the agent is killed" {
     start_hazard signal-stacks
     livegrind attach "$target"

@@ -225,10 +225,11 @@ static void on_exec(struct stepper *s, struct stepped_thread *t)
     resume(t, THREAD_IN_KERNEL, 0);
 }
 
+/* While there are threads to seize, the last that is traced need not be the last. */
 static void on_exit_of(struct stepper *s, struct stepped_thread *t)
 {
     struct stepped_process *process = t->process;
-    if (process->thread_count == 1 && !process->leaving) {
+    if (process->thread_count == 1 && !process->leaving && !s->must_seize) {
         if (s->options.hold_exit)
             request_ask(s, REQUEST_EXIT, t, NULL);
         process->exiting = true;

@@ -22,7 +22,10 @@ int host_open(struct host *host, pid_t pid, const struct image *image, struct er
         (struct host){ .pid = pid, .image = image, .memory_fd = tid ? memory_open(tid) : -ESRCH };
     if (!tid)
         return error_set(err, ESRCH, "process %d has ended", pid);
-    if (maps_read(tid, &host->maps, err) < 0)
+    int rc = maps_read(tid, &host->maps, err);
+    if ((rc < 0 || host->memory_fd < 0) && proc_live_thread(pid) != tid)
+        return error_set(err, EAGAIN, "the threads of process %d keep changing; try again", pid);
+    if (rc < 0)
         return proc_explain_refusal(pid, EPERM, err);
 
     for (size_t i = 0; i < host->maps.list.count && !host->runtime; i++) {
