@@ -140,6 +140,11 @@ switch_among_execs() {
     refute grep "has ended; " messages
 }
 
+@test "a program that comes in as the target is switched off is no gap in the profile" {
+    switch_among_execs
+    refute grep 'shared memory' messages
+}
+
 @test "each handler runs on the stack that it asked for after the agent is killed" {
     start_hazard signal-stacks
     livegrind attach "$target"

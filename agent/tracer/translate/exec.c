@@ -149,6 +149,8 @@ static int enter_program(struct follower *f, struct error *err)
     if (wanted && rc == 0) {
         stay_start(stay);
         rc = stay_await_start(stay, err);
+        if (f->from && stay->first_mode == MODE_LEAVE)
+            rc = 0; /* it was switched off as it came in */
     }
     stay_release(stay);
     return rc;

@@ -193,6 +193,12 @@ static bool wake_parked(struct stay *stay)
     return blocked;
 }
 
+static void notice_exec(struct stay *stay)
+{
+    if (stay->exec_unseen && host_has_changed(&stay->host))
+        stay->dead = true;
+}
+
 void stay_see_out(struct stay *stay)
 {
     if (stay->phase != STAY_OPEN)
@@ -203,6 +209,7 @@ void stay_see_out(struct stay *stay)
     for (; !header->closed && !stay->dead && waited_ns < LEAVE_PATIENCE_NS;
          waited_ns = clock_ns(CLOCK_MONOTONIC) - start_ns) {
         header->mode = MODE_LEAVE;
+        notice_exec(stay);
         if (waited_ns > 2 * NS_PER_MS && is_stopped(stay->host.pid))
             break;
         if (wake_parked(stay) &&
@@ -251,6 +258,8 @@ static int open_stay(struct stay *stay)
             return error_set(&stay->failure, failure ?: ETIMEDOUT,
                              "process %d could not map livegrind's shared memory: %s",
                              stay->host.pid, strerror(failure ?: ETIMEDOUT));
+        if (stay->first_mode == MODE_LEAVE && host_has_changed(&stay->host))
+            stay->dead = true; /* it was turned away, and has become another program since */
         shared_wait(&header->started, false, QUICK_TICK_NS);
     }
     if (stay->stopped_ns)
@@ -343,8 +352,7 @@ static void serve(struct stay *stay)
             stay_see_out(stay);
             report_leaving(stay);
         }
-        if (stay->exec_unseen && host_has_changed(&stay->host))
-            stay->dead = true;
+        notice_exec(stay);
         if (header->closed || stay->dead || tr->closing) {
             serve_last_forks(stay);
             return;
