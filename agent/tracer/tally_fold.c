@@ -104,21 +104,42 @@ static void fold_table(const struct folding *f, struct table *t, bool is_tree)
     table_free(&old);
 }
 
+static void add_outermost_paths(int64_t *cost, const struct table *paths, struct place sum,
+                                uint32_t event_count)
+{
+    bool *inside = xcalloc(paths->count, sizeof *inside);
+    for (uint32_t row = 0; row < paths->count; row++) {
+        const struct tally_path *path = table_key(paths, row);
+        const struct profile_inclusive *of_path = table_value(paths, row);
+        bool nested = path->parent < row && inside[path->parent];
+        inside[row] = nested || order_of(path->function) == order_of(sum);
+        if (inside[row] && !nested)
+            cost_add(cost, of_path->cost, event_count);
+    }
+    free(inside);
+}
+
+/* Too much where the calls go out and come back in, which only paths can tell. */
+static void add_calls_from_outside(int64_t *cost, const struct table *calls, struct place sum,
+                                   uint32_t event_count)
+{
+    for (uint32_t row = 0; row < calls->count; row++) {
+        const struct tally_call *call = table_key(calls, row);
+        const struct profile_inclusive *of_call = table_value(calls, row);
+        if (order_of(call->callee) == order_of(sum) && order_of(call->site) != order_of(sum))
+            cost_add(cost, of_call->cost, event_count);
+    }
+}
+
 /* Functions that are now one may have called each other, which must count once. */
 static void mend_inclusive(struct tally_part *part, struct place sum, uint32_t event_count)
 {
     struct profile_inclusive *inclusive = table_at(&part->inclusive, &sum);
-    bool *inside = xcalloc(part->paths.count, sizeof *inside);
     memset(inclusive->cost, 0, event_count * sizeof *inclusive->cost);
-    for (uint32_t row = 0; row < part->paths.count; row++) {
-        const struct tally_path *path = table_key(&part->paths, row);
-        const struct profile_inclusive *of_path = table_value(&part->paths, row);
-        bool nested = path->parent < row && inside[path->parent];
-        inside[row] = nested || order_of(path->function) == order_of(sum);
-        if (inside[row] && !nested)
-            cost_add(inclusive->cost, of_path->cost, event_count);
-    }
-    free(inside);
+    if (part->paths.count)
+        add_outermost_paths(inclusive->cost, &part->paths, sum, event_count);
+    else
+        add_calls_from_outside(inclusive->cost, &part->calls, sum, event_count);
 }
 
 static void fold_part(struct tally *t, struct tally_part *part, struct symbols *symbols)
@@ -134,9 +155,9 @@ static void fold_part(struct tally *t, struct tally_part *part, struct symbols *
         fold_table(&f, &part->jumps, false);
         fold_table(&f, &part->inclusive, false);
         fold_table(&f, &part->stretches, false);
-        for (uint32_t row = 0; part->paths.count && row < part->inclusive.count; row++) {
+        for (uint32_t row = 0; row < part->inclusive.count; row++) {
             struct place entry = *(const struct place *)table_key(&part->inclusive, row);
-            if (!entry.address)
+            if (!entry.address && symbols_object(symbols, entry.object)->generated)
                 mend_inclusive(part, entry, t->event_count);
         }
         tally_remark(t, "so much generated code ran that its cheapest functions are added up as "

@@ -191,6 +191,13 @@ switch_among_execs() {
     assert_output --partial 'so much generated code'
 }
 
+@test "their calls of each other count once in the sum without call paths too" {
+    as_native generate --max-memory 32M --call-paths=no
+    run -0 livegrind report out --json --all
+    assert_json '.functions[] | select(.name == "[generated]") |
+        .inclusive.Ir >= .self.Ir and .inclusive.Ir < .self.Ir + 20 * 15000'
+}
+
 # Its 204,800 functions would take over 150 MB.
 @test "generated code that is never reached again is reclaimed" {
     run -0 --separate-stderr livegrind run -q -o out ./hazards forsake
