@@ -18,6 +18,9 @@ bool fold_keeps(const struct profile *p, uint32_t function)
 
 bool fold_applies(const struct profile *p)
 {
+    for (size_t i = 0; i < p->parts.count; i++)
+        if (p->parts.items[i]->calls.count && !p->parts.items[i]->paths.count)
+            return false;
     for (size_t i = 0; i < p->objects.count; i++)
         if (language_of_object(p->objects.items[i].path))
             return true;
@@ -144,7 +147,7 @@ struct profile *fold_native(const struct profile *p, bool *estimated)
         make_paths_inclusive(&part->paths, p->event_count);
         drop_empty_paths(&part->paths, p->event_count);
         fill_inclusive(p, part);
-        *estimated |= t->estimated || p->meta.flags & PROFILE_PATHS_CUT;
+        *estimated |= (p->meta.flags & PROFILE_PATHS_CUT) != 0;
         tree_free(t);
     }
     if (f->own_parts.count == p->parts.count)

@@ -158,7 +158,7 @@ nap()'
 
 # Each call is long enough for V8 to replace the function's code in mid-loop.
 counts_replaced_code() {
-    livegrind run -q -o profile node --always-sparkplug --no-concurrent-osr -e '
+    livegrind run -q -o profile "$@" node --always-sparkplug --no-concurrent-osr -e '
         function long(n) { let sum = 0; for (let i = 0; i < n; i++) sum += i % 7; return sum; }
         for (let call = 0; call < 5; call++) long(3e6);'
     assert_equal "$(calls_of long profile)" 5
@@ -168,7 +168,12 @@ counts_replaced_code() {
     counts_replaced_code
 }
 
-@test "nor in the newest Node.js" {
+@test "without call paths, a JavaScript function keeps its own cost and its calls" {
+    counts_replaced_code --call-paths=no
+    assert_equal "$(livegrind report profile --json | jq .functions)" "$(livegrind report profile --native --json | jq .functions)"
+}
+
+@test "replaced code is not called again in the newest Node.js" {
     ((${SOAK-0})) || skip "it takes long to start under run: make soak"
     needs_newer node
     counts_replaced_code
