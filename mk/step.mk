@@ -2,6 +2,7 @@
 $(UNIT)/insn $(UNIT)/simulators $(UNIT)/hierarchy $(UNIT)/wait: $(call objects,agent/model)
 UNIT_LIBS += -lZydis
 $(UNIT)/gdb_packet: $(BUILD)/obj/agent/tracer/gdb/packet.o
+$(UNIT)/seize: $(BUILD)/obj/agent/tracer/seize.o
 
 # Writes the random programs of tests/system/differential.bats.
 GENERATOR := $(BUILD)/tests/generate-program

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "agent/tracer/seize.h"
 #include "agent/tracer/step/simulator.h"
 #include "agent/tracer/step/trap.h"
 
@@ -29,7 +30,7 @@ static bool step(struct walk *w)
     int status = 0;
     do {
         ptrace(PTRACE_SINGLESTEP, tid, NULL, NULL);
-        if (TEMP_FAILURE_RETRY(waitpid(tid, &status, __WALL)) < 0 || !WIFSTOPPED(status)) {
+        if (!seize_await_stop(tid, &status)) {
             w->outcome = -ESRCH;
             w->over = true;
             return false;
@@ -61,6 +62,7 @@ int step_window_run(const struct step_window *window, pid_t tid)
         return 0;
 
     struct simulator *simulator = simulator_new(window->options);
+    struct impatience impatience = impatience_begin();
     trap_arm(&w.trap);
     for (unsigned i = 0; i < window->warm_up + window->length && !w.over; i++) {
         struct instruction insn;
@@ -73,6 +75,7 @@ int step_window_run(const struct step_window *window, pid_t tid)
         if (i >= window->warm_up)
             window->count(window->context, insn.app_pc, cost);
     }
+    impatience_end(&impatience);
     if (w.outcome >= 0)
         trap_disarm(&w.trap, &w.regs);
     simulator_free(simulator);

@@ -104,7 +104,7 @@ static int load_image(struct injection *in, struct tracee *t)
         !memory_write(host->memory_fd, data, in->image.bytes + d->code_size,
                       in->image.filled - d->code_size)) {
         tracee_syscall(t, in->cave, SYS_munmap, (uint64_t[6]){ base, d->size });
-        return -ENOMEM;
+        return failed(data) ? (int)data : -ENOMEM;
     }
     host->runtime = base;
     return 0;

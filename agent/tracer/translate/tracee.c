@@ -252,8 +252,7 @@ static bool run_to_syscall_stop(struct tracee *t)
 {
     for (int signal = 0, status;;) {
         if (ptrace(PTRACE_SYSCALL, t->tid, NULL, (long)signal) < 0 ||
-            TEMP_FAILURE_RETRY(waitpid(t->tid, &status, __WALL)) < 0 || !WIFSTOPPED(status) ||
-            status >> 16 == PTRACE_EVENT_EXIT)
+            !seize_await_stop(t->tid, &status) || status >> 16 == PTRACE_EVENT_EXIT)
             return false;
         if (WSTOPSIG(status) == (SIGTRAP | 0x80))
             return true;
@@ -270,8 +269,12 @@ long tracee_syscall(struct tracee *t, uint64_t code_address, long number,
     regs.rax = number;
     regs.rdi = arguments[0], regs.rsi = arguments[1], regs.rdx = arguments[2];
     regs.r10 = arguments[3], regs.r8 = arguments[4], regs.r9 = arguments[5];
-    bool entered = ptrace(PTRACE_SETREGS, t->tid, NULL, &regs) == 0 && run_to_syscall_stop(t);
-    if (!entered || !run_to_syscall_stop(t) || ptrace(PTRACE_GETREGS, t->tid, NULL, &regs) < 0)
+    if (ptrace(PTRACE_SETREGS, t->tid, NULL, &regs) < 0)
+        return -ESRCH;
+    struct impatience impatience = impatience_begin();
+    bool entered = run_to_syscall_stop(t), left = entered && run_to_syscall_stop(t);
+    impatience_end(&impatience);
+    if (!left || ptrace(PTRACE_GETREGS, t->tid, NULL, &regs) < 0)
         return -ESRCH;
     return (long)regs.rax;
 }

@@ -1,0 +1,98 @@
+/* Waiting for a process's first thread while another thread's exec kills it. */
+#include "tests/lib/unit.h"
+
+#include <pthread.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "agent/tracer/seize.h"
+
+struct target {
+    pid_t pid, idle_thread;
+};
+
+static int ready[2], go[2];
+
+static void *idle(UNUSED void *argument)
+{
+    struct target t = { getpid(), gettid() };
+    if (write(ready[1], &t, sizeof t) == sizeof t)
+        pause();
+    _exit(1);
+}
+
+/* The delay lets the tracer begin its wait. */
+static void *exec_when_told(UNUSED void *argument)
+{
+    if (read(go[0], &(char){ 0 }, 1) == 1 && usleep(30000) == 0)
+        execlp("sleep", "sleep", "100", NULL);
+    _exit(1);
+}
+
+/* Like a real one, it is no child of its tracer. */
+static struct target start_target(void)
+{
+    assert_int_equal(pipe(ready), 0);
+    assert_int_equal(pipe(go), 0);
+    if (fork() == 0) {
+        if (fork() != 0)
+            _exit(wait(NULL) < 0);
+        pthread_t thread;
+        pthread_create(&thread, NULL, exec_when_told, NULL);
+        pthread_create(&thread, NULL, idle, NULL);
+        for (;;)
+            pause();
+    }
+    struct target t;
+    assert_int_equal(read(ready[0], &t, sizeof t), sizeof t);
+    return t;
+}
+
+static bool await_stop(pid_t tid)
+{
+    int status;
+    struct impatience impatience = impatience_begin();
+    bool stopped = seize_await_stop(tid, &status);
+    impatience_end(&impatience);
+    return stopped;
+}
+
+static void hold(pid_t tid)
+{
+    assert_int_equal(seize_thread(tid, 0), 0);
+    assert_true(await_stop(tid));
+}
+
+static void see_first_thread_end(const struct target *t)
+{
+    hold(t->pid);
+    assert_int_equal(ptrace(PTRACE_CONT, t->pid, NULL, NULL), 0);
+    assert_int_equal(write(go[1], "", 1), 1);
+    assert_false(await_stop(t->pid));
+    kill(t->pid, SIGKILL);
+    while (waitpid(-1, NULL, __WALL) > 0)
+        continue;
+}
+
+static void a_wait_ends_when_the_exec_has_taken_the_id(UNUSED void **state)
+{
+    struct target t = start_target();
+    see_first_thread_end(&t);
+}
+
+static void a_wait_ends_when_the_exec_waits_for_another_held_thread(UNUSED void **state)
+{
+    struct target t = start_target();
+    hold(t.idle_thread);
+    see_first_thread_end(&t);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_wait_ends_when_the_exec_has_taken_the_id),
+        cmocka_unit_test(a_wait_ends_when_the_exec_waits_for_another_held_thread),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
