@@ -25,6 +25,11 @@ chosen() {
     printf '%s\n' "$@" | grep -xE "${ONLY:-.*}" || true
 }
 
+# Valgrind hides AVX-512. After this, glibc picks the same string routines without Valgrind as under it.
+hide_avx512() {
+    export GLIBC_TUNABLES=glibc.cpu.hwcaps=-AVX512F,-AVX512VL,-AVX512BW,-AVX512DQ,-AVX512CD
+}
+
 # record ROW COLUMN VALUE. The columns COLUMN@PEER are the same measurement of rival Valgrinds.
 record() {
     printf '%s\t%s\t%s\n' "$@" >>"$SAMPLES"
