@@ -13,14 +13,14 @@
 #define PATIENCE_NS (10 * NS_PER_MS)
 #define IMPATIENCE_SIGNAL SIGRTMIN
 
-/* The kernel would begin a ptrace again, even without SA_RESTART, so it is stepped over. A call
- * that has ended keeps its result. */
+/* The kernel would begin a seize again, even without SA_RESTART, so it is stepped over. A call
+ * that has ended keeps its result. Any other request that is found here has yet to be made. */
 static void give_up(int signal, siginfo_t *info, void *context)
 {
     static const uint8_t system_call[] = { 0x0f, 0x05 };
     (void)signal, (void)info;
     greg_t *saved = ((ucontext_t *)context)->uc_mcontext.gregs;
-    if (saved[REG_RAX] != SYS_ptrace ||
+    if (saved[REG_RAX] != SYS_ptrace || saved[REG_RDI] != PTRACE_SEIZE ||
         memcmp((const void *)saved[REG_RIP], system_call, sizeof system_call) != 0)
         return;
     saved[REG_RIP] += sizeof system_call;

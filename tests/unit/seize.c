@@ -1,10 +1,14 @@
-/* Waiting for a process's first thread while another thread's exec kills it. */
+/* Waiting for a process's first thread while it is killed, and what the impatience may cut short.
+ */
 #include "tests/lib/unit.h"
 
+#include <asm/processor-flags.h>
+#include <errno.h>
 #include <pthread.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <x86intrin.h>
 
 #include "agent/tracer/seize.h"
 
@@ -88,11 +92,32 @@ static void a_wait_ends_when_the_exec_waits_for_another_held_thread(UNUSED void 
     see_first_thread_end(&t);
 }
 
+static void lose_patience(UNUSED int signal)
+{
+    raise(SIGRTMIN);
+}
+
+/* The trap flag brings the timer's signal before each instruction, and so before the system call,
+ * which is also where a call stands that is about to be begun again. */
+static void impatience_skips_no_request_but_a_seize(UNUSED void **state)
+{
+    struct sigaction on_step = { .sa_handler = lose_patience };
+    sigfillset(&on_step.sa_mask);
+    sigaction(SIGTRAP, &on_step, NULL);
+    struct impatience impatience = impatience_begin();
+    __writeeflags(__readeflags() | X86_EFLAGS_TF);
+    int error = ptrace(PTRACE_SINGLESTEP, 0, NULL, NULL) < 0 ? errno : 0;
+    __writeeflags(__readeflags() & ~X86_EFLAGS_TF);
+    impatience_end(&impatience);
+    assert_int_equal(error, ESRCH);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_wait_ends_when_the_exec_has_taken_the_id),
         cmocka_unit_test(a_wait_ends_when_the_exec_waits_for_another_held_thread),
+        cmocka_unit_test(impatience_skips_no_request_but_a_seize),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
