@@ -2,7 +2,8 @@
 $(UNIT)/insn $(UNIT)/simulators $(UNIT)/hierarchy $(UNIT)/wait: $(call objects,agent/model)
 UNIT_LIBS += -lZydis
 $(UNIT)/gdb_packet: $(BUILD)/obj/agent/tracer/gdb/packet.o
-$(UNIT)/seize: $(BUILD)/obj/agent/tracer/seize.o
+$(UNIT)/seize: $(call objects,agent/model) \
+    $(patsubst %,$(BUILD)/obj/agent/tracer/%.o,seize transfer sample/halt step/trap)
 
 # Writes the random programs of tests/system/differential.bats.
 GENERATOR := $(BUILD)/tests/generate-program

@@ -10,6 +10,7 @@
 #include <unistd.h>
 #include <x86intrin.h>
 
+#include "agent/tracer/sample/halt.h"
 #include "agent/tracer/seize.h"
 
 struct target {
@@ -92,6 +93,44 @@ static void a_wait_ends_when_the_exec_waits_for_another_held_thread(UNUSED void 
     see_first_thread_end(&t);
 }
 
+struct sampling {
+    struct halts halts;
+    struct target target;
+};
+
+/* The first thread cannot be collected before the other one that is held. */
+static int kill_in_window(void *context, pid_t tid, UNUSED const struct user_regs_struct *regs,
+                          UNUSED bool may_step)
+{
+    struct sampling *s = context;
+    assert_int_equal(halts_request(&s->halts, tid, s->target.idle_thread), 0);
+    kill(tid, SIGKILL);
+    assert_false(await_stop(tid));
+    return -ESRCH;
+}
+
+static void ignore_resumed(UNUSED void *context)
+{
+}
+
+static void ignore_released(UNUSED void *context, UNUSED pid_t tid)
+{
+}
+
+static void a_process_killed_while_it_is_stepped_is_handed_to_its_parent(UNUSED void **state)
+{
+    struct sampling s = {
+        .halts = { &s, kill_in_window, ignore_resumed, ignore_released },
+        .target = start_target(),
+    };
+    assert_int_equal(halts_request(&s.halts, s.target.pid, s.target.pid), 0);
+    while (s.halts.pending.count)
+        halts_serve(&s.halts);
+    halts_free(&s.halts);
+    assert_int_equal(waitpid(s.target.pid, NULL, __WALL | WNOHANG), -1);
+    assert_true(wait(NULL) > 0);
+}
+
 static void lose_patience(UNUSED int signal)
 {
     raise(SIGRTMIN);
@@ -117,6 +156,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_wait_ends_when_the_exec_has_taken_the_id),
         cmocka_unit_test(a_wait_ends_when_the_exec_waits_for_another_held_thread),
+        cmocka_unit_test(a_process_killed_while_it_is_stepped_is_handed_to_its_parent),
         cmocka_unit_test(impatience_skips_no_request_but_a_seize),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

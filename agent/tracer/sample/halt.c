@@ -36,6 +36,14 @@ static void release(struct halts *h, struct halt *halt, int signal)
         forget(h, halt);
 }
 
+/* A first thread reports its end only after the others', and its parent hears of it after us. */
+static void forget_if_collected(struct halts *h, struct halt *halt)
+{
+    siginfo_t info;
+    if (waitid(P_PID, halt->tid, &info, WEXITED | __WALL | __WNOTHREAD | WNOHANG | WNOWAIT) < 0)
+        forget(h, halt);
+}
+
 static bool is_group_stop(int status)
 {
     return status >> 16 == PTRACE_EVENT_STOP && WSTOPSIG(status) != SIGTRAP;
@@ -108,7 +116,7 @@ static void serve_first_stop(struct halts *h, struct halt *halt, int status)
         halt->transfer = transfer_begin(halt->tid, &mended);
     int outcome = h->stopped(h->context, halt->tid, &regs, !signal && (int64_t)regs.orig_rax < 0);
     if (outcome < 0)
-        forget(h, halt);
+        forget_if_collected(h, halt);
     else if (halt->transfer)
         run_piece(h, halt, status);
     else

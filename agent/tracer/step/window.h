@@ -19,9 +19,9 @@ struct step_window {
  * and leaves it in such a stop with no trace of the steps. The window ends early at a system call
  * or a signal, and is empty if the thread is in a system call or its process ignores SIGTRAP.
  *
- * Returns the signal to resume or detach the thread with (mostly 0), or -ESRCH if it has ended, in
- * which case it has been waited for. If the process was stopped meanwhile, the thread joins that
- * stop once it is detached or interrupted. */
+ * Returns the signal to resume or detach the thread with (mostly 0), or -ESRCH if it has ended. A
+ * process's first thread may then still have to be waited for. If the process was stopped
+ * meanwhile, the thread joins that stop once it is detached or interrupted. */
 int step_window_run(const struct step_window *window, pid_t tid);
 
 #endif
