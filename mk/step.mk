@@ -3,7 +3,7 @@ $(UNIT)/insn $(UNIT)/simulators $(UNIT)/hierarchy $(UNIT)/wait: $(call objects,a
 UNIT_LIBS += -lZydis
 $(UNIT)/gdb_packet: $(BUILD)/obj/agent/tracer/gdb/packet.o
 $(UNIT)/seize: $(call objects,agent/model) \
-    $(patsubst %,$(BUILD)/obj/agent/tracer/%.o,seize transfer sample/halt step/trap)
+    $(patsubst %,$(BUILD)/obj/agent/tracer/%.o,seize transfer sample/halt step/trap translate/tracee)
 
 # Writes the random programs of tests/system/differential.bats.
 GENERATOR := $(BUILD)/tests/generate-program

@@ -12,6 +12,9 @@
 
 #include "agent/tracer/sample/halt.h"
 #include "agent/tracer/seize.h"
+#include "agent/tracer/translate/tracee.h"
+#include "common/clock.h"
+#include "common/linux/proc.h"
 
 struct target {
     pid_t pid, idle_thread;
@@ -93,6 +96,36 @@ static void a_wait_ends_when_the_exec_waits_for_another_held_thread(UNUSED void 
     see_first_thread_end(&t);
 }
 
+static pid_t thread_that_execs(const struct target *t)
+{
+    struct pid_list threads = { 0 };
+    proc_threads(t->pid, &threads);
+    pid_t second = threads.pids.items[1];
+    vector_free(&threads.pids);
+    return second;
+}
+
+/* A thread that is seized early in its exec stops only at the end of it. */
+static void a_switch_lets_go_of_a_stopped_thread_that_an_exec_waits_for(UNUSED void **state)
+{
+    struct target t = start_target();
+    struct tracee threads[2];
+    int64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + 10 * NS_PER_SECOND;
+    assert_int_equal(tracee_seize(&threads[0], t.pid), 0);
+    assert_int_equal(tracee_seize(&threads[1], thread_that_execs(&t)), 0);
+    assert_true(tracee_await(threads, 2, deadline_ns));
+    threads[1].state = TRACEE_RUNNING;
+    assert_int_equal(ptrace(PTRACE_CONT, threads[1].tid, NULL, NULL), 0);
+    assert_int_equal(write(go[1], "", 1), 1);
+    bool settled = tracee_await(threads, 2, deadline_ns);
+    kill(t.pid, SIGKILL);
+    ptrace(PTRACE_DETACH, t.pid, NULL, NULL);
+    for (pid_t tid; (tid = waitpid(-1, NULL, __WALL)) > 0;)
+        ptrace(PTRACE_DETACH, tid, NULL, NULL);
+    assert_true(settled);
+    assert_int_equal(threads[0].state, TRACEE_GONE);
+}
+
 struct sampling {
     struct halts halts;
     struct target target;
@@ -156,6 +189,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_wait_ends_when_the_exec_has_taken_the_id),
         cmocka_unit_test(a_wait_ends_when_the_exec_waits_for_another_held_thread),
+        cmocka_unit_test(a_switch_lets_go_of_a_stopped_thread_that_an_exec_waits_for),
         cmocka_unit_test(a_process_killed_while_it_is_stepped_is_handed_to_its_parent),
         cmocka_unit_test(impatience_skips_no_request_but_a_seize),
     };

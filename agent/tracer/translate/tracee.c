@@ -18,6 +18,8 @@
 #include "common/fault.h"
 #include "common/memory.h"
 
+#define SLOW_STOP_NS (10 * NS_PER_MS)
+
 enum {
     SHIELD_STACK_BYTES = 256 * 1024,
     SYSCALL_BYTES = 2,
@@ -138,15 +140,19 @@ static void notice(struct tracee *t, int status)
     }
 }
 
+/* A thread that is slow to stop may be in an exec. That kills the stopped ones, which stop again on
+ * their way out, and it waits for them: so now and then they are looked at too. */
 bool tracee_await(struct tracee *threads, size_t count, int64_t deadline_ns)
 {
     const uint64_t child_signal = SIGNAL_BIT(SIGCHLD);
-    for (;;) {
-        bool waiting = false;
+    for (int64_t all_seen_ns = clock_ns(CLOCK_MONOTONIC);;) {
+        int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+        bool waiting = false, see_all = now_ns - all_seen_ns > SLOW_STOP_NS;
+        all_seen_ns = see_all ? now_ns : all_seen_ns;
         for (struct tracee *t = threads; t < threads + count; t++) {
             int status;
-            pid_t reported =
-                t->state == TRACEE_RUNNING ? waitpid(t->tid, &status, __WALL | WNOHANG) : 0;
+            bool may_report = see_all ? t->state != TRACEE_GONE : t->state == TRACEE_RUNNING;
+            pid_t reported = may_report ? waitpid(t->tid, &status, __WALL | WNOHANG) : 0;
             if (reported > 0)
                 notice(t, status);
             else if (reported < 0)
