@@ -24,9 +24,11 @@ function nest(view, { nodes }) {
   }));
   nodes.forEach(({ parent }, index) => boxes[parent]?.children.push(boxes[index]));
   // d3 sizes a box by its children, so the self cost goes in as a child that is not drawn.
+  // Its own sorting would order the boxes of a first layout unlike those of the next.
   for (const { size, children } of boxes) {
     const rest = size - d3.sum(children, (child) => child.size);
     if (children.length && rest > 0) children.push({ cost: [], size: rest });
+    children.sort((a, b) => a.size - b.size);
   }
   return boxes[0];
 }
@@ -76,7 +78,7 @@ export async function treemapPane(view, fn) {
   const treemap = d3.layout.treemap;
   const layout = treemap()
     .value((box) => Math.max(box.size, 0))
-    .sort((a, b) => a.size - b.size)
+    .sort(() => 0)
     .padding((box) => [hasLabel(box) ? LABEL_HEIGHT : 3, 2, 2, 3]);
   whenSized(map, () => {
     const boxes = layout.size([map.clientWidth, map.clientHeight]).nodes(root);
