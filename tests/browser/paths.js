@@ -31,10 +31,11 @@ writeFileSync("old", calls(7, 10, 1000));
 writeFileSync("new", calls(8, 40, 6000));
 writeFileSync("hostile", calls(9, 1, 100, NAMES));
 writeFileSync(
-  "python",
+  "python.calls",
   `events: Ir\nob=[Python]\nfn=view\n1 10\ncob=python3\ncfn=PyList_Sort\ncalls=1 1\n1 30
 ob=python3\nfn=PyList_Sort\n1 30\n`,
 );
+livegrind("export", "python.calls", "--format", "pprof", "-o", "python"); // which has call paths
 livegrind("merge", "old", "new", "-o", "both");
 
 const browser = await launch();

@@ -127,8 +127,8 @@ switch_among_execs() {
     spawn hazard ./hazards exec-on-and-on
     target=$pid
     for ((cycle = 0; cycle < $(rounds 40 2000); cycle++)); do
-        livegrind attach "$target" -q "$@" 2>>messages || continue
-        timeout 30 livegrind detach "$target" >/dev/null 2>>messages
+        livegrind attach "$target" -q "$@" 2>>messages.log || continue
+        timeout 30 livegrind detach "$target" >/dev/null 2>>messages.log
     done
     touch end
     finish "$target"
@@ -137,12 +137,12 @@ switch_among_execs() {
 
 @test "nor does it take the end of the first thread for that of the process" {
     switch_among_execs --engine=step
-    refute grep "has ended; " messages
+    refute grep "has ended; " messages.log
 }
 
 @test "a program that comes in as the target is switched off is no gap in the profile" {
     switch_among_execs
-    refute grep 'shared memory' messages
+    refute grep 'shared memory' messages.log
 }
 
 @test "each handler runs on the stack that it asked for after the agent is killed" {
