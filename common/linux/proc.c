@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/linux/process.h"
 #include "common/secrets.h"
 
 enum { PATH_SIZE = 96, READ_SIZE = 4096 };
@@ -82,17 +83,30 @@ void proc_processes(struct pid_list *out)
     list_numbers("/proc", out);
 }
 
+/* A thread that execs takes the leader's id, and a listing may then show it under neither. So one
+ * that shows no live thread is made again, unless the leader is a zombie with no other thread. */
+static bool must_list_again(pid_t pid, int *tries)
+{
+    enum { MOST_TRIES = 8 };
+    struct process_stat leader;
+    return ++*tries < MOST_TRIES && process_stat(pid, &leader) &&
+           (leader.state != 'Z' || leader.threads != 1);
+}
+
 /* Only a leader lingers as a zombie; the kernel reaps other untraced threads as they end. */
 int proc_threads(pid_t pid, struct pid_list *out)
 {
     char path[PATH_SIZE];
     snprintf(path, sizeof(path), "/proc/%d/task", pid);
-    out->pids.count = 0;
-    list_numbers(path, out);
     size_t kept = 0;
-    for (size_t i = 0; i < out->pids.count; i++)
-        if (out->pids.items[i] != pid || is_alive(pid))
-            out->pids.items[kept++] = out->pids.items[i];
+    int tries = 0;
+    do {
+        out->pids.count = 0;
+        list_numbers(path, out);
+        for (size_t i = 0; i < out->pids.count; i++)
+            if (out->pids.items[i] != pid || is_alive(pid))
+                out->pids.items[kept++] = out->pids.items[i];
+    } while (!kept && must_list_again(pid, &tries));
     out->pids.count = kept;
     return kept ? 0 : -ESRCH;
 }
@@ -103,12 +117,15 @@ pid_t proc_live_thread(pid_t pid)
         return pid;
     struct pid_list threads = { 0 };
     pid_t live = 0;
-    proc_threads(pid, &threads);
-    for (size_t i = 0; i < threads.pids.count && !live; i++)
-        if (is_alive(threads.pids.items[i]))
-            live = threads.pids.items[i];
+    int tries = 0;
+    do {
+        proc_threads(pid, &threads);
+        for (size_t i = 0; i < threads.pids.count && !live; i++)
+            if (is_alive(threads.pids.items[i]))
+                live = threads.pids.items[i];
+    } while (!live && must_list_again(pid, &tries));
     vector_free(&threads.pids);
-    return !live && is_alive(pid) ? pid : live; /* a thread that execs takes the leader's id */
+    return live;
 }
 
 static void add_descendant(pid_t pid, struct pid_list *out)

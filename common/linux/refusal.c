@@ -170,6 +170,22 @@ static int explain_unprivileged(pid_t pid, pid_t tid, struct error *err)
     return 0;
 }
 
+/* Opening a thread's memory takes the same permission as tracing it. */
+static bool denies_memory(pid_t tid)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/mem", tid);
+    int fd = open(path, O_RDWR | O_CLOEXEC);
+    if (fd >= 0)
+        close(fd);
+    return fd < 0 && errno != ENOENT && errno != ESRCH;
+}
+
+static int explain_bad_moment(pid_t pid, struct error *err)
+{
+    return error_set(err, EBUSY, "the threads of process %d keep changing; try again", pid);
+}
+
 int proc_explain_refusal(pid_t pid, int error, struct error *err)
 {
     error = abs(error);
@@ -181,6 +197,8 @@ int proc_explain_refusal(pid_t pid, int error, struct error *err)
         return error_set(err, EPERM,
                          "no permission: a seccomp filter forbids livegrind to use ptrace; run it "
                          "outside this sandbox, allow ptrace there, or " PRELOAD_REMEDY);
+    if (error == ESRCH)
+        return explain_bad_moment(pid, err);
     if (error != EPERM && error != EACCES)
         return error_set(err, error, "cannot trace process %d: %s", pid, strerror(error));
     if (tracing_yama_scope() >= YAMA_NONE)
@@ -191,6 +209,8 @@ int proc_explain_refusal(pid_t pid, int error, struct error *err)
         tracing_is_privileged(gettid()) ? 0 : explain_unprivileged(pid, proc_live_thread(pid), err);
     if (rc < 0)
         return rc;
+    if (!denies_memory(proc_live_thread(pid)))
+        return explain_bad_moment(pid, err);
     return error_set(err, EPERM,
                      "no permission to trace process %d: a security module (AppArmor, SELinux, "
                      "Landlock) or a user namespace is in the way; see the kernel's audit log, "

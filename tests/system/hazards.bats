@@ -133,11 +133,11 @@ switch_among_execs() {
     touch end
     finish "$target"
     assert_equal "$(<hazard.log)" ok
+    refute grep "has ended" messages.log
 }
 
 @test "nor does it take the end of the first thread for that of the process" {
     switch_among_execs --engine=step
-    refute grep "has ended; " messages.log
 }
 
 @test "a program that comes in as the target is switched off is no gap in the profile" {

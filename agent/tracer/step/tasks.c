@@ -184,8 +184,23 @@ static void add_survivor(struct stepper *s, struct stepped_process *process)
     stepper_add_thread(s, process, process->pid)->interrupted = true;
 }
 
-/* Returns how many threads it has seized. One that a seized thread has just created is traced
- * already, and is added when that is reported. */
+static bool is_traced(pid_t tid)
+{
+    return proc_status_number(tid, "TracerPid", 10, 0) == gettid();
+}
+
+/* The exec of a thread that was not yet seized takes the leader's id, and nothing reports that. */
+static bool is_held(struct stepper *s, pid_t tid)
+{
+    struct stepped_thread *t = stepper_find_thread(s, tid);
+    if (!t || tid != t->process->pid || is_traced(tid))
+        return t != NULL;
+    stepper_remove_thread(s, t);
+    return false;
+}
+
+/* Returns how many threads it has seized or just missed. One that a seized thread has just created
+ * is traced already, and is added when that is reported. */
 static int seize_threads(struct stepper *s, struct stepped_process *process, struct error *err)
 {
     struct pid_list threads = { 0 };
@@ -193,7 +208,7 @@ static int seize_threads(struct stepper *s, struct stepped_process *process, str
     proc_threads(process->pid, &threads);
     for (size_t i = 0; i < threads.pids.count && seized >= 0; i++) {
         pid_t tid = threads.pids.items[i];
-        if (stepper_find_thread(s, tid))
+        if (is_held(s, tid))
             continue;
         int rc = seize(tid);
         if (rc == 0) {
@@ -204,8 +219,9 @@ static int seize_threads(struct stepper *s, struct stepped_process *process, str
             seized++;
         } else if (rc == -EAGAIN) {
             seized = rc;
-        } else if (proc_live_thread(tid) == tid &&
-                   proc_status_number(tid, "TracerPid", 10, 0) != gettid()) {
+        } else if (rc == -ESRCH || (tid == process->pid && proc_live_thread(tid) != tid)) {
+            seized++;
+        } else if (proc_live_thread(tid) == tid && !is_traced(tid)) {
             seized = proc_explain_refusal(process->pid, -rc, err);
         }
     }
