@@ -210,6 +210,12 @@ static void recurse(void)
     join_thread(thread);
 }
 
+static void recurse_often(void)
+{
+    for (int i = 0; i < THREADS; i++)
+        recurse();
+}
+
 /* Each function is 20 instructions at a new address. The odd ones call the one before. */
 static void generate_without_end(void)
 {
@@ -377,6 +383,7 @@ int main(int argc, char **argv)
         { "crowd", run_crowd },
         { "signal-stacks", show_signal_stacks },
         { "recurse", recurse },
+        { "recurse-often", recurse_often },
         { "exec-while-seized", exec_while_seized },
         { "exec-on-and-on", exec_on_and_on },
         { "exec-slowly", exec_slowly },

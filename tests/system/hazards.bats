@@ -252,3 +252,8 @@ chain() {
     run -0 livegrind report out
     assert_output --partial 'raise --max-memory'
 }
+
+@test "threads that recurse one after another take the room of one" {
+    DEPTH=10000 as_native recurse-often --max-memory 16M
+    assert_equal "$(flags) $(calls_of pong out)" " $((200 * 10000))"
+}

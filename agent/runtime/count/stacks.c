@@ -334,12 +334,13 @@ uint64_t stack_limit(const struct thread_area *area)
     return (uint64_t)in_area(area, limit_of(stack_running(area)));
 }
 
-/* The newest run grows where it is. */
+/* The newest run grows where it is, but not to a size of which one is free: else each new thread or
+ * stay would leave one more behind. */
 static bool grow(struct thread_area *area, struct call_stack *stack)
 {
     const struct arena_layout *l = &process.layout;
     uint32_t bytes = stack->end - stack->bottom;
-    if (stack->end == l->frames + area->frame_bytes &&
+    if (stack->end == l->frames + area->frame_bytes && !area->free_frames[order_of(2ul * bytes)] &&
         area->frame_bytes + bytes <= l->max_frame_bytes) {
         area->frame_bytes += bytes;
         stack->end += bytes;
