@@ -8,5 +8,6 @@ $(SYMBOL_READER): $(call objects,agent/symbols/reader) $(SYMBOL_OBJECTS) $(CORE)
 	$(LINK) -ldw -lelf -liberty -ldeflate -llzma $(CORE_LIBS)
 
 $(UNIT)/symbols $(UNIT)/symbol_lookup $(UNIT)/unwind: $(SYMBOL_OBJECTS) | $(SYMBOL_READER) $(BUILD)/tests/helpers/shares
+$(UNIT)/tally: $(SYMBOL_OBJECTS) $(BUILD)/obj/agent/tracer/tally_ended.o
 # This test reads its own inlined calls, whatever CFLAGS says.
 $(BUILD)/obj/tests/unit/symbols.o: override CFLAGS += -g2

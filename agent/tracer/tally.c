@@ -129,9 +129,27 @@ static void move_rows(struct table *into, struct table *from, bool is_tree)
     *from = empty;
 }
 
+void tally_move_part(struct tally_part *into, struct tally_part *from)
+{
+    if (into) {
+        move_rows(&into->self, &from->self, false);
+        move_rows(&into->calls, &from->calls, false);
+        move_rows(&into->paths, &from->paths, true);
+        move_rows(&into->jumps, &from->jumps, false);
+        move_rows(&into->stretches, &from->stretches, false);
+        move_rows(&into->inclusive, &from->inclusive, false);
+        tally_move_measured(into, from);
+        tally_move_watched(&into->watched, &from->watched);
+        into->ended |= from->ended;
+    }
+    free_part(from);
+}
+
 void tally_take(struct tally *into, struct tally *from, pid_t only)
 {
     size_t kept = 0;
+    for (size_t i = 0; into && !only && i < from->superseded.count; i++)
+        tally_renew_levels(into, from->superseded.items[i]);
     for (size_t i = 0; into && i < from->parts.count; i++)
         if (from->parts.items[i]->watched.has_levels &&
             (!only || from->parts.items[i]->pid == only))
@@ -144,20 +162,13 @@ void tally_take(struct tally *into, struct tally *from, pid_t only)
         }
         if (into)
             tally_set_columns(into, NULL, 0, from->events);
+        struct tally_part *sum = NULL;
         if (into && into->events == from->events) {
-            struct tally_part *sum = tally_part(into, part->pid, part->tid, part->command);
-            move_rows(&sum->self, &part->self, false);
-            move_rows(&sum->calls, &part->calls, false);
-            move_rows(&sum->paths, &part->paths, true);
-            move_rows(&sum->jumps, &part->jumps, false);
-            move_rows(&sum->stretches, &part->stretches, false);
-            move_rows(&sum->inclusive, &part->inclusive, false);
-            tally_move_measured(sum, part);
-            tally_move_watched(&sum->watched, &part->watched);
+            sum = tally_part(into, part->pid, part->tid, part->command);
             into->flags |= from->flags;
             into->seen |= from->seen;
         }
-        free_part(part);
+        tally_move_part(sum, part);
     }
     from->parts.count = kept;
     for (size_t i = 0; into && i < from->remarks.count; i++)
@@ -181,6 +192,7 @@ void tally_free(struct tally *t)
     for (size_t i = 0; i < t->parts.count; i++)
         free_part(t->parts.items[i]);
     vector_free(&t->parts);
+    vector_free(&t->superseded);
     free_texts(&t->remarks);
     free_texts(&t->gaps);
     *t = (struct tally){ 0 };

@@ -33,6 +33,7 @@ struct tally_stretch {
 struct tally_part {
     pid_t pid, tid;
     char *command;
+    bool ended;             /* its process has, and all its counts are here */
     struct table self;      /* place -> int64_t[event_count] */
     struct table calls;     /* tally_call -> profile_inclusive */
     struct table paths;     /* tally_path -> profile_inclusive */
@@ -57,6 +58,7 @@ struct tally {
     int64_t samples;
     tally_texts remarks, gaps;
     VECTOR(struct tally_part *) parts;
+    VECTOR(pid_t) superseded; /* added to another's part, with levels that replace earlier ones */
 };
 
 /* All zeroes is the empty tally. An engine calls this before it adds anything: it sets the columns
@@ -76,6 +78,8 @@ __attribute__((format(printf, 2, 3))) void tally_gap(struct tally *t, const char
 void tally_take(struct tally *into, struct tally *from, pid_t only);
 /* Adds up the cheapest functions of generated code, in each part that has too much of it. */
 void tally_fold_generated(struct tally *t, struct symbols *symbols);
+/* Where too many processes have ended, adds up the later ones of each program. */
+void tally_fold_ended(struct tally *t);
 /* Whether it has no cost. */
 bool tally_is_empty(const struct tally *t);
 /* Leaves it empty. */
@@ -93,6 +97,8 @@ struct namer;
 /* Every value is an array of counts. In a tree, each key starts with the row of its parent. The
  * keys of `from` are of no use afterwards. */
 void tally_add_rows(struct table *into, struct table *from, bool is_tree);
+/* Frees `from`. With no `into`, its counts are thrown away. */
+void tally_move_part(struct tally_part *into, struct tally_part *from);
 void tally_move_measured(struct tally_part *into, struct tally_part *from);
 void tally_free_measured(struct tally_part *part);
 void tally_note_measured(const struct tally_part *part, struct namer *namer);

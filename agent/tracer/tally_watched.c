@@ -27,7 +27,8 @@ void tally_renew_levels(struct tally *t, pid_t pid)
 {
     for (size_t i = 0; i < t->parts.count; i++) {
         const struct table *charges = &t->parts.items[i]->watched.charges;
-        for (uint32_t row = 0; t->parts.items[i]->pid == pid && row < charges->count; row++) {
+        bool renewed = t->parts.items[i]->pid == pid && !t->parts.items[i]->ended;
+        for (uint32_t row = 0; renewed && row < charges->count; row++) {
             int64_t *counts = table_value(charges, row);
             counts[WATCHED_LIVE_BYTES] = counts[WATCHED_PEAK_BYTES] = 0;
         }

@@ -32,6 +32,30 @@ load ../lib/profiling
     cmp native.s counted.s
 }
 
+# Its 100,000 frames fill 2.4 MB of a run of 4 MB, and all the smaller runs take as much again.
+@test "a deep stack takes no more room at each switch" {
+    touch keep-going
+    spawn recursion "$TARGETS/bin/recursion"
+    for ((cycle = 0; cycle < 25; cycle++)); do
+        livegrind on "$pid" -q
+        let_run "$pid" 20
+        assert [ "$(status_of "$pid" memory_bytes)" -lt $((24 << 20)) ]
+        livegrind off "$pid"
+    done
+}
+
+@test "a script's many programs are added up, in bounded memory" {
+    cc -O1 -x c - -o child <<<'__attribute__((noipa)) void once(void) {} int main(void) { once(); }'
+    # shellcheck disable=SC2016 # the inner shell expands it
+    livegrind run -q -o out sh -c 'for i in $(seq 200); do ./child "$i"; done'
+    assert_equal "$(calls_of once out)" 200
+    run -0 livegrind export out --format json
+    assert_json '[.parts[].command | select(startswith("./child"))] |
+        length < 150 and .[:2] == ["./child 1", "./child 2"] and any(. == "./child")'
+    run -0 livegrind report out
+    assert_output --partial 'added up'
+}
+
 @test "--max-on ends the slow time by itself, and keeps the counts" {
     start_puppet
     livegrind attach "$puppet" --max-on 1s

@@ -78,6 +78,7 @@ void session_harvest(struct session *s, pid_t only)
         s->engine->ops->harvest(s->engine, only, &s->tally);
     for (size_t i = 0; i < s->tally.parts.count; i++)
         stopwatch_enrol(&s->stopwatch, s->tally.parts.items[i]->pid);
+    tally_fold_ended(&s->tally);
     if (!s->tally.event_count)
         tally_set_columns(&s->tally, NULL, 0, options_events(s->options));
 }

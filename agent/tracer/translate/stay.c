@@ -407,6 +407,8 @@ static void *server_main(void *argument)
     else if (stay->predecessor)
         harvest_stay(stay, stay_keeping(stay), true);
     set_phase(stay, rc == 0 ? STAY_ENDED : STAY_FAILED);
+    if (!stay->config.drop_in) /* under Valgrind's rules each process has a file of its own */
+        translator_fold_ended(tr);
     pthread_mutex_unlock(&tr->counts_lock);
     stay_release(stay);
     translator_worker_ends(tr);

@@ -53,6 +53,31 @@ void translator_list_stays(struct translator *tr, pid_t only, struct stay_list *
     pthread_mutex_unlock(&tr->lock);
 }
 
+/* Under the lock. */
+static bool has_ended(const struct translator *tr, pid_t pid)
+{
+    for (size_t i = 0; i < tr->members.count; i++)
+        if (tr->members.items[i].pid == pid)
+            return false;
+    for (size_t i = 0; i < tr->stays.count; i++)
+        if (tr->stays.items[i]->host.pid == pid)
+            return false;
+    return true;
+}
+
+/* The first process stays apart, and so do the threads of --separate-threads. */
+void translator_fold_ended(struct translator *tr)
+{
+    pthread_mutex_lock(&tr->lock);
+    for (size_t i = 0; i < tr->kept.parts.count; i++) {
+        struct tally_part *part = tr->kept.parts.items[i];
+        if (!part->ended && !part->tid && part->pid != tr->root)
+            part->ended = has_ended(tr, part->pid);
+    }
+    pthread_mutex_unlock(&tr->lock);
+    tally_fold_ended(&tr->kept);
+}
+
 void stay_list_free(struct stay_list *list)
 {
     for (size_t i = 0; i < list->stays.count; i++)

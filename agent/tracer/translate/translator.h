@@ -180,6 +180,8 @@ void translator_worker_ends(struct translator *tr);
 /* Tells the listener that something has ended, unless it was only a child of a first process that
  * is still counted. */
 void translator_note_end(struct translator *tr);
+/* Bounds what is kept about the processes that have ended. Needs counts_lock. */
+void translator_fold_ended(struct translator *tr);
 /* Brings every process of the target into the code cache, in `mode`. */
 int translator_switch_on(struct translator *tr, enum arena_mode mode, struct error *err);
 void translator_switch_off(struct translator *tr);
