@@ -56,6 +56,7 @@ enum node_flag {
     NODE_ATTENDED = 1 << 5, /* is always entered by the runtime */
     NODE_SCRIPT =
         1 << 6, /* has a place as its target, and actions as its site; it counts as a tail call */
+    NODE_GUARD = 1 << 7, /* a hop that closes nothing, and holds for one depth in the frame only */
 
     /* Those of a CONTEXT_ALLOCATOR, which has its role in ACTIONS_ROLE. */
     NODE_GATED = 1 << 16,       /* is attended by --heap alone, which needs no safe point */
@@ -72,14 +73,20 @@ struct node {
             uint64_t return_pc; /* 0 for a root or a tail call */
         };
         struct {
-            uint64_t resume; /* a hop's: where to jump, with `onward` as the node */
+            union {
+                uint64_t resume;    /* a hop's: where to jump, with `onward` as the node */
+                int64_t call_frame; /* a guard's: from the top frame to that of the last call */
+            };
             uint32_t onward, pops;
         };
     };
     uint64_t target;
-    uint32_t slots; /* those of the callee's context */
-    uint32_t slot;  /* its site's, in the caller's context; or 0 */
-    uint32_t door;  /* the target's */
+    union {
+        uint32_t slots;    /* those of the callee's context */
+        uint32_t sp_below; /* a guard's: how far rsp must lie below that frame's */
+    };
+    uint32_t slot; /* its site's, in the caller's context; or 0 */
+    uint32_t door; /* the target's */
     uint32_t flags;
     int64_t calls;  /* that have ended */
     int64_t cost[]; /* of those, for each column */

@@ -81,6 +81,17 @@ build_fibers() {
     assert grep -q '^flags false false false$' step.paths
 }
 
+@test "they agree on jumps into the middle of other functions" {
+    gcc -O2 -static -o middles "$ROOT/tests/differential/programs/middles.c"
+    for option in --call-paths=yes --branch-sim=yes; do
+        run -0 agree_on "$option" -- ./middles
+        assert_output "$(./middles && ./middles)"
+    done
+    # Of ten leaps, three have ended their call.
+    assert grep -q '^path .*;main;leap_from;leap;arrival 630 ' translate.paths
+    assert grep -q '^path .*;main;leap_from;arrival 270 ' translate.paths
+}
+
 @test "they agree on contexts, which are roots, and on handlers that nest and are jumped out of" {
     build_fibers
     agree_on -- ./fibers contexts handlers

@@ -283,8 +283,9 @@ static void begin_stack(struct thread_area *area, const struct landing *at)
     discard_predecessors(area);
 }
 
-/* The thread is still on its stack, in a function that has no frame. */
-static void go_on(struct thread_area *area, const struct landing *at)
+/* The thread is still on its stack, in a function that has no frame. Returns whether that was no
+ * more than a tail call. */
+static bool go_on(struct thread_area *area, const struct landing *at)
 {
     struct call_stack *stack = stack_running(area);
     uint32_t call = frame_of_call(area, stack->top),
@@ -303,7 +304,9 @@ static void go_on(struct thread_area *area, const struct landing *at)
         struct transfer jump = at->jump;
         jump.site = closed ? 0 : jump.site;
         calls_follow(area, jump, 0);
+        return !closed;
     }
+    return false;
 }
 
 static void move_frames(struct thread_area *area, const struct call_stack *stack, int64_t moved)
@@ -323,28 +326,33 @@ static void follow_shrinking(struct thread_area *area, const struct landing *at)
         move_frames(area, stack, (int64_t)(at->sp - frame_sp(call)));
 }
 
-static void land(struct thread_area *area, struct landing at)
+/* Returns whether it was no more than a tail call, or a way back in the top chain, and would be so
+ * again at the same depth in the frame. A call may be waiting to return to a landing. */
+static bool land(struct thread_area *area, struct landing at)
 {
     struct call_stack *stack = stack_running(area);
     at.app_pc = at.jump.target = area->live->app_pc;
     at.sp = area->live->general[RSP];
     follow_shrinking(area, &at);
     if (stack_is_empty(stack) || land_at_once(area) || !(at.label = label_for(area, at.app_pc)))
-        return;
-    const struct frame *call = frame_at(area, frame_of_call(area, stack->top));
-    bool at_entry = at.app_pc == at.label->function->app_pc;
-    bool nearby = is_within(at.sp, frame_sp(call), PATHS_NEAR_BYTES);
+        return false;
+    uint32_t call = frame_of_call(area, stack->top);
+    bool at_entry = at.app_pc == at.label->function->app_pc, in_chain = false;
+    bool nearby = is_within(at.sp, frame_sp(frame_at(area, call)), PATHS_NEAR_BYTES);
     bool may_switch = at.sp_loaded || (!nearby && at.by_return);
     /* A jump to an entry is a call, even of a function that has a frame already. */
     uint32_t kept = at_entry && at.label->function->size ? 0 : find_frame(stack, &at, true);
     if (!kept && may_switch && !at_entry && resume_any(area, &at))
-        return;
-    if (kept || (!at_entry && (kept = find_frame(stack, &at, false))))
+        return false;
+    if (kept || (!at_entry && (kept = find_frame(stack, &at, false)))) {
         calls_close_to(area, kept);
-    else if (at.sp_loaded && !nearby)
+        in_chain = kept >= call && !at_entry && calls_function(area) == at.label->function;
+    } else if (at.sp_loaded && !nearby) {
         begin_stack(area, &at);
-    else
-        go_on(area, &at);
+    } else {
+        in_chain = go_on(area, &at);
+    }
+    return in_chain && !(at.label->uses & LABEL_LANDING);
 }
 
 uint64_t landing_switch_quickly(struct thread_area *area, uint64_t sp, uint64_t app_pc)
@@ -441,14 +449,34 @@ static void land_on_goroutine(struct thread_area *area)
     process_unlock();
 }
 
+/* Whether translated code looks for the site's targets in its slot, and the top chain is as long
+ * whenever the thread is in this context: scripts that recurse are folded. */
+static bool may_guard(const struct thread_area *area, const struct site *site, uint32_t call)
+{
+    for (uint32_t at = stack_running(area)->top; at > call; at -= process.layout.frame_size)
+        if (node_at(area, frame_at(area, at)->node)->flags & NODE_SCRIPT)
+            return false;
+    return !site->after_sp_load && !process.config.collect_jumps &&
+           site->function->kind == CODE_FUNCTION;
+}
+
+/* JITs and threaded code jump into the middle of other functions all the time. */
 void landing_after_jump(struct thread_area *area, const struct site *site)
 {
-    struct transfer jump = { .site = (int32_t)(site->app_pc - site->function->app_pc),
-                             .kind = TRANSFER_INDIRECT };
-    if (site->function->actions & ACTION_GOGO)
+    if (site->function->actions & ACTION_GOGO) {
         land_on_goroutine(area);
-    else
-        land(area, (struct landing){ .jump = jump, .sp_loaded = site->function->loads_sp });
+        return;
+    }
+    struct transfer jump = { .target = area->live->app_pc,
+                             .site = (int32_t)(site->app_pc - site->function->app_pc),
+                             .kind = TRANSFER_INDIRECT };
+    uint32_t caller = calls_context(area), top = stack_running(area)->top;
+    uint32_t call = frame_of_call(area, top);
+    uint32_t sp_below = frame_at(area, call)->sp - area->live->general[RSP];
+    bool guards = may_guard(area, site, call);
+    if (land(area, (struct landing){ .jump = jump, .sp_loaded = site->function->loads_sp }) &&
+        guards)
+        tree_attach_guarded(area, caller, jump, site, (int32_t)(call - top), sp_below);
 }
 
 void landing_on_scheduler(struct thread_area *area)

@@ -400,6 +400,11 @@ static struct label *recall_callee(const struct site *site, uint64_t target)
                : NULL;
 }
 
+static uint32_t slot_for(const struct thread_area *area, uint32_t caller, const struct site *site)
+{
+    return context_numbered(area, caller)->slots + site->slot * sizeof(uint32_t);
+}
+
 uint32_t tree_attach(struct thread_area *area, uint32_t caller, struct transfer transfer,
                      struct site *site)
 {
@@ -408,8 +413,31 @@ uint32_t tree_attach(struct thread_area *area, uint32_t caller, struct transfer 
         site->callee = label = resolve_callee(area, caller, transfer);
     uint32_t node = label ? make_node(area, caller, transfer, label) : 0;
     if (node)
-        put_in_slot(area, node, context_numbered(area, caller)->slots + site->slot * sizeof node);
+        put_in_slot(area, node, slot_for(area, caller, site));
     return node;
+}
+
+/* A guard that has just failed is in the slot, and is used again. */
+void tree_attach_guarded(struct thread_area *area, uint32_t caller, struct transfer transfer,
+                         const struct site *site, int32_t call_frame, uint32_t sp_below)
+{
+    uint32_t slot = slot_for(area, caller, site), held = *(uint32_t *)in_area(area, slot);
+    struct node *old = is_sentinel(held) ? NULL : node_at(area, held);
+    if (old && old->flags & NODE_GUARD && old->target == transfer.target) {
+        old->sp_below = sp_below;
+        return;
+    }
+    uint32_t onward = tree_follow(area, caller, transfer);
+    if (!onward || !has_room_for_node(area))
+        return;
+    struct node guard = { .call_frame = call_frame,
+                          .onward = onward,
+                          .target = transfer.target,
+                          .sp_below = sp_below,
+                          .door = node_at(area, onward)->door,
+                          .flags = NODE_HOP | NODE_GUARD | kind_flags(transfer.kind) };
+    door_label(guard.door)->uses |= LABEL_CALLED; /* for an entry when it is recompiled */
+    put_in_slot(area, add_node(area, guard, (struct origin){ .caller = caller }), slot);
 }
 
 uint32_t tree_revalidate(struct thread_area *area, uint32_t offset)

@@ -63,6 +63,10 @@ uint32_t tree_follow(struct thread_area *area, uint32_t caller, struct transfer 
 /* A new one, which translated code will find in the caller's slot for the site. */
 uint32_t tree_attach(struct thread_area *area, uint32_t caller, struct transfer transfer,
                      struct site *site);
+/* Lets translated code repeat a jump as a tail call, for as long as rsp lies as far below the frame
+ * of the last call. `call_frame` is the distance to that from the top frame. */
+void tree_attach_guarded(struct thread_area *area, uint32_t caller, struct transfer transfer,
+                         const struct site *site, int32_t call_frame, uint32_t sp_below);
 /* The node itself, aimed again; or one in its place, if its target is now another function. */
 uint32_t tree_revalidate(struct thread_area *area, uint32_t node);
 

@@ -109,6 +109,23 @@ static void emit_hop(struct stream *a)
     x86_jump_memory(a, gs_at(R8, NODE(entry)));
 }
 
+/* Only an indirect jump comes here, and has parked the flags. */
+static void emit_guard(struct stream *a)
+{
+    uint64_t elsewhere = a->cache_pc;
+    x86_load(a, R9, gs_at(R8, NODE(target)));
+    emit_parked_miss(a, EXIT_OTHER_TARGET);
+    routines->guard = begin(a);
+    x86_load(a, R9, gs_at(R8, NODE(call_frame)));
+    x86_load(a, R9, indexed(TOP, R9, 1, FRAME(sp)));
+    x86_alu(a, ALU_SUB, QWORD, R9, RSP);
+    x86_alu_load(a, ALU_CMP, DWORD, R9, gs_at(R8, NODE(sp_below)));
+    x86_jump(a, CC_NE, elsewhere);
+    emit_unpark_flags(a, R9);
+    x86_load_narrow(a, DWORD, R8, gs_at(R8, NODE(onward)));
+    x86_jump_memory(a, gs_at(R8, NODE(entry)));
+}
+
 /* The node in r8, from a slot, is not for the target in r9. The one that is takes its place. */
 static uint64_t emit_other_target(struct stream *a)
 {
@@ -235,6 +252,7 @@ void routines_emit(void)
     errands_emit_routines(a);
     emit_enter(a);
     emit_hop(a);
+    emit_guard(a);
     emit_jump(a, emit_other_target(a));
     emit_returns(a);
     probes_emit_routines(a);

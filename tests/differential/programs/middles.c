@@ -1,0 +1,55 @@
+/* Indirect jumps into the middle of other functions, as JITs and threaded code make them, often
+ * enough to be recompiled. The same jump comes at several depths of the stack, and carries flags.
+ */
+#include <stdio.h>
+
+enum { ROUNDS = 900 };
+
+#define FUNCTION(name, body)                                                      \
+    __asm__(".pushsection .text\n.type " name ",@function\n" name ":\n" body "\n" \
+            ".size " name ", . - " name "\n.popsection")
+
+/* Goes round three functions so many times, and counts the odd turns by the carry flag. */
+long circle(long turns);
+FUNCTION("circle", "xor %eax, %eax\n"
+                   "circle_again: lea first_middle(%rip), %rdx\n"
+                   "bt $0, %rdi\n"
+                   "jmp *%rdx\n"
+                   "circle_end: ret");
+FUNCTION("first", "ud2\n"
+                  "first_middle: adc $0, %rax\n"
+                  "lea second_middle(%rip), %rdx\n"
+                  "jmp *%rdx");
+FUNCTION("second", "ud2\n"
+                   "second_middle: lea circle_again(%rip), %rdx\n"
+                   "lea circle_end(%rip), %rcx\n"
+                   "dec %rdi\n"
+                   "cmovz %rcx, %rdx\n"
+                   "jmp *%rdx");
+
+/* One site goes to one target from `depth` bytes down its frame. At -8 that has ended its call. */
+long leap_from(long depth);
+FUNCTION("leap_from", "push %rbx\n"
+                      "mov %rsp, %rbx\n"
+                      "call leap\n"
+                      "ud2");
+FUNCTION("leap", "sub %rdi, %rsp\n"
+                 "lea arrival_middle(%rip), %rdx\n"
+                 "jmp *%rdx");
+FUNCTION("arrival", "ud2\n"
+                    "arrival_middle: mov %rbx, %rax\n"
+                    "sub %rsp, %rax\n"
+                    "add %rax, %rsp\n"
+                    "pop %rbx\n"
+                    "ret");
+
+int main(void)
+{
+    static const long depths[] = { 0, 0, 0, -8, -8, 64, 4096, 4096, -8, 0 };
+    long odd = 0, distance = 0;
+    for (int i = 0; i < ROUNDS; i++) {
+        odd += circle(1 + i % 4);
+        distance += leap_from(depths[i % (sizeof depths / sizeof *depths)]);
+    }
+    return printf("%ld %ld\n", odd, distance) < 0;
+}
