@@ -112,16 +112,18 @@ struct thread_area {
     struct measure_state measure;
 
     /* Shared with the agent. */
-    _Atomic uint32_t state;    /* futex */
-    _Atomic uint32_t sequence; /* moves on whenever the thread leaves a safe state */
-    _Atomic uint32_t hold;     /* futex: the agent is reading the area */
-    _Atomic uint32_t request;  /* futex */
-    _Atomic uint32_t reusable; /* a thread has gone, and its counts may be added to */
-    uint32_t tid;              /* in the process's own namespace */
+    _Atomic uint32_t state;      /* futex */
+    _Atomic uint32_t sequence;   /* moves on whenever the thread leaves a safe state */
+    _Atomic uint32_t hold;       /* futex: the agent is reading the area */
+    _Atomic uint32_t request;    /* futex */
+    _Atomic uint32_t reusable;   /* a thread has gone, and its counts may be added to */
+    _Atomic bool awaits_harvest; /* its thread has ended, and is to be kept apart from the next */
+    uint32_t tid;                /* in the process's own namespace */
     uint32_t vfork_child;
     uint32_t generation;      /* of the code that its counters and meters belong to */
     uint32_t tree_generation; /* moves on whenever its nodes begin again */
-    uint32_t node_count, context_count, stack_count, frame_bytes;
+    uint32_t node_count, context_count, stack_count;
+    uint32_t frame_bytes, free_frame_bytes;
     uint32_t stack; /* the running call stack, or 0 */
     uint64_t arguments[4], result;
     struct region_reply region;

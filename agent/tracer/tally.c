@@ -44,7 +44,8 @@ struct tally_part *tally_part(struct tally *t, pid_t pid, pid_t tid, const char 
 {
     struct tally_part *part = NULL;
     for (size_t i = t->parts.count; i-- > 0 && !part;)
-        if (t->parts.items[i]->pid == pid && t->parts.items[i]->tid == tid)
+        if (t->parts.items[i]->pid == pid && t->parts.items[i]->tid == tid &&
+            !t->parts.items[i]->ended)
             part = t->parts.items[i];
     if (!part)
         part = add_part(t, pid, tid);
@@ -53,6 +54,24 @@ struct tally_part *tally_part(struct tally *t, pid_t pid, pid_t tid, const char 
         part->command = xstrdup(command);
     }
     return part;
+}
+
+void tally_set_program(struct tally_part *part, const char *program)
+{
+    free(part->program);
+    part->program = xstrdup(program);
+}
+
+struct tally_part *tally_sum(struct tally *t, const char *program)
+{
+    for (size_t i = t->parts.count; i-- > 0;)
+        if (!t->parts.items[i]->pid && strcmp(t->parts.items[i]->command, program) == 0)
+            return t->parts.items[i];
+    struct tally_part *sum = tally_part(t, 0, 0, program);
+    sum->ended = true;
+    tally_remark(t, "so many processes ended that the later ones of each program are added up; "
+                    "dump more often to keep each apart");
+    return sum;
 }
 
 __attribute__((format(printf, 2, 0))) static void add_text(tally_texts *texts, const char *format,
@@ -101,6 +120,7 @@ static void free_part(struct tally_part *part)
     tally_free_measured(part);
     tally_free_watched(&part->watched);
     free(part->command);
+    free(part->program);
     free(part);
 }
 
@@ -141,15 +161,25 @@ void tally_move_part(struct tally_part *into, struct tally_part *from)
         tally_move_measured(into, from);
         tally_move_watched(&into->watched, &from->watched);
         into->ended |= from->ended;
+        if (from->program)
+            tally_set_program(into, from->program);
     }
     free_part(from);
+}
+
+/* What a process had here before its last counts went into a sum. Those had its last levels. */
+static void end_earlier_parts(struct tally *t, pid_t pid)
+{
+    tally_renew_levels(t, pid);
+    for (size_t i = 0; i < t->parts.count; i++)
+        t->parts.items[i]->ended |= t->parts.items[i]->pid == pid;
 }
 
 void tally_take(struct tally *into, struct tally *from, pid_t only)
 {
     size_t kept = 0;
-    for (size_t i = 0; into && !only && i < from->superseded.count; i++)
-        tally_renew_levels(into, from->superseded.items[i]);
+    for (size_t i = 0; into && !only && i < from->summed.count; i++)
+        end_earlier_parts(into, from->summed.items[i]);
     for (size_t i = 0; into && i < from->parts.count; i++)
         if (from->parts.items[i]->watched.has_levels &&
             (!only || from->parts.items[i]->pid == only))
@@ -164,7 +194,8 @@ void tally_take(struct tally *into, struct tally *from, pid_t only)
             tally_set_columns(into, NULL, 0, from->events);
         struct tally_part *sum = NULL;
         if (into && into->events == from->events) {
-            sum = tally_part(into, part->pid, part->tid, part->command);
+            sum = part->pid ? tally_part(into, part->pid, part->tid, part->command)
+                            : tally_sum(into, part->command);
             into->flags |= from->flags;
             into->seen |= from->seen;
         }
@@ -192,7 +223,7 @@ void tally_free(struct tally *t)
     for (size_t i = 0; i < t->parts.count; i++)
         free_part(t->parts.items[i]);
     vector_free(&t->parts);
-    vector_free(&t->superseded);
+    vector_free(&t->summed);
     free_texts(&t->remarks);
     free_texts(&t->gaps);
     *t = (struct tally){ 0 };

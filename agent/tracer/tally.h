@@ -31,9 +31,10 @@ struct tally_stretch {
 /* The tables of struct profile_part, keyed by places. Several places that turn out to lie in one
  * function are added up. */
 struct tally_part {
-    pid_t pid, tid;
+    pid_t pid, tid; /* both 0 in a sum of processes that have ended */
     char *command;
-    bool ended;             /* its process has, and all its counts are here */
+    char *program;          /* which sum it belongs in; or NULL */
+    bool ended;             /* all its counts are here, and its pid may be another's by now */
     struct table self;      /* place -> int64_t[event_count] */
     struct table calls;     /* tally_call -> profile_inclusive */
     struct table paths;     /* tally_path -> profile_inclusive */
@@ -58,7 +59,7 @@ struct tally {
     int64_t samples;
     tally_texts remarks, gaps;
     VECTOR(struct tally_part *) parts;
-    VECTOR(pid_t) superseded; /* added to another's part, with levels that replace earlier ones */
+    VECTOR(pid_t) summed; /* the processes whose last counts went into a sum */
 };
 
 /* All zeroes is the empty tally. An engine calls this before it adds anything: it sets the columns
@@ -68,6 +69,9 @@ void tally_set_columns(struct tally *t, const struct profile_event *leading, uin
 /* The part of a process (tid 0) or thread, added if it is new. The command is that of its last
  * program. */
 struct tally_part *tally_part(struct tally *t, pid_t pid, pid_t tid, const char *command);
+void tally_set_program(struct tally_part *part, const char *program);
+/* The sum for the ended processes of a program, added if it is new. */
+struct tally_part *tally_sum(struct tally *t, const char *program);
 /* Notes something that the reader of the profile must know. Repeats are dropped. */
 __attribute__((format(printf, 2, 3))) void tally_remark(struct tally *t, const char *format, ...);
 /* Says why some of the work was not counted, in a clause without a full stop. The profile is then
@@ -78,7 +82,7 @@ __attribute__((format(printf, 2, 3))) void tally_gap(struct tally *t, const char
 void tally_take(struct tally *into, struct tally *from, pid_t only);
 /* Adds up the cheapest functions of generated code, in each part that has too much of it. */
 void tally_fold_generated(struct tally *t, struct symbols *symbols);
-/* Where too many processes have ended, adds up the later ones of each program. */
+/* Where too many processes have ended, moves the later ones into their programs' sums. */
 void tally_fold_ended(struct tally *t);
 /* Whether it has no cost. */
 bool tally_is_empty(const struct tally *t);
@@ -106,7 +110,8 @@ void tally_name_measured(const struct tally_part *part, struct namer *namer, str
 
 /* Names every place. Fills in events, parts, flags, samples, remarks and gaps; the rest of the
  * metadata is the caller's, as is the profile. Without `lines` it is much faster. Cannot fail: what
- * has no name gets its object and offset. */
+ * has no name gets its object and offset. A sum, and a process whose pid an earlier one had, get a
+ * number that is too large for a pid. */
 struct profile *tally_to_profile(const struct tally *t, struct symbols *symbols, bool lines);
 
 #endif

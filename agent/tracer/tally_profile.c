@@ -248,9 +248,17 @@ static void inclusive_from_paths(struct profile_part *part)
     }
 }
 
+static struct profile_part *new_part(struct profile *p, const struct tally_part *from)
+{
+    enum { BEYOND_PIDS = 10000000 };
+    size_t count = p->parts.count;
+    struct profile_part *part = from->pid ? profile_part(p, from->pid, from->tid) : NULL;
+    return p->parts.count > count ? part : profile_part(p, BEYOND_PIDS + (pid_t)count, from->tid);
+}
+
 static void convert_part(struct conversion *c, struct profile *p)
 {
-    c->to = profile_part(p, c->from->pid, c->from->tid);
+    c->to = new_part(p, c->from);
     c->to->command = profile_string(p, c->from->command);
     convert_self(c);
     convert_calls(c);

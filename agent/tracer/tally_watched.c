@@ -200,7 +200,7 @@ void tally_name_watched(const struct tally *t, struct namer *namer, struct symbo
         return;
     for (size_t i = 0; i < t->parts.count; i++) {
         const struct tally_part *from = t->parts.items[i];
-        struct profile_part *to = profile_part(p, from->pid, from->tid);
+        struct profile_part *to = p->parts.items[i];
         name_part(&(struct naming){ t, namer, &from->watched, to, NULL });
         tally_name_contention(&from->watched.contention, namer, symbols, p);
         rotate_costs(&to->self, 0, t->event_count, p->event_count);

@@ -54,7 +54,8 @@ void tally_free_watched(struct tally_watched *w);
 void tally_move_watched(struct tally_watched *into, struct tally_watched *from);
 void tally_add_watched_events(const struct tally *t, struct profile *p);
 void tally_note_watched(const struct tally_watched *w, struct namer *namer);
-/* Comes last, and puts these events in front of the others, so that every view opens on them. */
+/* Comes last, when the profile has a part for each of the tally's, in their order. Puts these
+ * events in front of the others, so that every view opens on them. */
 void tally_name_watched(const struct tally *t, struct namer *namer, struct symbols *symbols,
                         struct profile *p);
 /* tally_contention.c */

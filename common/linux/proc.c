@@ -183,7 +183,7 @@ void proc_descendants(pid_t pid, struct pid_list *out)
         add_listed_children(out->pids.items[next], out);
 }
 
-char *proc_command(pid_t pid)
+static char *read_command(pid_t pid, bool with_arguments)
 {
     struct buffer line = { 0 };
     if (proc_read(pid, "cmdline", &line) == 0 && !line.size) /* its first thread may have ended */
@@ -192,7 +192,7 @@ char *proc_command(pid_t pid)
     while (line.size && (line.data[line.size - 1] == '\0' || line.data[line.size - 1] == ' '))
         line.data[--line.size] = '\0';
     struct buffer command = { 0 };
-    for (size_t at = 0; at < line.size; at += strlen(line.data + at) + 1)
+    for (size_t at = 0; at < line.size && (with_arguments || !at); at += strlen(line.data + at) + 1)
         secrets_add_word(&command, line.data + at, strlen(line.data + at));
     buffer_free(&line);
     if (command.data)
@@ -200,4 +200,14 @@ char *proc_command(pid_t pid)
     char name[128] = "";
     proc_status_field(pid, "Name", name, sizeof(name));
     return xstrdup(name);
+}
+
+char *proc_command(pid_t pid)
+{
+    return read_command(pid, true);
+}
+
+char *proc_program(pid_t pid)
+{
+    return read_command(pid, false);
 }

@@ -35,6 +35,8 @@ int proc_status_field(pid_t tid, const char *name, char *value, size_t size);
 long long proc_status_number(pid_t tid, const char *name, int base, long long missing);
 /* The command line, with spaces between its words; else the name. The caller frees it. */
 char *proc_command(pid_t pid);
+/* The same without the arguments. */
+char *proc_program(pid_t pid);
 
 /* Refuses what is no process, has ended, is a thread, belongs to the kernel, is a 32-bit program or
  * has another tracer. */

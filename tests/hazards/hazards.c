@@ -12,6 +12,7 @@
 #include <sys/time.h>
 #include <sys/user.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 
 enum { THREADS = 200, SIGNAL_STACK_BYTES = 1 << 17, GETPID_OF_I386 = 20 };
 
@@ -216,6 +217,37 @@ static void recurse_often(void)
         recurse();
 }
 
+static void *call_leaf_once(void *unused)
+{
+    leaf();
+    return unused;
+}
+
+static void start_thread_after_thread(void)
+{
+    for (int i = 0; i < 5000; i++) {
+        join_thread(start_thread(call_leaf_once, 0));
+        usleep(200);
+    }
+}
+
+/* Nothing tells that such a fiber has ended, since no other ever has its stack. */
+static void recurse_after_fibers(void)
+{
+    enum { FIBERS = 10000, STACK_BYTES = 1 << 14 };
+    char *stacks = map_pages((size_t)FIBERS * STACK_BYTES, PROT_READ | PROT_WRITE,
+                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    for (size_t i = 0; i < FIBERS; i++) {
+        ucontext_t fiber, back;
+        getcontext(&fiber);
+        fiber.uc_stack = (stack_t){ .ss_sp = stacks + i * STACK_BYTES, .ss_size = STACK_BYTES };
+        fiber.uc_link = &back;
+        makecontext(&fiber, leaf, 0);
+        swapcontext(&back, &fiber);
+    }
+    ping(1000);
+}
+
 /* Each function is 20 instructions at a new address. The odd ones call the one before. */
 static void generate_without_end(void)
 {
@@ -383,6 +415,8 @@ int main(int argc, char **argv)
         { "crowd", run_crowd },
         { "signal-stacks", show_signal_stacks },
         { "recurse", recurse },
+        { "recurse-after-fibers", recurse_after_fibers },
+        { "thread-after-thread", start_thread_after_thread },
         { "recurse-often", recurse_often },
         { "exec-while-seized", exec_while_seized },
         { "exec-on-and-on", exec_on_and_on },

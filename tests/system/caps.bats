@@ -44,14 +44,42 @@ load ../lib/profiling
     done
 }
 
-@test "a script's many programs are added up, in bounded memory" {
-    cc -O1 -x c - -o child <<<'__attribute__((noipa)) void once(void) {} int main(void) { once(); }'
+# make_forker NAME CHILDREN: each child calls a function of that name.
+make_forker() {
+    mkdir -p 'my tools'
+    cc -O1 -static -include sys/wait.h -include unistd.h -x c - -o "my tools/$1" <<END
+        __attribute__((noipa)) void $1(void) {}
+        int main(void) { for (int i = 0; i < $2; i++, wait(0)) if (!fork()) $1(), _exit(0); }
+END
+}
+
+@test "the children of a script are added up by program, and stay apart in files of their own" {
+    make_forker often 150
+    make_forker once 1
     # shellcheck disable=SC2016 # the inner shell expands it
-    livegrind run -q -o out sh -c 'for i in $(seq 200); do ./child "$i"; done'
-    assert_equal "$(calls_of once out)" 200
+    script='"my tools/often"; for i in $(seq 150); do "my tools/once" "$i"; done; "my tools/often"; :'
+    livegrind run -q -o out bash -c "$script"
     run -0 livegrind export out --format json
-    assert_json '[.parts[].command | select(startswith("./child"))] |
-        length < 150 and .[:2] == ["./child 1", "./child 2"] and any(. == "./child")'
+    assert_json '[.parts[].command | select(startswith("my tools/once"))] | length < 250 and any(. == "my tools/once 1")'
+    for name in often once; do
+        sum=$(jq ".parts[] | select(.pid > 10000000 and .command == \"my tools/$name\").pid" <<<"$output")
+        livegrind report out --pid "$sum" --json --all >sum.json
+        assert_equal "$(jq -r '.functions[].name | select(. == "often" or . == "once")' sum.json)" "$name"
+    done
+    assert_equal "$(calls_of often out) $(calls_of once out)" '300 150'
+
+    livegrind run -q --callgrind-out-file 'each.%p' bash -c "$script"
+    assert_equal "$(grep -lE '^c?fn=\([0-9]+\) (often|once)$' each.* | wc -l)" 450
+}
+
+@test "children that are added up keep their heap's events" {
+    cc -O1 -include stdlib.h -include sys/wait.h -include unistd.h -x c - -o leaky <<'END'
+        void *volatile kept;
+        int main(void) { for (int i = 0; i < 700; i++, wait(0)) if (!fork()) kept = malloc(10), _exit(0); }
+END
+    livegrind run -q -o out --heap ./leaky
+    run -0 livegrind report out --json
+    assert_json '.totals | .Allocs == 700 and .AllocBytes == 7000 and .LiveBytes == 7000 and .TempAllocs == 0'
     run -0 livegrind report out
     assert_output --partial 'added up'
 }

@@ -257,3 +257,14 @@ chain() {
     DEPTH=10000 as_native recurse-often --max-memory 16M
     assert_equal "$(flags) $(calls_of pong out)" " $((200 * 10000))"
 }
+
+@test "fibers that have ended leave room for a deep stack" {
+    as_native recurse-after-fibers --max-memory 32M
+    assert_equal "$(flags) $(calls_of pong out)" ' 1000'
+}
+
+@test "threads that are kept apart may be more than can live at once" {
+    as_native thread-after-thread --separate-threads --call-paths=no
+    run -0 livegrind report out --json --all
+    assert_json '.incomplete == false and (.functions[] | select(.name == "leaf").calls) == 5000'
+}

@@ -132,6 +132,7 @@ uint32_t stacks_lend(struct thread_area *area, uint64_t bytes)
     uint32_t offset = area->free_frames[order];
     if (offset) {
         area->free_frames[order] = frame_at(area, offset)->sp;
+        area->free_frame_bytes -= 1u << order;
         return offset;
     }
     if (area->frame_bytes + (1ul << order) > process.layout.max_frame_bytes)
@@ -144,6 +145,7 @@ static void free_frames(struct thread_area *area, uint32_t offset, uint64_t byte
 {
     frame_at(area, offset)->sp = area->free_frames[order_of(bytes)];
     area->free_frames[order_of(bytes)] = offset;
+    area->free_frame_bytes += 1u << order_of(bytes);
 }
 
 void stacks_take_back(struct thread_area *area, uint32_t offset, uint64_t bytes)
@@ -247,12 +249,14 @@ static uint64_t first_bytes(void)
     return 1ul << order_of(2ul * HEADROOM_FRAMES * process.layout.frame_size);
 }
 
-/* Without room the suspended ones go, and are found again by unwinding. */
+/* Without room the suspended ones go, and are found again by unwinding. Many may be of fibers that
+ * have ended, so they leave a quarter of the room for the running one to grow in. */
 bool stack_begin(struct thread_area *area, enum variant variant, bool whole)
 {
     const struct arena_layout *l = &process.layout;
     sweep(area);
-    if (!area->free_stacks && area->stack_count == l->max_stacks)
+    if ((!area->free_stacks && area->stack_count == l->max_stacks) ||
+        area->frame_bytes - area->free_frame_bytes > l->max_frame_bytes - l->max_frame_bytes / 4)
         stacks_close_others(area);
     uint32_t bottom = stacks_lend(area, first_bytes());
     if (!bottom) {

@@ -70,9 +70,12 @@ static void release_area(struct thread_area *area)
     stacks_close_all(area);
     refined_settle(area);
     area_set_state(area, THREAD_GONE);
-    /* Threads that are kept apart wait for the agent to read them. */
-    if (!process.config.separate_threads)
+    if (process.config.separate_threads) {
+        area->awaits_harvest = true;
+        process_ring_agent();
+    } else {
         area->reusable = true;
+    }
 }
 
 /* A tracer that finds the berth free still waits until the thread is out of the runtime. */

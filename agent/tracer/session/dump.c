@@ -77,8 +77,8 @@ void session_harvest(struct session *s, pid_t only)
     if (s->engine)
         s->engine->ops->harvest(s->engine, only, &s->tally);
     for (size_t i = 0; i < s->tally.parts.count; i++)
-        stopwatch_enrol(&s->stopwatch, s->tally.parts.items[i]->pid);
-    tally_fold_ended(&s->tally);
+        if (!s->tally.parts.items[i]->ended)
+            stopwatch_enrol(&s->stopwatch, s->tally.parts.items[i]->pid);
     if (!s->tally.event_count)
         tally_set_columns(&s->tally, NULL, 0, options_events(s->options));
 }

@@ -175,7 +175,7 @@ void arena_inherit(struct stay *stay, struct stay *spare)
     pthread_mutex_lock(&stay->lock);
     stay->config = spare->config;
     stay->layout = spare->layout;
-    stay->predecessor = spare->predecessor;
+    stay->has_predecessors = spare->has_predecessors;
 #define MOVE(field) (stay->field = spare->field, memset(&spare->field, 0, sizeof spare->field))
     MOVE(arena_fd), MOVE(header), MOVE(robust),
         MOVE(last_link); // NOLINT(bugprone-sizeof-expression)

@@ -77,15 +77,16 @@ static void update_objects(struct harvest *h)
     pthread_mutex_unlock(&stay->lock);
 }
 
-static pid_t share_part(struct harvest *h)
+static struct tally_part *open_part(const struct harvest *h)
 {
-    struct translator *tr = h->stay->translator;
-    if (!tr->shared_part)
-        tr->shared_part = h->stay->predecessor;
-    tally_remark(h->tally,
-                 "so many forked children ended that the later ones are added up as process %d",
-                 tr->shared_part);
-    return tr->shared_part;
+    const struct stay *stay = h->stay;
+    if (h->of_predecessors)
+        return tally_sum(h->tally, stay->program);
+    pid_t tid = stay->config.separate_threads ? (pid_t)(h->snapshot.tid & INT32_MAX) : 0;
+    struct tally_part *part = tally_part(h->tally, stay->host.pid, tid, stay->command);
+    if (stay->host.pid != stay->translator->root)
+        tally_set_program(part, stay->program);
+    return part;
 }
 
 static void copy_counts(count_list *to, const count_list *from, size_t count)
@@ -114,9 +115,7 @@ static void add_thread(struct harvest *h, struct baseline *baseline, bool last)
     if (s->torn && h->layout->columns == 1)
         recover_running_count(h, baseline, last);
     if (!h->part)
-        h->part = tally_part(h->tally, h->of_predecessors ? share_part(h) : stay->host.pid,
-                             stay->config.separate_threads ? (pid_t)(s->tid & INT32_MAX) : 0,
-                             stay->command);
+        h->part = open_part(h);
     h->tally->seen |= stay->config.pins.level ? stay->header->pins.seen : SEEN_LAPSE;
     if (stay->header->callers_lost)
         h->tally->flags |= PROFILE_GRAPH_APPROXIMATE;
@@ -132,8 +131,9 @@ static bool harvest_area(struct harvest *h, uint32_t number, bool last)
 {
     struct area_view *view = arena_area(h->stay, number);
     struct snapshot *s = &h->snapshot;
+    bool ended = view->shared->awaits_harvest;
     if (h->of_predecessors ? view->handover.sequence == view->baseline.sequence
-                           : view->shared->state != THREAD_RUNNING &&
+                           : !ended && view->shared->state != THREAD_RUNNING &&
                                  view->shared->sequence == view->baseline.sequence)
         return true;
     s->takes_measured = true;
@@ -146,8 +146,10 @@ static bool harvest_area(struct harvest *h, uint32_t number, bool last)
     if (h->tally && h->objects.count && s->node_count)
         add_thread(h, &view->baseline, last);
     measure_harvest(&s->measured, h->stay, number, h->tally, s->tid);
-    if (h->stay->config.separate_threads && s->gone)
+    if (ended) {
+        view->shared->awaits_harvest = false;
         view->shared->reusable = true;
+    }
     return true;
 }
 
@@ -160,12 +162,12 @@ static void harvest_areas(struct stay *stay, struct tally *tally, uint32_t first
     table_init(&h.stub_costs, sizeof(arena_place), h.layout->columns * sizeof(int64_t));
     if (tally)
         tally_set_columns(tally, NULL, 0, stay->config.events);
-    h.of_predecessors = stay->predecessor;
+    h.of_predecessors = stay->has_predecessors;
     for (uint32_t number = 0; h.of_predecessors && number < mapped; number++)
         whole &= harvest_area(&h, number, false);
     end_part(&h);
     h.of_predecessors = false;
-    stay->predecessor = 0;
+    stay->has_predecessors = false;
     for (uint32_t number = first; number < end && number < mapped; number++)
         whole &= harvest_area(&h, number, last);
     if (!whole && tally)
@@ -200,10 +202,17 @@ void harvest_postpone(struct stay *stay)
         s.counters = s.meters = s.sums = (count_list){ 0 };
     }
     snapshot_free(&s);
-    stay->predecessor = whole ? stay->host.pid : 0;
+    stay->has_predecessors = whole;
 }
 
 void harvest_thread(struct stay *stay, struct tally *tally, uint32_t area_number)
 {
     harvest_areas(stay, tally, area_number, area_number + 1, false);
+}
+
+void harvest_ended_threads(struct stay *stay)
+{
+    for (uint32_t number = 0, count = arena_update_areas(stay); number < count; number++)
+        if (arena_area(stay, number)->shared->awaits_harvest)
+            harvest_thread(stay, stay_keeping(stay), number);
 }

@@ -119,7 +119,7 @@ void spares_retire(struct stay *stay)
     pthread_cond_broadcast(&tr->retired);
     if (stay->header->closed)
         stay->heir_of = 0;
-    if (kept && stay->heir_of && !is_shown_apart(stay))
+    if (kept && stay->heir_of && !tr->file_for_each && !is_shown_apart(stay))
         harvest_postpone(stay);
     else if (stay_keeping(stay))
         harvest_stay(stay, &tr->kept, !kept);
@@ -168,6 +168,7 @@ static void copy_for_child(const struct stay *parent, uint64_t lockings)
         examine_headroom(parent->host.pid) < 16 * bytes)
         return;
     struct stay *copy = stay_new(tr, parent->host.pid);
+    copy->program = xstrdup(parent->program);
     copy->host.runtime = parent->host.runtime;
     copy->options_serial = parent->options_serial;
     copy->heir_of = parent->lineage;

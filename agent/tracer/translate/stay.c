@@ -72,6 +72,7 @@ static bool shares_pids(pid_t pid)
 int stay_prepare(struct translator *tr, pid_t pid, struct stay **out, struct error *err)
 {
     struct stay *stay = *out = stay_new(tr, pid);
+    stay->program = proc_program(pid);
     pthread_mutex_lock(&tr->lock);
     stay->config = translator_config(&tr->options);
     stay->config.ptracer = tr->started_here && shares_pids(pid) ? getpid() : 0;
@@ -99,6 +100,7 @@ struct stay *stay_fork(struct stay *parent, pid_t child)
                                 .memory_fd = memory_open(child),
                                 .runtime = parent->host.runtime,
                                 .image = parent->host.image };
+    stay->program = xstrdup(parent->program);
     stay->config = parent->config;
     stay->config.pins = pins_inherit(&parent->config.pins, ++parent->offspring);
     stay->layout = parent->layout;
@@ -122,6 +124,7 @@ void stay_release(struct stay *stay)
     table_free(&stay->lock_functions);
     vector_free(&stay->regions);
     free(stay->command);
+    free(stay->program);
     free(stay->privileges);
     free(stay);
 }
@@ -357,6 +360,10 @@ static void serve(struct stay *stay)
             serve_last_forks(stay);
             return;
         }
+        if (stay->config.separate_threads && pthread_mutex_trylock(&tr->counts_lock) == 0) {
+            harvest_ended_threads(stay);
+            pthread_mutex_unlock(&tr->counts_lock);
+        }
         if (block_period)
             watch_blocks(stay, block_period);
         if (clock_ns(CLOCK_MONOTONIC) >= next_tick_ns) {
@@ -404,11 +411,10 @@ static void *server_main(void *argument)
     pthread_mutex_lock(&tr->counts_lock);
     if (rc == 0)
         spares_retire(stay);
-    else if (stay->predecessor)
+    else if (stay->has_predecessors)
         harvest_stay(stay, stay_keeping(stay), true);
     set_phase(stay, rc == 0 ? STAY_ENDED : STAY_FAILED);
-    if (!stay->config.drop_in) /* under Valgrind's rules each process has a file of its own */
-        translator_fold_ended(tr);
+    translator_fold_ended(tr, &tr->kept);
     pthread_mutex_unlock(&tr->counts_lock);
     stay_release(stay);
     translator_worker_ends(tr);

@@ -65,17 +65,15 @@ static bool has_ended(const struct translator *tr, pid_t pid)
     return true;
 }
 
-/* The first process stays apart, and so do the threads of --separate-threads. */
-void translator_fold_ended(struct translator *tr)
+void translator_fold_ended(struct translator *tr, struct tally *tally)
 {
     pthread_mutex_lock(&tr->lock);
-    for (size_t i = 0; i < tr->kept.parts.count; i++) {
-        struct tally_part *part = tr->kept.parts.items[i];
-        if (!part->ended && !part->tid && part->pid != tr->root)
-            part->ended = has_ended(tr, part->pid);
+    for (size_t i = 0; !tr->file_for_each && i < tally->parts.count; i++) {
+        struct tally_part *part = tally->parts.items[i];
+        part->ended = part->ended || has_ended(tr, part->pid);
     }
     pthread_mutex_unlock(&tr->lock);
-    tally_fold_ended(&tr->kept);
+    tally_fold_ended(tally);
 }
 
 void stay_list_free(struct stay_list *list)
@@ -204,6 +202,8 @@ static void keep_options(struct translator *tr, const struct options *given)
     free(kept->exec_skip_by_argument);
 
     tr->options_serial += !alike;
+    tr->file_for_each = given->hold_exit || strstr(given->files.callgrind ?: "", "%p") ||
+                        strstr(given->files.cachegrind ?: "", "%p");
     *kept = *given;
     kept->calls = call_options_copy(&given->calls);
     memset(&kept->rules, 0, sizeof kept->rules);
@@ -332,14 +332,14 @@ static void engine_harvest(struct engine *e, pid_t only, struct tally *tally)
     translator_list_stays(tr, only, &list);
     for (size_t i = 0; i < list.stays.count; i++) {
         struct stay *stay = list.stays.items[i];
-        if ((stay->phase == STAY_OPEN || stay->predecessor) &&
+        if ((stay->phase == STAY_OPEN || stay->has_predecessors) &&
             (!tally || tally->events == stay->config.events))
             harvest_stay(stay, tally, false);
     }
-    if (!only) {
+    if (!only)
         spares_harvest(tr, tally);
-        tr->shared_part = 0;
-    }
+    if (tally)
+        translator_fold_ended(tr, tally);
     pthread_mutex_unlock(&tr->counts_lock);
     stay_list_free(&list);
 }

@@ -41,7 +41,7 @@ struct translator {
     struct {
         uint64_t children, blocks;
     } ended;                 /* since the last harvest */
-    pid_t shared_part;       /* of the children that are not shown apart; or 0 */
+    bool file_for_each;      /* process, so none are added up */
     uint32_t options_serial; /* moves on when code must be translated otherwise */
     _Atomic uint64_t lineages;
 
@@ -110,7 +110,7 @@ struct stay {
     struct translator *translator;
     _Atomic unsigned references;
     struct host host;
-    char *command;
+    char *command, *program;
     struct arena_config config;
     struct arena_layout layout;
     struct unwinder *unwinder;
@@ -121,9 +121,9 @@ struct stay {
     _Atomic uint64_t lineage,
         heir_of; /* its own, and the one whose spares it shares or 0: see spares.h */
     bool has_forked;
-    uint32_t forked_by; /* the parent's thread, by the id that it knows itself by; or 0 */
-    char *privileges;   /* of one that has, when it was switched off */
-    pid_t predecessor;  /* a child whose counts are still in the arena; or 0 */
+    uint32_t forked_by;    /* the parent's thread, by the id that it knows itself by; or 0 */
+    char *privileges;      /* of one that has, when it was switched off */
+    bool has_predecessors; /* children whose counts are still in the arena */
     pthread_mutex_t leave_lock;
 
     _Atomic enum arena_mode first_mode; /* for a process that has not yet been adopted */
@@ -181,7 +181,7 @@ void translator_worker_ends(struct translator *tr);
  * is still counted. */
 void translator_note_end(struct translator *tr);
 /* Bounds what is kept about the processes that have ended. Needs counts_lock. */
-void translator_fold_ended(struct translator *tr);
+void translator_fold_ended(struct translator *tr, struct tally *tally);
 /* Brings every process of the target into the code cache, in `mode`. */
 int translator_switch_on(struct translator *tr, enum arena_mode mode, struct error *err);
 void translator_switch_off(struct translator *tr);
@@ -289,6 +289,8 @@ void harvest_stay(struct stay *stay, struct tally *tally, bool last);
 /* Leaves what a child has counted in its arena, to be harvested with that of its successors. */
 void harvest_postpone(struct stay *stay);
 void harvest_thread(struct stay *stay, struct tally *tally, uint32_t area_number);
+/* Under --separate-threads, the area of a thread that has ended is of no use to another before. */
+void harvest_ended_threads(struct stay *stay);
 void harvest_stacks(struct stay *stay,
                     void (*visit)(void *context, const struct engine_stack *stack), void *context);
 /* About how many blocks the process has run. */
