@@ -113,6 +113,16 @@ static uint32_t slot_of(const struct thread_area *area, uint32_t node)
     return (node_at(area, node)->slot - node_at(area, frame_top(area)->node)->slots) / sizeof node;
 }
 
+/* A hop notes itself as the site, so that it need not lead to a dead function twice. */
+static uint32_t revalidate(struct thread_area *area, uint32_t node)
+{
+    uint32_t current = tree_revalidate(area, node);
+    struct node *hop = is_sentinel(area->site) ? NULL : node_at(area, area->site);
+    if (current && hop && hop->flags & NODE_HOP && hop->onward == node && area->site != node)
+        hop->onward = current;
+    return current;
+}
+
 /* A node that follows a hop finds the frame's sp where the last one left it. */
 static struct label *enter(struct thread *t, uint32_t node)
 {
@@ -120,7 +130,7 @@ static struct label *enter(struct thread *t, uint32_t node)
     const struct frame *next = frame_at(area, stack_running(area)->top + process.layout.frame_size);
     uint64_t sp = frame_sp(next);
     t->registers.app_pc = node_at(area, node)->target;
-    calls_enter(area, tree_revalidate(area, node), sp);
+    calls_enter(area, revalidate(area, node), sp);
     return door_label(node_at(area, node)->door);
 }
 

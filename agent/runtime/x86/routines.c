@@ -122,6 +122,7 @@ static void emit_guard(struct stream *a)
     x86_alu_load(a, ALU_CMP, DWORD, R9, gs_at(R8, NODE(sp_below)));
     x86_jump(a, CC_NE, elsewhere);
     emit_unpark_flags(a, R9);
+    x86_store32(a, gs(AREA(site)), R8);
     x86_load_narrow(a, DWORD, R8, gs_at(R8, NODE(onward)));
     x86_jump_memory(a, gs_at(R8, NODE(entry)));
 }
