@@ -456,8 +456,8 @@ static bool may_guard(const struct thread_area *area, const struct site *site, u
     for (uint32_t at = stack_running(area)->top; at > call; at -= process.layout.frame_size)
         if (node_at(area, frame_at(area, at)->node)->flags & NODE_SCRIPT)
             return false;
-    return !site->after_sp_load && !process.config.collect_jumps &&
-           site->function->kind == CODE_FUNCTION;
+    return !process.config.collect_jumps && site->function->kind != CODE_PLT &&
+           site->function->kind != CODE_RESOLVER;
 }
 
 /* JITs and threaded code jump into the middle of other functions all the time. */

@@ -417,14 +417,25 @@ uint32_t tree_attach(struct thread_area *area, uint32_t caller, struct transfer 
     return node;
 }
 
-/* A guard that has just failed is in the slot, and is used again. */
+uint32_t tree_find_guard(struct thread_area *area, uint32_t slot, uint64_t target)
+{
+    uint32_t *holder = in_area(area, slot), node = *holder;
+    if (is_sentinel(node))
+        return 0;
+    if (node_at(area, node)->target != target)
+        node = index_get(area, slot, target);
+    if (!node || !(node_at(area, node)->flags & NODE_GUARD))
+        return 0;
+    return *holder = node;
+}
+
 void tree_attach_guarded(struct thread_area *area, uint32_t caller, struct transfer transfer,
                          const struct site *site, int32_t call_frame, uint32_t sp_below)
 {
-    uint32_t slot = slot_for(area, caller, site), held = *(uint32_t *)in_area(area, slot);
-    struct node *old = is_sentinel(held) ? NULL : node_at(area, held);
-    if (old && old->flags & NODE_GUARD && old->target == transfer.target) {
-        old->sp_below = sp_below;
+    uint32_t slot = slot_for(area, caller, site),
+             old = tree_find_guard(area, slot, transfer.target);
+    if (old) {
+        node_at(area, old)->sp_below = sp_below;
         return;
     }
     uint32_t onward = tree_follow(area, caller, transfer);

@@ -109,13 +109,17 @@ static void emit_hop(struct stream *a)
     x86_jump_memory(a, gs_at(R8, NODE(entry)));
 }
 
-/* Only an indirect jump comes here, and has parked the flags. */
+/* An indirect jump comes here with the flags parked. An errand comes with them live, and with the
+ * node in area->site. */
 static void emit_guard(struct stream *a)
 {
     uint64_t elsewhere = a->cache_pc;
     x86_load(a, R9, gs_at(R8, NODE(target)));
     emit_parked_miss(a, EXIT_OTHER_TARGET);
-    routines->guard = begin(a);
+    routines->guard_found = begin(a);
+    emit_park_flags(a, R8);
+    x86_load_narrow(a, DWORD, R8, gs(AREA(site)));
+    routines->guard = a->cache_pc;
     x86_load(a, R9, gs_at(R8, NODE(call_frame)));
     x86_load(a, R9, indexed(TOP, R9, 1, FRAME(sp)));
     x86_alu(a, ALU_SUB, QWORD, R9, RSP);

@@ -43,6 +43,25 @@ FUNCTION("arrival", "ud2\n"
                     "pop %rbx\n"
                     "ret");
 
+/* The same, where the jump follows a load of rsp, to either of two targets. */
+long load_from(long depth, long other);
+FUNCTION("load_from", "push %rbx\n"
+                      "mov %rsp, %rbx\n"
+                      "call load\n"
+                      "ud2");
+FUNCTION("load", "lea arrival_middle(%rip), %rdx\n"
+                 "lea detour_middle(%rip), %rcx\n"
+                 "test %rsi, %rsi\n"
+                 "cmovnz %rcx, %rdx\n"
+                 "mov %rsp, %rax\n"
+                 "sub %rdi, %rax\n"
+                 "mov %rax, %rsp\n"
+                 "stc\n"
+                 "jmp *%rdx");
+FUNCTION("detour", "ud2\n"
+                   "detour_middle: jc arrival_middle\n"
+                   "ud2");
+
 int main(void)
 {
     static const long depths[] = { 0, 0, 0, -8, -8, 64, 4096, 4096, -8, 0 };
@@ -50,6 +69,7 @@ int main(void)
     for (int i = 0; i < ROUNDS; i++) {
         odd += circle(1 + i % 4);
         distance += leap_from(depths[i % (sizeof depths / sizeof *depths)]);
+        distance += load_from(i % 7 ? 32 : -8, i % 3);
     }
     return printf("%ld %ld\n", odd, distance) < 0;
 }
