@@ -33,8 +33,7 @@ static struct label *call_from_site(struct thread *t, struct site *site, enum tr
     if (!node)
         return NULL;
     struct label *callee = door_label(node_at(area, node)->door);
-    if (!(node_at(area, node)->flags & NODE_HOP))
-        reach_judge(area, callee);
+    reach_judge(area, callee);
     if (site->landing) {
         reach_judge(area, site->landing);
         link_landing(area, node_at(area, node), site->landing);

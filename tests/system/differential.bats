@@ -92,6 +92,11 @@ build_fibers() {
     assert grep -q '^path .*;main;leap_from;arrival 270 ' translate.paths
 }
 
+@test "flags reach a function that takes another's place in a chain of tail calls" {
+    gcc -O2 -o middles "$ROOT/tests/differential/programs/middles.c"
+    assert_equal "$(livegrind run -q -o profile ./middles hop)" "$(./middles hop)"
+}
+
 @test "they agree on contexts, which are roots, and on handlers that nest and are jumped out of" {
     build_fibers
     agree_on -- ./fibers contexts handlers

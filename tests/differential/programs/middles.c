@@ -62,10 +62,34 @@ FUNCTION("detour", "ud2\n"
                    "detour_middle: jc arrival_middle\n"
                    "ud2");
 
-int main(void)
+/* A third tail call in a row takes the place of the second. The flags go with it. */
+long hop_with_carry(long number);
+FUNCTION("hop_with_carry", "lea hop_once(%rip), %rdx\n"
+                           "jmp *%rdx");
+FUNCTION("hop_once", "lea hop_twice(%rip), %rdx\n"
+                     "jmp *%rdx");
+FUNCTION("hop_twice", "lea add_carry(%rip), %rdx\n"
+                      "xor %eax, %eax\n"
+                      "bt $0, %rdi\n"
+                      "jmp *%rdx");
+FUNCTION("add_carry", "adc $0, %rax\n"
+                      "ret");
+
+/* Once flags are seen to cross functions they are kept everywhere, so this comes in a run apart. */
+static long hop(void)
+{
+    long odd = 0;
+    for (int i = 0; i < ROUNDS; i++)
+        odd += hop_with_carry(i);
+    return odd;
+}
+
+int main(int argc, char **argv)
 {
     static const long depths[] = { 0, 0, 0, -8, -8, 64, 4096, 4096, -8, 0 };
     long odd = 0, distance = 0;
+    if (argc > 1)
+        return printf("%s %ld\n", argv[1], hop()) < 0;
     for (int i = 0; i < ROUNDS; i++) {
         odd += circle(1 + i % 4);
         distance += leap_from(depths[i % (sizeof depths / sizeof *depths)]);
