@@ -74,16 +74,16 @@ struct node {
         };
         struct {
             union {
-                uint64_t resume;    /* a hop's: where to jump, with `onward` as the node */
-                int64_t call_frame; /* a guard's: from the top frame to that of the last call */
+                uint64_t resume;   /* a hop's: where to jump, with `onward` as the node */
+                uint64_t sp_below; /* a guard's: how far rsp must lie below the last call's */
             };
             uint32_t onward, pops;
         };
     };
     uint64_t target;
     union {
-        uint32_t slots;    /* those of the callee's context */
-        uint32_t sp_below; /* a guard's: how far rsp must lie below that frame's */
+        uint32_t slots;     /* those of the callee's context */
+        int32_t call_frame; /* a guard's: from the top frame to that of the last call */
     };
     uint32_t slot; /* its site's, in the caller's context; or 0 */
     uint32_t door; /* the target's */

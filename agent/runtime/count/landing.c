@@ -327,7 +327,8 @@ static void follow_shrinking(struct thread_area *area, const struct landing *at)
 }
 
 /* Returns whether it was no more than a tail call, or a way back in the top chain, and would be so
- * again at the same depth in the frame. A call may be waiting to return to a landing. */
+ * again at the same depth in the frame, whatever waits: another call stack, or a call that is to
+ * return to a landing. */
 static bool land(struct thread_area *area, struct landing at)
 {
     struct call_stack *stack = stack_running(area);
@@ -342,7 +343,8 @@ static bool land(struct thread_area *area, struct landing at)
     bool may_switch = at.sp_loaded || (!nearby && at.by_return);
     /* A jump to an entry is a call, even of a function that has a frame already. */
     uint32_t kept = at_entry && at.label->function->size ? 0 : find_frame(stack, &at, true);
-    if (!kept && may_switch && !at_entry && resume_any(area, &at))
+    bool looks_around = !kept && may_switch && !at_entry;
+    if (looks_around && resume_any(area, &at))
         return false;
     if (kept || (!at_entry && (kept = find_frame(stack, &at, false)))) {
         calls_close_to(area, kept);
@@ -352,7 +354,7 @@ static bool land(struct thread_area *area, struct landing at)
     } else {
         in_chain = go_on(area, &at);
     }
-    return in_chain && !(at.label->uses & LABEL_LANDING);
+    return in_chain && !looks_around && !(at.label->uses & LABEL_LANDING);
 }
 
 uint64_t landing_switch_quickly(struct thread_area *area, uint64_t sp, uint64_t app_pc)
@@ -472,7 +474,7 @@ void landing_after_jump(struct thread_area *area, const struct site *site)
                              .kind = TRANSFER_INDIRECT };
     uint32_t caller = calls_context(area), top = stack_running(area)->top;
     uint32_t call = frame_of_call(area, top);
-    uint32_t sp_below = frame_at(area, call)->sp - area->live->general[RSP];
+    uint64_t sp_below = frame_at(area, call)->sp - area->live->general[RSP];
     bool guards = may_guard(area, site, call);
     if (land(area, (struct landing){ .jump = jump, .sp_loaded = site->function->loads_sp }) &&
         guards)

@@ -430,7 +430,7 @@ uint32_t tree_find_guard(struct thread_area *area, uint32_t slot, uint64_t targe
 }
 
 void tree_attach_guarded(struct thread_area *area, uint32_t caller, struct transfer transfer,
-                         const struct site *site, int32_t call_frame, uint32_t sp_below)
+                         const struct site *site, int32_t call_frame, uint64_t sp_below)
 {
     uint32_t slot = slot_for(area, caller, site),
              old = tree_find_guard(area, slot, transfer.target);

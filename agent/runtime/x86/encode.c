@@ -103,6 +103,11 @@ void x86_load_narrow(struct stream *a, enum width width, enum reg to, struct mem
     with_memory(a, DWORD, width == BYTE ? 0x0fb6 : width == WORD ? 0x0fb7 : 0x8b, to, from);
 }
 
+void x86_load_signed(struct stream *a, enum reg to, struct mem from)
+{
+    with_memory(a, QWORD, 0x63, to, from);
+}
+
 void x86_store(struct stream *a, struct mem to, enum reg from)
 {
     with_memory(a, QWORD, 0x89, from, to);

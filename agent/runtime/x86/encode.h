@@ -61,6 +61,7 @@ void x86_nop(struct stream *a, unsigned size);
 /* These leave the flags alone. */
 void x86_load(struct stream *a, enum reg to, struct mem from);
 void x86_load_narrow(struct stream *a, enum width width, enum reg to, struct mem from);
+void x86_load_signed(struct stream *a, enum reg to, struct mem from); /* 32 bits */
 void x86_store(struct stream *a, struct mem to, enum reg from);
 void x86_store32(struct stream *a, struct mem to, enum reg from);
 void x86_store32_value(struct stream *a, struct mem to, uint32_t value);

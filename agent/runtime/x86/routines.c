@@ -120,10 +120,10 @@ static void emit_guard(struct stream *a)
     emit_park_flags(a, R8);
     x86_load_narrow(a, DWORD, R8, gs(AREA(site)));
     routines->guard = a->cache_pc;
-    x86_load(a, R9, gs_at(R8, NODE(call_frame)));
+    x86_load_signed(a, R9, gs_at(R8, NODE(call_frame)));
     x86_load(a, R9, indexed(TOP, R9, 1, FRAME(sp)));
     x86_alu(a, ALU_SUB, QWORD, R9, RSP);
-    x86_alu_load(a, ALU_CMP, DWORD, R9, gs_at(R8, NODE(sp_below)));
+    x86_alu_load(a, ALU_CMP, QWORD, R9, gs_at(R8, NODE(sp_below)));
     x86_jump(a, CC_NE, elsewhere);
     emit_unpark_flags(a, R9);
     x86_store32(a, gs(AREA(site)), R8);
