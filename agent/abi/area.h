@@ -26,6 +26,7 @@ enum ask {
     ASK_EXEC,    /* directory, path, arguments, flags -> whether the agent now traces the thread */
     ASK_EXIT,    /* the wait status with which the process is about to end */
     ASK_RELEASE, /* the id of a thread that is about to be traced, and must be native by then */
+    ASK_AREAS,   /* harvest those that await it */
     ASK_HARVEST, /* takes the counts of the process, which are about to be thrown away */
     ASK_FILE,    /* an empty memfd, and an enum pinned_file -> whether it now has that text */
     ASK_CLIENT,  /* the address of a client request's six words -> its result */

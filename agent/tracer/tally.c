@@ -69,8 +69,9 @@ struct tally_part *tally_sum(struct tally *t, const char *program)
             return t->parts.items[i];
     struct tally_part *sum = tally_part(t, 0, 0, program);
     sum->ended = true;
-    tally_remark(t, "so many processes ended that the later ones of each program are added up; "
-                    "dump more often to keep each apart");
+    tally_remark(
+        t, "so many processes or threads ended that the later ones of each program are added up; "
+           "dump more often to keep each apart");
     return sum;
 }
 
@@ -161,6 +162,7 @@ void tally_move_part(struct tally_part *into, struct tally_part *from)
         tally_move_measured(into, from);
         tally_move_watched(&into->watched, &from->watched);
         into->ended |= from->ended;
+        into->thread_ended = from->thread_ended;
         if (from->program)
             tally_set_program(into, from->program);
     }

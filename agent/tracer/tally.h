@@ -35,6 +35,7 @@ struct tally_part {
     char *command;
     char *program;          /* which sum it belongs in; or NULL */
     bool ended;             /* all its counts are here, and its pid may be another's by now */
+    bool thread_ended;      /* under --separate-threads; its process may live on */
     struct table self;      /* place -> int64_t[event_count] */
     struct table calls;     /* tally_call -> profile_inclusive */
     struct table paths;     /* tally_path -> profile_inclusive */

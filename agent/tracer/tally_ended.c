@@ -1,18 +1,19 @@
-/* tally_ended.c - a bound on what is kept about processes that have ended. A build or a shell
- * script starts them without end, so only the first have parts of their own. Every sum stays as it
- * is. */
+/* tally_ended.c - a bound on what is kept about processes and threads that have ended. A build or a
+ * server starts them without end, so only the first have parts of their own. No total changes. */
 #include "agent/tracer/tally.h"
 
 enum {
     FEWEST_APART = 8,
     BYTES_APART = 32 << 20,
     LEAST_PART_BYTES = 32 << 10,
-    THREAD_DISCOUNT = 8 /* the user has asked to see those apart */
+    THREAD_DISCOUNT = 4 /* the user has asked to see those apart */
 };
 
+/* The levels of a process that lives on are yet to be replaced, which a sum's cannot be. */
 static bool may_be_summed(const struct tally_part *part)
 {
-    return part->ended && part->pid && part->program;
+    return part->pid && part->program &&
+           (part->ended || (part->thread_ended && !part->watched.has_levels));
 }
 
 static uint64_t bytes_of(const struct tally_part *part)
@@ -51,7 +52,8 @@ void tally_fold_ended(struct tally *t)
     }
     t->parts.count = kept;
     for (size_t i = 0; i < later.count; i++) {
-        vector_push(&t->summed, later.items[i]->pid);
+        if (later.items[i]->ended)
+            vector_push(&t->summed, later.items[i]->pid);
         tally_move_part(tally_sum(t, later.items[i]->program), later.items[i]);
     }
     if (later.count)

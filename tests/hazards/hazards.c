@@ -225,10 +225,8 @@ static void *call_leaf_once(void *unused)
 
 static void start_thread_after_thread(void)
 {
-    for (int i = 0; i < 5000; i++) {
+    for (int i = 0; i < 5000; i++)
         join_thread(start_thread(call_leaf_once, 0));
-        usleep(200);
-    }
 }
 
 /* Nothing tells that such a fiber has ended, since no other ever has its stack. */

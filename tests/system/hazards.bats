@@ -267,4 +267,6 @@ chain() {
     as_native thread-after-thread --separate-threads --call-paths=no
     run -0 livegrind report out --json --all
     assert_json '.incomplete == false and (.functions[] | select(.name == "leaf").calls) == 5000'
+    run -0 livegrind report out
+    assert_output --partial 'added up'
 }

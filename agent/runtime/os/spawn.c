@@ -48,6 +48,18 @@ static long fork_process(struct thread *t, long number, const uint64_t arguments
     return pid;
 }
 
+/* Under --separate-threads, the area of a thread that has ended is of no use to another before it
+ * has been harvested. */
+static void recycle_areas(struct thread_area *area)
+{
+    enum { BATCH = 16 };
+    uint32_t waiting = 0;
+    for (uint32_t i = 0; process.config.separate_threads && i < process.header->contents.areas; i++)
+        waiting += process.areas[i]->awaits_harvest;
+    if (waiting >= BATCH)
+        agent_ask(area, ASK_AREAS, 0);
+}
+
 struct gate_result spawn_clone(struct thread *t, long number, const uint64_t arguments[6])
 {
     uint64_t flags = clone_flags(number, arguments);
@@ -64,6 +76,7 @@ struct gate_result spawn_clone(struct thread *t, long number, const uint64_t arg
     if (is_fork)
         return syscall_result(fork_process(t, number, arguments, flags));
 
+    recycle_areas(t->area);
     struct thread *child = thread_prepare(t);
     if (!child)
         return (struct gate_result){ 0, GATE_REFUSED };

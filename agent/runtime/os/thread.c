@@ -70,12 +70,10 @@ static void release_area(struct thread_area *area)
     stacks_close_all(area);
     refined_settle(area);
     area_set_state(area, THREAD_GONE);
-    if (process.config.separate_threads) {
+    if (process.config.separate_threads)
         area->awaits_harvest = true;
-        process_ring_agent();
-    } else {
+    else
         area->reusable = true;
-    }
 }
 
 /* A tracer that finds the berth free still waits until the thread is out of the runtime. */

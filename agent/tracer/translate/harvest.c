@@ -84,7 +84,8 @@ static struct tally_part *open_part(const struct harvest *h)
         return tally_sum(h->tally, stay->program);
     pid_t tid = stay->config.separate_threads ? (pid_t)(h->snapshot.tid & INT32_MAX) : 0;
     struct tally_part *part = tally_part(h->tally, stay->host.pid, tid, stay->command);
-    if (stay->host.pid != stay->translator->root)
+    part->thread_ended = h->of_ended_thread && !stay->translator->file_for_each;
+    if (stay->host.pid != stay->translator->root || part->thread_ended)
         tally_set_program(part, stay->program);
     return part;
 }
@@ -131,7 +132,7 @@ static bool harvest_area(struct harvest *h, uint32_t number, bool last)
 {
     struct area_view *view = arena_area(h->stay, number);
     struct snapshot *s = &h->snapshot;
-    bool ended = view->shared->awaits_harvest;
+    bool ended = h->of_ended_thread = view->shared->awaits_harvest;
     if (h->of_predecessors ? view->handover.sequence == view->baseline.sequence
                            : !ended && view->shared->state != THREAD_RUNNING &&
                                  view->shared->sequence == view->baseline.sequence)
@@ -215,4 +216,5 @@ void harvest_ended_threads(struct stay *stay)
     for (uint32_t number = 0, count = arena_update_areas(stay); number < count; number++)
         if (arena_area(stay, number)->shared->awaits_harvest)
             harvest_thread(stay, stay_keeping(stay), number);
+    tally_fold_ended(&stay->translator->kept);
 }

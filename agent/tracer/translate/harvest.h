@@ -14,7 +14,7 @@ struct harvest {
     const struct arena_layout *layout;
     struct tally *tally;
     struct tally_part *part;
-    bool of_predecessors;
+    bool of_predecessors, of_ended_thread;
     struct snapshot snapshot; /* with gains in place of its counts */
     VECTOR(uint64_t) objects; /* the symbols' numbers, by the arena's */
 

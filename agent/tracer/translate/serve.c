@@ -299,6 +299,11 @@ static void answer(struct stay *stay, uint32_t number)
     case ASK_RELEASE:
         release(stay, first);
         break;
+    case ASK_AREAS:
+        pthread_mutex_lock(&stay->translator->counts_lock);
+        harvest_ended_threads(stay);
+        pthread_mutex_unlock(&stay->translator->counts_lock);
+        break;
     case ASK_HARVEST:
         keep_counts(stay, number, first);
         break;

@@ -360,10 +360,6 @@ static void serve(struct stay *stay)
             serve_last_forks(stay);
             return;
         }
-        if (stay->config.separate_threads && pthread_mutex_trylock(&tr->counts_lock) == 0) {
-            harvest_ended_threads(stay);
-            pthread_mutex_unlock(&tr->counts_lock);
-        }
         if (block_period)
             watch_blocks(stay, block_period);
         if (clock_ns(CLOCK_MONOTONIC) >= next_tick_ns) {

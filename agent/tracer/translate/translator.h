@@ -289,7 +289,6 @@ void harvest_stay(struct stay *stay, struct tally *tally, bool last);
 /* Leaves what a child has counted in its arena, to be harvested with that of its successors. */
 void harvest_postpone(struct stay *stay);
 void harvest_thread(struct stay *stay, struct tally *tally, uint32_t area_number);
-/* Under --separate-threads, the area of a thread that has ended is of no use to another before. */
 void harvest_ended_threads(struct stay *stay);
 void harvest_stacks(struct stay *stay,
                     void (*visit)(void *context, const struct engine_stack *stack), void *context);
