@@ -176,6 +176,7 @@ static void *follower_main(void *argument)
         translator_gap(tr, f->tid, "%s; it was not counted", err.message);
     pthread_mutex_lock(&tr->lock);
     tr->execs_followed--;
+    tr->execs_ended++;
     pthread_mutex_unlock(&tr->lock);
     tell(f, rc, &err);
     stay_release(f->from);

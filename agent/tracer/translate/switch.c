@@ -47,12 +47,22 @@ static int check_host(struct host *host, bool trust_filters, struct error *err)
     return examine_protections(host, trust_filters, err);
 }
 
+/* The follower of an exec may seize its thread after that has left, until it finds that out. */
+static bool followed_since(struct translator *tr, unsigned execs_ended)
+{
+    pthread_mutex_lock(&tr->lock);
+    bool followed = tr->execs_followed || tr->execs_ended != execs_ended;
+    pthread_mutex_unlock(&tr->lock);
+    return followed;
+}
+
 static int bring_in(struct translator *tr, pid_t pid, struct error *err)
 {
     struct stay *stay = NULL;
     pthread_mutex_lock(&tr->lock);
     bool trust_filters = tr->options.allow_seccomp || tr->started_here;
     enum arena_mode mode = tr->mode;
+    unsigned execs_ended = tr->execs_ended;
     pthread_mutex_unlock(&tr->lock);
 
     int rc = proc_check_target(pid, err);
@@ -73,7 +83,8 @@ static int bring_in(struct translator *tr, pid_t pid, struct error *err)
         stay_start(stay);
         rc = stay_await_start(stay, err);
     }
-    if (rc < 0 && stay && host_has_changed(&stay->host))
+    if ((rc < 0 && stay && host_has_changed(&stay->host)) ||
+        (rc == -EBUSY && followed_since(tr, execs_ended)))
         rc = -EAGAIN;
     stay_release(stay);
     return rc;

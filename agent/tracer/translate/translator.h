@@ -60,6 +60,7 @@ struct translator {
     VECTOR(struct stay *) stays;
     unsigned workers;        /* server and exec threads */
     unsigned execs_followed; /* now */
+    unsigned execs_ended;
     char reason[256];
     int64_t longest_pause_ns;
 };
