@@ -349,7 +349,9 @@ static void *exec_again(void *unused)
 {
     if (access("end", F_OK) == 0)
         exit(puts("ok") < 0);
-    execl("/proc/thread-self/exe", "hazards", "exec-on-and-on", NULL);
+    /* Not by /proc: looking up a thread during its exec can leave its entry there wrong for good.
+     */
+    execl("./hazards", "hazards", "exec-on-and-on", NULL);
     fail("exec failed: %s", strerror(errno));
 }
 
@@ -358,6 +360,24 @@ static void exec_on_and_on(void)
 {
     start_thread(exec_again, 0);
     pthread_exit(NULL);
+}
+
+static int linger(void *unused)
+{
+    return usleep(30000) + !!unused;
+}
+
+/* A child keeps each program's memory alive for a while after the exec. */
+static void exec_and_linger(void)
+{
+    static char stack[1 << 16] __attribute__((aligned(16)));
+    if (access("end", F_OK) == 0)
+        return;
+    signal(SIGCHLD, SIG_IGN);
+    CHECK(clone(linger, stack + sizeof stack, CLONE_VM | SIGCHLD, NULL) > 0);
+    usleep(3000);
+    execl("./hazards", "hazards", "exec-and-linger", NULL);
+    fail("exec failed: %s", strerror(errno));
 }
 
 static void *exec_script(void *unused)
@@ -418,6 +438,7 @@ int main(int argc, char **argv)
         { "recurse-often", recurse_often },
         { "exec-while-seized", exec_while_seized },
         { "exec-on-and-on", exec_on_and_on },
+        { "exec-and-linger", exec_and_linger },
         { "exec-slowly", exec_slowly },
         { "generate", generate_without_end },
         { "forsake", generate_and_forsake },

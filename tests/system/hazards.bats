@@ -124,7 +124,7 @@ exec_while_seized() {
 # At this rate an attach may find no thread that lasts, and be refused.
 switch_among_execs() {
     local cycle
-    spawn hazard ./hazards exec-on-and-on
+    spawn hazard ./hazards "${HAZARD:-exec-on-and-on}"
     target=$pid
     for ((cycle = 0; cycle < $(rounds 40 2000); cycle++)); do
         livegrind attach "$target" -q "$@" 2>>messages.log || continue
@@ -143,6 +143,10 @@ switch_among_execs() {
 @test "a program that comes in as the target is switched off is no gap in the profile" {
     switch_among_execs
     refute grep 'shared memory' messages.log
+}
+
+@test "no thread is sent into the memory that it had before an exec" {
+    HAZARD=exec-and-linger switch_among_execs
 }
 
 @test "each handler runs on the stack that it asked for after the agent is killed" {

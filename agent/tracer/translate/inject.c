@@ -144,7 +144,8 @@ static int furnish(struct injection *in, struct tracee *t, size_t thread_count, 
     struct host *host = in->host;
     struct control *control = in->control;
     uint8_t original[SCRATCH_CODE_BYTES];
-    if (!memory_read(host->memory_fd, in->cave, original, sizeof original) ||
+    if (!tracee_has_memory(t, host->memory_fd, in->cave) ||
+        !memory_read(host->memory_fd, in->cave, original, sizeof original) ||
         (host->runtime &&
          !memory_read(host->memory_fd, HOST_CONTROL(host, xsave), control, sizeof *control)))
         return -EAGAIN; /* it has become another program */
@@ -303,7 +304,7 @@ static int examine_threads(struct injection *in)
         if (t->regs.eflags & FLAGS_WITH_TRAPS || t->regs.cs != USER_CODE_SEGMENT)
             in->obstacle = USES_TRAPS;
     }
-    return in->obstacle ? -ENOTSUP : 0;
+    return in->obstacle == USES_GS || in->obstacle == USES_TRAPS ? -ENOTSUP : 0;
 }
 
 /* Even when the switch is called off, the runtime is the way to finish what the stop cut short. */

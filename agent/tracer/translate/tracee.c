@@ -196,6 +196,23 @@ void tracee_send(struct tracee *t, const struct user_regs_struct *regs, bool mas
     t->state = TRACEE_GONE;
 }
 
+static bool shows_same_word(const struct tracee *t, int memory_fd, uint64_t address, bool required)
+{
+    long ours, theirs;
+    if (syscall(SYS_ptrace, PTRACE_PEEKDATA, t->tid, address, &theirs) < 0)
+        return !required;
+    return memory_read(memory_fd, address, &ours, sizeof ours) && ours == theirs;
+}
+
+/* Each program has a stack protector's value of its own, even where its addresses are not random.
+ */
+bool tracee_has_memory(const struct tracee *t, int memory_fd, uint64_t code_address)
+{
+    enum { CANARY_OFFSET = 0x28 };
+    return shows_same_word(t, memory_fd, code_address, true) &&
+           shows_same_word(t, memory_fd, t->regs.fs_base + CANARY_OFFSET, false);
+}
+
 bool tracee_in_syscall(const struct tracee *t, int memory_fd)
 {
     char before[SYSCALL_BYTES];

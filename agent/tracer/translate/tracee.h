@@ -42,6 +42,9 @@ void tracee_send(struct tracee *t, const struct user_regs_struct *regs, bool mas
 
 /* Whether it stands just after a system call instruction that it was executing. */
 bool tracee_in_syscall(const struct tracee *t, int memory_fd);
+/* Whether the descriptor is of the thread's present program, which has code at that address. One
+ * from before an exec still works while another process shares the old memory. */
+bool tracee_has_memory(const struct tracee *t, int memory_fd, uint64_t code_address);
 
 /* Its registers, wound back as the kernel would to restart a call that the stop interrupted. */
 struct user_regs_struct tracee_restarted(const struct tracee *t);
