@@ -120,6 +120,60 @@ static void any_memory_gets_a_bounded_answer(UNUSED void **state)
     }
 }
 
+/* The two forms of Python/asm_trampoline.S. */
+__asm__(".text\n"
+        "plain: endbr64\n"
+        "plain_1: sub $8, %rsp\n"
+        "plain_2: call *%rcx\n"
+        "plain_3: add $8, %rsp\n"
+        "plain_4: ret\n"
+        "framed: endbr64\n"
+        "framed_1: push %rbp\n"
+        "framed_2: mov %rsp, %rbp\n"
+        "framed_3: call *%rcx\n"
+        "framed_4: pop %rbp\n"
+        "framed_5: ret\n"
+        "beyond: int3\n");
+extern const char plain[], plain_1[], plain_2[], plain_3[], plain_4[], framed[], framed_1[],
+    framed_2[], framed_3[], framed_4[], framed_5[], beyond[];
+
+static void a_sample_anywhere_in_a_python_trampoline_finds_its_caller(UNUSED void **state)
+{
+    enum { CALLER = 0x1234, CALLERS_RBP = 0x5678, OTHER = 0x9abc };
+    const struct {
+        const char *pc;
+        bool has_word;
+        uint64_t word, rbp;
+    } stops[] = {
+        { plain, false, 0, CALLERS_RBP },       { plain_1, false, 0, CALLERS_RBP },
+        { plain_2, true, OTHER, CALLERS_RBP },  { plain_3, true, OTHER, CALLERS_RBP },
+        { plain_4, false, 0, CALLERS_RBP },     { framed, false, 0, CALLERS_RBP },
+        { framed_1, false, 0, CALLERS_RBP },    { framed_2, true, CALLERS_RBP, CALLERS_RBP },
+        { framed_3, true, CALLERS_RBP, OTHER }, { framed_4, true, CALLERS_RBP, OTHER },
+        { framed_5, false, 0, CALLERS_RBP },
+    };
+    struct runtime rt = { .kind = &cpython_kind, .remote = remote_new() };
+    remote_begin(rt.remote, getpid(), false);
+    for (size_t i = 0; i < COUNT_OF(stops); i++) {
+        const uint64_t stack[] = { stops[i].word, CALLER };
+        struct walk walk = { (uintptr_t)stack,      stack, sizeof stack, true,
+                             anything_is_generated, NULL };
+        struct machine_frame frame = { (uintptr_t)stops[i].pc,
+                                       (uintptr_t)&stack[!stops[i].has_word], stops[i].rbp, true,
+                                       &walk };
+        struct frame_meaning meaning = { 0 };
+        cpython_kind.explain(&rt, &frame, &meaning);
+        assert_true(meaning.replaces && !meaning.count);
+        assert_true(cpython_kind.step(&rt, &frame));
+        assert_int_equal(frame.pc, CALLER);
+        assert_int_equal(frame.sp, (uintptr_t)(stack + COUNT_OF(stack)));
+        assert_int_equal(frame.fp, CALLERS_RBP);
+        frame.pc = (uintptr_t)beyond;
+        assert_false(cpython_kind.step(&rt, &frame));
+    }
+    remote_free(rt.remote);
+}
+
 static void characters_become_what_the_c_library_makes_of_them(UNUSED void **state)
 {
     assert_non_null(setlocale(LC_CTYPE, "C.UTF-8"));
@@ -210,6 +264,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_memory_gets_a_bounded_answer),
+        cmocka_unit_test(a_sample_anywhere_in_a_python_trampoline_finds_its_caller),
         cmocka_unit_test(characters_become_what_the_c_library_makes_of_them),
         cmocka_unit_test(a_memo_lasts_as_long_as_its_witness),
         cmocka_unit_test(the_catalog_grows_with_the_source_and_not_with_time),

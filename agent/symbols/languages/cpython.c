@@ -237,31 +237,52 @@ static size_t cpython_heap_frames(struct runtime *rt, pid_t tid, struct heap_fra
     return cpython_list_frames(rt, cpython_thread_state(rt, tid), out);
 }
 
-/* With -X perf, each function is entered through a copy of a few instructions, which call the
- * interpreter with one word on the stack, or with a frame pointer. */
-static bool returns_to_trampoline(struct runtime *rt, const struct machine_frame *frame,
-                                  bool *has_frame_pointer)
+/* With -X perf, each function is entered through a copy of a few instructions, a trampoline. The
+ * first puts one word on the stack, and the last but one takes it off. An endbr64 may lead. */
+static const struct trampoline {
+    const char *code;
+    bool saves_rbp; /* in that word */
+} trampolines[] = {
+    { "\x48\x83\xec\x08\xff\xd1\x48\x83\xc4\x08\xc3", false }, /* sub, call *%rcx, add, ret */
+    { "\x55\x48\x89\xe5\xff\xd1\x5d\xc3", true },              /* push, mov, call *%rcx, pop, ret */
+};
+
+/* The trampoline that a frame is in, or NULL, and whether its word is on the stack there. */
+static const struct trampoline *find_trampoline(struct runtime *rt,
+                                                const struct machine_frame *frame, bool *has_word)
 {
-    uint8_t code[7];
+    enum { ENDBR64_SIZE = 4, LONGEST = 11 };
+    const uint32_t endbr64 = 0xfa1e0ff3;
     if (!frame_is_generated(frame, frame->pc))
-        return false;
-    remote_read(rt->remote, frame->pc - 2, code, sizeof code);
-    *has_frame_pointer = memcmp(code, "\xff\xd1\x5d\xc3", 4) == 0;
-    return *has_frame_pointer || memcmp(code, "\xff\xd1\x48\x83\xc4\x08\xc3", 7) == 0;
+        return NULL;
+    uint64_t pc = frame->pc;
+    if (remote_number(rt->remote, pc, ENDBR64_SIZE) == endbr64)
+        pc += ENDBR64_SIZE;
+    for (const struct trampoline *t = trampolines; t < trampolines + COUNT_OF(trampolines); t++)
+        for (size_t at = 0, size = strlen(t->code); at < size; at++) {
+            char code[LONGEST];
+            remote_read(rt->remote, pc - at, code, size);
+            *has_word = at > 0 && at < size - 1;
+            if (memcmp(code, t->code, size) == 0)
+                return t;
+        }
+    return NULL;
 }
 
 static bool cpython_step(struct runtime *rt, struct machine_frame *frame)
 {
-    bool has_frame_pointer;
-    return returns_to_trampoline(rt, frame, &has_frame_pointer) && !has_frame_pointer &&
-           frame_return(rt, frame, frame->sp + 8);
+    bool has_word;
+    const struct trampoline *t = find_trampoline(rt, frame, &has_word);
+    if (t && t->saves_rbp && has_word)
+        frame->fp = frame_word(rt, frame, frame->sp);
+    return t && frame_return(rt, frame, frame->sp + (has_word ? sizeof frame->sp : 0));
 }
 
 static void cpython_explain(struct runtime *rt, const struct machine_frame *frame,
                             struct frame_meaning *out)
 {
-    bool has_frame_pointer;
-    out->replaces = returns_to_trampoline(rt, frame, &has_frame_pointer);
+    bool has_word;
+    out->replaces = find_trampoline(rt, frame, &has_word) != NULL;
 }
 
 const struct runtime_kind cpython_kind = {
