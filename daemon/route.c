@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/linux/cgroup.h"
+#include "common/linux/proc.h"
 #include "common/linux/process.h"
 #include "common/linux/tracing.h"
 #include "common/memory.h"
@@ -35,11 +36,17 @@ static bool lists_pid(const cJSON *record, int64_t pid)
     return json_get_int(record, "pid", -1) == pid;
 }
 
+/* The user may know a target that became a daemon by no other pid than the one it has left. */
+static bool had_pid(const cJSON *record, int64_t pid)
+{
+    return json_get_int(record, "former_pid", -1) == pid && !proc_live_thread((pid_t)pid);
+}
+
 /* A pid is how root tells processes of one name apart, so no other user's agent is believed about
  * a process that it could not be tracing. */
 static bool serves(const struct target *t, const struct caller *caller, int64_t pid)
 {
-    if (!lists_pid(t->record, pid))
+    if (!lists_pid(t->record, pid) && !had_pid(t->record, pid))
         return false;
     return t->kind != TARGET_AGENT || t->uid == caller->uid || t->uid == 0 ||
            process_owner((pid_t)pid) == t->uid || tracing_is_privileged(t->holder);

@@ -249,3 +249,20 @@ refused() {
     assert_equal "$(calls_of unit_of_work)" 7
     has_no_agent
 }
+
+@test "a target that became a daemon keeps its old pid, however late that process is reaped" {
+    start_clerk timeout --foreground 1h
+    ask work 0
+    first=$(livegrind attach "$clerk_name" --json | jq .pid)
+    send_signal STOP "$puppet"
+    wait_until grep -q '^State:.T' "/proc/$puppet/status"
+    child=$(ask daemon)
+    succeeded() { [[ $(status_of "$clerk_name" pid) == "$child" ]]; }
+    wait_until succeeded
+    assert_equal "$(proc_status "$first" State)" Z
+    assert_equal "$(status_of "$first" pid)" "$child"
+    send_signal CONT "$puppet"
+    wait_until test ! -e "/proc/$first"
+    livegrind detach "$first"
+    has_no_agent
+}

@@ -47,9 +47,8 @@ cJSON *session_record(struct session *s)
     json_set(
         record, "pids",
         cJSON_CreateIntArray(s->stopwatch.family.pids.items, (int)s->stopwatch.family.pids.count));
-    struct process_stat successor;
-    if (s->former_pid && !process_stat(s->former_pid, &successor)) /* the user may know no other */
-        cJSON_AddItemToArray(json_get(record, "pids"), json_new_int(s->former_pid));
+    if (s->former_pid)
+        json_add_int(record, "former_pid", s->former_pid);
     return record;
 }
 
