@@ -48,3 +48,11 @@ int file_name_expand(const char *pattern, pid_t pid, unsigned sequence, char **o
     buffer_free(&name);
     return rc;
 }
+
+bool file_name_is_per_process(const char *pattern)
+{
+    for (const char *c = pattern; c && (c = strchr(c, '%')) && c[1]; c += 2)
+        if (c[1] == 'p' || c[1] == 'n')
+            return true;
+    return false;
+}

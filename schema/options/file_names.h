@@ -2,6 +2,7 @@
 #ifndef SCHEMA_OPTIONS_FILE_NAMES_H
 #define SCHEMA_OPTIONS_FILE_NAMES_H
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 #include "common/error.h"
@@ -10,5 +11,7 @@
  * The caller frees *out. */
 int file_name_expand(const char *pattern, pid_t pid, unsigned sequence, char **out,
                      struct error *err);
+/* Whether each process gets a name of its own. The pattern may be NULL. */
+bool file_name_is_per_process(const char *pattern);
 
 #endif

@@ -7,6 +7,7 @@
 #include <sys/param.h>
 
 #include "schema/options/caches.h"
+#include "schema/options/file_names.h"
 
 #define MAX_WORDS 4096
 #define USEFUL_LOOK_NS 120e9   /* at the default budget */
@@ -238,4 +239,10 @@ bool options_start_at_once(const struct options *o)
             return true;
     return o->sample_budget > 0 || o->for_ns || o->dump_every_ns || o->output ||
            o->files.callgrind || o->files.cachegrind;
+}
+
+bool options_want_file_for_each(const struct file_options *files)
+{
+    return files->tool != TOOL_NONE || file_name_is_per_process(files->callgrind) ||
+           file_name_is_per_process(files->cachegrind);
 }

@@ -51,6 +51,9 @@ struct file_options {
     uint64_t separate_callers, separate_recs;
 };
 
+/* Whether each process has its counts written apart from the others'. */
+bool options_want_file_for_each(const struct file_options *files);
+
 #define DEFAULT_SAMPLE_BUDGET 0.01
 
 struct options {

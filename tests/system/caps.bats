@@ -68,8 +68,10 @@ END
     done
     assert_equal "$(calls_of often out) $(calls_of once out)" '300 150'
 
-    livegrind run -q --callgrind-out-file 'each.%p' bash -c "$script"
-    assert_equal "$(grep -lE '^c?fn=\([0-9]+\) (often|once)$' each.* | wc -l)" 450
+    for mark in p n; do
+        livegrind run -q --callgrind-out-file "each-$mark.%$mark" bash -c "$script"
+        assert_equal "$(grep -lE '^c?fn=\([0-9]+\) (often|once)$' "each-$mark".* | wc -l)" 450
+    done
 }
 
 @test "children that are added up keep their heap's events" {

@@ -152,6 +152,9 @@ static void test_file_names(UNUSED void **state)
     free(name);
     for (size_t i = 0; i < COUNT_OF(bad); i++)
         assert_int_equal(file_name_expand(bad[i], 1, 1, &name, &err), -EINVAL);
+    assert_true(file_name_is_per_process("a.%p") && file_name_is_per_process("%%%n"));
+    assert_false(file_name_is_per_process("100%%p") || file_name_is_per_process("p%") ||
+                 file_name_is_per_process(NULL));
 }
 
 int main(void)

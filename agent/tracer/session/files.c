@@ -146,11 +146,6 @@ static int name_for(const char *pattern, const struct process_files *p, char **o
     return file_name_expand(pattern, p->pid, p->sequence, out, err);
 }
 
-static bool names_each_process(const char *pattern)
-{
-    return pattern && (strstr(pattern, "%p") || strstr(pattern, "%n"));
-}
-
 static int check_name(const struct files *f, const char *pattern, const struct process_files *p,
                       bool create, struct error *err)
 {
@@ -192,7 +187,7 @@ int files_open(const struct options *o, struct user_paths *paths, pid_t root, in
 
     const struct process_files *first = process_of(f, root);
     int rc = check_name(f, f->options.callgrind, first, true, err);
-    if (rc == 0 && names_each_process(f->options.log))
+    if (rc == 0 && file_name_is_per_process(f->options.log))
         rc = check_name(f, f->options.log, first, false, err);
     return rc < 0 ? rc : check_name(f, f->options.cachegrind, first, tool == TOOL_NONE, err);
 }
@@ -214,7 +209,8 @@ static bool open_own_log(struct files *f, struct process_files *p)
 {
     struct error ignored;
     char *path;
-    if (!names_each_process(f->options.log) || name_for(f->options.log, p, &path, &ignored) < 0)
+    if (!file_name_is_per_process(f->options.log) ||
+        name_for(f->options.log, p, &path, &ignored) < 0)
         return false;
     int fd = user_paths_open(f->paths, path, O_TRUNC | O_APPEND, 0666, &ignored);
     free(path);
@@ -414,9 +410,7 @@ int files_write(struct files *f, const struct profile *p, pid_t only, bool last,
         if (profile_add(f->earlier, p, err) < 0)
             return -err->code;
     }
-    bool apart = f->options.tool != TOOL_NONE || names_each_process(f->options.callgrind) ||
-                 names_each_process(f->options.cachegrind);
-    if (only || !apart)
+    if (only || !options_want_file_for_each(&f->options))
         return write_process(f, p, only, last, err);
 
     /* The first process comes last, so that a name they all share ends up as its own. */

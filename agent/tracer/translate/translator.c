@@ -202,8 +202,7 @@ static void keep_options(struct translator *tr, const struct options *given)
     free(kept->exec_skip_by_argument);
 
     tr->options_serial += !alike;
-    tr->file_for_each = given->hold_exit || strstr(given->files.callgrind ?: "", "%p") ||
-                        strstr(given->files.cachegrind ?: "", "%p");
+    tr->file_for_each = options_want_file_for_each(&given->files);
     *kept = *given;
     kept->calls = call_options_copy(&given->calls);
     memset(&kept->rules, 0, sizeof kept->rules);
