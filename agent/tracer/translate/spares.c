@@ -168,7 +168,6 @@ static void copy_for_child(const struct stay *parent, uint64_t lockings)
         examine_headroom(parent->host.pid) < 16 * bytes)
         return;
     struct stay *copy = stay_new(tr, parent->host.pid);
-    copy->program = xstrdup(parent->program);
     copy->host.runtime = parent->host.runtime;
     copy->options_serial = parent->options_serial;
     copy->heir_of = parent->lineage;
