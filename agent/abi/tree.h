@@ -56,7 +56,7 @@ enum node_flag {
     NODE_ATTENDED = 1 << 5, /* is always entered by the runtime */
     NODE_SCRIPT =
         1 << 6, /* has a place as its target, and actions as its site; it counts as a tail call */
-    NODE_GUARD = 1 << 7, /* a hop that closes nothing, and holds for one depth in the frame only */
+    NODE_SHORTCUT = 1 << 7, /* a hop that closes nothing, and holds for one depth in the frame */
 
     /* Those of a CONTEXT_ALLOCATOR, which has its role in ACTIONS_ROLE. */
     NODE_GATED = 1 << 16,       /* is attended by --heap alone, which needs no safe point */
@@ -75,7 +75,7 @@ struct node {
         struct {
             union {
                 uint64_t resume;   /* a hop's: where to jump, with `onward` as the node */
-                uint64_t sp_below; /* a guard's: how far rsp must lie below the last call's */
+                uint64_t sp_below; /* a shortcut's: how far rsp must lie below the last call's */
             };
             uint32_t onward, pops;
         };
@@ -83,7 +83,7 @@ struct node {
     uint64_t target;
     union {
         uint32_t slots;     /* those of the callee's context */
-        int32_t call_frame; /* a guard's: from the top frame to that of the last call */
+        int32_t call_frame; /* a shortcut's: from the top frame to that of the last call */
     };
     uint32_t slot; /* its site's, in the caller's context; or 0 */
     uint32_t door; /* the target's */

@@ -37,7 +37,7 @@ struct routines {
     /* What a door, a node's entry, its landing and an empty slot hold while they lead nowhere. */
     uint64_t door_miss, entry_miss, landing_miss, site_miss;
     uint64_t enter, enter_carefully; /* open a frame, and go through the target's door */
-    uint64_t hop, guard, guard_found, enter_onward, enter_allocator, go_through_door;
+    uint64_t hop, shortcut, shortcut_found, enter_onward, enter_allocator, go_through_door;
     uint64_t switch_stacks, follow_script;
     uint64_t other_target, jump, jump_parked;
     uint64_t careful_return, other_return, other_return_address, plain_return;

@@ -453,7 +453,8 @@ static void land_on_goroutine(struct thread_area *area)
 
 /* Whether translated code looks for the site's targets in its slot, and the top chain is as long
  * whenever the thread is in this context: scripts that recurse are folded. */
-static bool may_guard(const struct thread_area *area, const struct site *site, uint32_t call)
+static bool may_take_shortcut(const struct thread_area *area, const struct site *site,
+                              uint32_t call)
 {
     for (uint32_t at = stack_running(area)->top; at > call; at -= process.layout.frame_size)
         if (node_at(area, frame_at(area, at)->node)->flags & NODE_SCRIPT)
@@ -475,10 +476,10 @@ void landing_after_jump(struct thread_area *area, const struct site *site)
     uint32_t caller = calls_context(area), top = stack_running(area)->top;
     uint32_t call = frame_of_call(area, top);
     uint64_t sp_below = frame_at(area, call)->sp - area->live->general[RSP];
-    bool guards = may_guard(area, site, call);
+    bool may_repeat = may_take_shortcut(area, site, call);
     if (land(area, (struct landing){ .jump = jump, .sp_loaded = site->function->loads_sp }) &&
-        guards)
-        tree_attach_guarded(area, caller, jump, site, (int32_t)(call - top), sp_below);
+        may_repeat)
+        tree_attach_shortcut(area, caller, jump, site, (int32_t)(call - top), sp_below);
 }
 
 void landing_on_scheduler(struct thread_area *area)

@@ -155,7 +155,7 @@ void links_aim(struct thread_area *area, struct node *node)
         node->entry =
             node->flags & NODE_GATED ? code.routines.enter_allocator : code.routines.entry_miss;
     else if (node->flags & NODE_HOP)
-        node->entry = node->flags & NODE_GUARD ? code.routines.guard : code.routines.hop;
+        node->entry = node->flags & NODE_SHORTCUT ? code.routines.shortcut : code.routines.hop;
     else if (before)
         node->entry = door->cache_pc - before;
     else

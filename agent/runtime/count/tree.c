@@ -417,23 +417,23 @@ uint32_t tree_attach(struct thread_area *area, uint32_t caller, struct transfer 
     return node;
 }
 
-uint32_t tree_find_guard(struct thread_area *area, uint32_t slot, uint64_t target)
+uint32_t tree_find_shortcut(struct thread_area *area, uint32_t slot, uint64_t target)
 {
     uint32_t *holder = in_area(area, slot), node = *holder;
     if (is_sentinel(node))
         return 0;
     if (node_at(area, node)->target != target)
         node = index_get(area, slot, target);
-    if (!node || !(node_at(area, node)->flags & NODE_GUARD))
+    if (!node || !(node_at(area, node)->flags & NODE_SHORTCUT))
         return 0;
     return *holder = node;
 }
 
-void tree_attach_guarded(struct thread_area *area, uint32_t caller, struct transfer transfer,
-                         const struct site *site, int32_t call_frame, uint64_t sp_below)
+void tree_attach_shortcut(struct thread_area *area, uint32_t caller, struct transfer transfer,
+                          const struct site *site, int32_t call_frame, uint64_t sp_below)
 {
     uint32_t slot = slot_for(area, caller, site),
-             old = tree_find_guard(area, slot, transfer.target);
+             old = tree_find_shortcut(area, slot, transfer.target);
     if (old) {
         node_at(area, old)->sp_below = sp_below;
         return;
@@ -441,14 +441,14 @@ void tree_attach_guarded(struct thread_area *area, uint32_t caller, struct trans
     uint32_t onward = tree_follow(area, caller, transfer);
     if (!onward || !has_room_for_node(area))
         return;
-    struct node guard = { .call_frame = call_frame,
-                          .onward = onward,
-                          .target = transfer.target,
-                          .sp_below = sp_below,
-                          .door = node_at(area, onward)->door,
-                          .flags = NODE_HOP | NODE_GUARD | kind_flags(transfer.kind) };
-    door_label(guard.door)->uses |= LABEL_CALLED; /* for an entry when it is recompiled */
-    put_in_slot(area, add_node(area, guard, (struct origin){ .caller = caller }), slot);
+    struct node shortcut = { .call_frame = call_frame,
+                             .onward = onward,
+                             .target = transfer.target,
+                             .sp_below = sp_below,
+                             .door = node_at(area, onward)->door,
+                             .flags = NODE_HOP | NODE_SHORTCUT | kind_flags(transfer.kind) };
+    door_label(shortcut.door)->uses |= LABEL_CALLED; /* for an entry when it is recompiled */
+    put_in_slot(area, add_node(area, shortcut, (struct origin){ .caller = caller }), slot);
 }
 
 uint32_t tree_revalidate(struct thread_area *area, uint32_t offset)

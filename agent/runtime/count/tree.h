@@ -65,10 +65,10 @@ uint32_t tree_attach(struct thread_area *area, uint32_t caller, struct transfer 
                      struct site *site);
 /* Lets translated code repeat a jump as a tail call, for as long as rsp lies as far below the frame
  * of the last call. `call_frame` is the distance to that from the top frame. */
-void tree_attach_guarded(struct thread_area *area, uint32_t caller, struct transfer transfer,
-                         const struct site *site, int32_t call_frame, uint64_t sp_below);
-/* Puts the guard for a target in its slot, and returns it; or 0. */
-uint32_t tree_find_guard(struct thread_area *area, uint32_t slot, uint64_t target);
+void tree_attach_shortcut(struct thread_area *area, uint32_t caller, struct transfer transfer,
+                          const struct site *site, int32_t call_frame, uint64_t sp_below);
+/* Puts the shortcut for a target in its slot, and returns it; or 0. */
+uint32_t tree_find_shortcut(struct thread_area *area, uint32_t slot, uint64_t target);
 /* The node itself, aimed again; or one in its place, if its target is now another function. */
 uint32_t tree_revalidate(struct thread_area *area, uint32_t node);
 

@@ -7,12 +7,12 @@
 /* These return where to go on. */
 
 /* A jump that follows a load of rsp may stay on its stack after all. */
-static uint64_t find_guard(struct thread_area *area, uint64_t target)
+static uint64_t find_shortcut(struct thread_area *area, uint64_t target)
 {
     uint32_t slot = node_at(area, frame_top(area)->node)->slots + area->site;
-    uint32_t guard = tree_find_guard(area, slot, target);
-    area->site = guard ?: area->site;
-    return guard ? code.routines.guard_found : 0;
+    uint32_t shortcut = tree_find_shortcut(area, slot, target);
+    area->site = shortcut ?: area->site;
+    return shortcut ? code.routines.shortcut_found : 0;
 }
 
 __attribute__((flatten)) static uint64_t switch_stacks(struct thread_area *area, uint64_t target)
@@ -20,7 +20,7 @@ __attribute__((flatten)) static uint64_t switch_stacks(struct thread_area *area,
     frames_take_over(area);
     uint64_t landing = area->attention ? 0 : landing_switch_quickly(area, area->app_sp, target);
     if (!landing && !area->attention && area->exit == EXIT_JUMP)
-        landing = find_guard(area, target);
+        landing = find_shortcut(area, target);
     frames_hand_back(area);
     return landing ?: code.routines.exit;
 }

@@ -111,15 +111,15 @@ static void emit_hop(struct stream *a)
 
 /* An indirect jump comes here with the flags parked. An errand comes with them live, and with the
  * node in area->site. */
-static void emit_guard(struct stream *a)
+static void emit_shortcut(struct stream *a)
 {
     uint64_t elsewhere = a->cache_pc;
     x86_load(a, R9, gs_at(R8, NODE(target)));
     emit_parked_miss(a, EXIT_OTHER_TARGET);
-    routines->guard_found = begin(a);
+    routines->shortcut_found = begin(a);
     emit_park_flags(a, R8);
     x86_load_narrow(a, DWORD, R8, gs(AREA(site)));
-    routines->guard = a->cache_pc;
+    routines->shortcut = a->cache_pc;
     x86_load_signed(a, R9, gs_at(R8, NODE(call_frame)));
     x86_load(a, R9, indexed(TOP, R9, 1, FRAME(sp)));
     x86_alu(a, ALU_SUB, QWORD, R9, RSP);
@@ -257,7 +257,7 @@ void routines_emit(void)
     errands_emit_routines(a);
     emit_enter(a);
     emit_hop(a);
-    emit_guard(a);
+    emit_shortcut(a);
     emit_jump(a, emit_other_target(a));
     emit_returns(a);
     probes_emit_routines(a);
