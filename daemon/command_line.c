@@ -3,11 +3,11 @@
 #include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/flags.h"
+#include "common/linux/process.h"
 #include "daemon/handover.h"
 #include "daemon/serve.h"
 
@@ -89,11 +89,7 @@ static int leave_parent(struct error *err)
 
 static void prepare_process(void)
 {
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &files);
-    }
+    process_allow_more_files();
     /* One heap, which stays warm under load and is trimmed every second. malloc_trim() cannot
      * shrink the further ones that threads would get. */
     mallopt(M_ARENA_MAX, 1);

@@ -2,12 +2,12 @@
  * started. */
 #include <fcntl.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "agent/tracer/session/session.h"
+#include "common/linux/process.h"
 #include "schema/protocol/agent.h"
 
 static const char usage[] =
@@ -57,11 +57,7 @@ static void serve_preloaded(struct session *s, const char *pid, const char *aren
 /* An agent holds descriptors for each thread, process and object of its target. */
 static void prepare_process(void)
 {
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &files);
-    }
+    process_allow_more_files();
     const char *home = getenv("LIVEGRIND_HOME");
     if (home && *home && *home != '/') { /* the session leaves this directory */
         char *here = getcwd(NULL, 0), *absolute = xasprintf("%s/%s", here ?: "", home);

@@ -6,9 +6,9 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/pidfd.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
+#include "common/linux/process.h"
 #include "common/memory.h"
 #include "schema/protocol/agent.h"
 #include "schema/protocol/paths.h"
@@ -89,13 +89,11 @@ static void serve(int listener)
 
 int main(void)
 {
-    struct rlimit files;
     if (listen(USHER_LISTENER_FD, SOMAXCONN) < 0 || chdir("/") < 0) {
         fputs("livegrind-usher is started by liblivegrind.so; see 'livegrind --help'\n", stderr);
         return 2;
     }
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+    process_allow_more_files();
     signal(SIGCHLD, SIG_IGN);
     watch(USHER_LISTENER_FD, -1);
     while (poll(watched.items, watched.count, watched.count > 2 ? -1 : LINGER_MS) != 0)

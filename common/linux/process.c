@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define KERNEL_THREAD_FLAG 0x00200000 /* PF_KTHREAD */
@@ -93,4 +94,11 @@ bool process_descends_from(pid_t pid, pid_t ancestor)
 bool process_is_ours(const char *name)
 {
     return fnmatch("livegrind?(d|-*)", name, FNM_EXTMATCH) == 0;
+}
+
+void process_allow_more_files(void)
+{
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
 }

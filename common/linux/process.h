@@ -29,5 +29,7 @@ uid_t process_owner(pid_t pid);
 bool process_descends_from(pid_t pid, pid_t ancestor);
 /* Whether that is the name of one of livegrind's programs. */
 bool process_is_ours(const char *name);
+/* Raises the caller's limit of open files as far as it may. */
+void process_allow_more_files(void);
 
 #endif

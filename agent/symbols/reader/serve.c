@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #include "agent/symbols/reader/split.h"
+#include "common/linux/process.h"
 
 enum { NOBODY = 65534 };
 #define MAX_HEAP_BYTES (UINT64_C(8) << 30)
@@ -71,9 +72,7 @@ static void restrict_system_calls(void)
 
 static void set_limits(void)
 {
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+    process_allow_more_files();
     setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
 #ifndef __SANITIZE_ADDRESS__
     setrlimit(RLIMIT_DATA, &(struct rlimit){ MAX_HEAP_BYTES, MAX_HEAP_BYTES });

@@ -7,7 +7,6 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "common/clock.h"
@@ -28,14 +27,10 @@ static int check_may_trace(pid_t pid, struct error *err)
     return 0;
 }
 
-/* The kernel's clocks take a descriptor for each thread and processor. */
 static int start_worker(struct sampler *s, struct error *err)
 {
     if (s->has_worker)
         return 0;
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
     struct epoll_event wake = { EPOLLIN, { .u32 = WAKE_EVENT } };
     int failure = epoll_ctl(s->epoll_fd, EPOLL_CTL_ADD, s->wake_fd, &wake) < 0
                       ? EMFILE
