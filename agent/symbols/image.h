@@ -62,6 +62,7 @@ struct symbols {
     pthread_mutex_t lock;          /* taken last */
     VECTOR(struct image *) images; /* by number; 0 is unknown code */
     char *unreadable;              /* the first ELF file that had to count as generated code */
+    const char *unreadable_cause;
 
     pthread_mutex_t opening;
     char *debug_directory;              /* or NULL */

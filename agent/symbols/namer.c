@@ -333,9 +333,7 @@ static void remark_on_unreadable(struct namer *n)
         remark_on(n, "livegrind-symbols",
                   "it is missing, so functions have no names; install livegrind again");
     else if (n->symbols->unreadable)
-        remark_on(n, n->symbols->unreadable,
-                  "livegrind-symbols could not read it as x86-64 ELF, so its code is shown as "
-                  "[generated]");
+        remark_on(n, n->symbols->unreadable, n->symbols->unreadable_cause);
     pthread_mutex_unlock(&n->symbols->lock);
 }
 

@@ -6,7 +6,6 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "agent/symbols/addresses.h"
@@ -20,23 +19,11 @@
 #include "common/linux/proc.h"
 #include "schema/protocol/paths.h"
 
-enum { MANY_IMAGES = 128 };
-
 /* What a mapping shows: a file, the vDSO (all zeroes), or one process's generated code. A program
  * is an object of its own under each name that it is started by. */
 struct image_source {
     uint64_t device, inode, pid, alias;
 };
-
-/* Each image keeps its files open. */
-static void allow_more_files(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
-}
 
 static struct image *image_new(const char *path)
 {
@@ -80,8 +67,6 @@ static struct image *enlist(struct symbols *s, struct image *image)
     pthread_mutex_lock(&s->lock);
     image->object.number = image->files.number = s->images.count;
     vector_push(&s->images, image);
-    if (s->images.count == MANY_IMAGES)
-        allow_more_files();
     pthread_mutex_unlock(&s->lock);
     return image;
 }
@@ -316,12 +301,21 @@ static char *path_when_opened(const char *listed)
     return path;
 }
 
-static void note_unreadable(struct symbols *s, const char *path)
+static void note_unreadable(struct symbols *s, const char *path, const char *cause)
 {
     pthread_mutex_lock(&s->lock);
-    if (!s->unreadable)
+    if (!s->unreadable) {
         s->unreadable = xstrdup(path);
+        s->unreadable_cause = cause;
+    }
     pthread_mutex_unlock(&s->lock);
+}
+
+/* Each image keeps its files open, and counting itself needs descriptors. The kernel gives out the
+ * lowest that is free, so a number tells how many are in use. */
+static bool leaves_too_few(int fd)
+{
+    return fd > getdtablesize() / 4 * 3;
 }
 
 static struct image *open_elf(struct symbols *s, pid_t tid, const struct mapping *mapping,
@@ -334,9 +328,14 @@ static struct image *open_elf(struct symbols *s, pid_t tid, const struct mapping
         fd = locate_in_memory(tid, mapping, &files.image.copied_from);
     if (!mapping->inode) /* nothing in the vDSO depends on its address */
         files.image.copied_from = 0;
-    if (fd < 0 || !symbols_identify(s, fd, &identity)) {
+    if (fd < 0 || leaves_too_few(fd) || !symbols_identify(s, fd, &identity)) {
         if (starts_like_elf(fd))
-            note_unreadable(s, mapping->path);
+            note_unreadable(s, mapping->path,
+                            leaves_too_few(fd)
+                                ? "the agent could keep no more files open, so this and later ones "
+                                  "are shown as [generated]; raise 'ulimit -Hn'"
+                                : "livegrind-symbols could not read it as x86-64 ELF, so its code "
+                                  "is shown as [generated]");
         close_files(&fd, 1);
         return NULL;
     }

@@ -149,3 +149,28 @@ survives_scribbling() {
     # shellcheck disable=SC2046 # one word a seed
     tries "scribbling targets" survives_scribbling $(seq "$(rounds 3 100)")
 }
+
+@test "more libraries than the agent can keep open lose their names, and no counts" {
+    cc -nostdlib -shared -x assembler - -o original.so <<'END'
+        .globl spin
+spin:   mov $1000, %ecx
+1:      dec %ecx
+        jnz 1b
+        ret
+        .section .note.GNU-stack, ""
+END
+    cc -O1 -include dlfcn.h -include unistd.h -x c - -o loader <<'END'
+        __attribute__((noipa)) int afterwards(void) { return 0; }
+        int main(int argc, char **argv) {
+            for (int i = 1; i < argc; i++) ((void (*)(void))dlsym(dlopen(argv[i], RTLD_NOW), "spin"))();
+            return argc > 1 ? execl("./loader", "./loader", NULL) : afterwards();
+        }
+END
+    tee copy-{1..300}.so <original.so >/dev/null
+    prlimit --nofile=256 livegrind run -q -o out ./loader ./copy-*.so
+    assert_equal "$(calls_of afterwards out)" 1
+    run -0 livegrind report out --json --all
+    assert_json '(.incomplete | not) and
+        ([.functions[] | select(.object | test("copy-|generated")).self.Ir] | add == 300 * 2002)'
+    assert_output --partial "raise 'ulimit -Hn'"
+}

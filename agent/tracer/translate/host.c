@@ -23,6 +23,10 @@ int host_open(struct host *host, pid_t pid, const struct image *image, struct er
     if (!tid)
         return error_set(err, ESRCH, "process %d has ended", pid);
     int rc = maps_read(tid, &host->maps, err);
+    if (rc == -EMFILE)
+        return error_set(err, EMFILE,
+                         "the agent can open no more files for process %d; raise 'ulimit -Hn'",
+                         pid);
     if ((rc < 0 || host->memory_fd < 0) && proc_live_thread(pid) != tid)
         return error_set(err, EAGAIN, "the threads of process %d keep changing; try again", pid);
     if (rc < 0)
