@@ -10,7 +10,7 @@ LINT_FILES = $(or $(FILES),$(shell find $(SOURCE_FOLDERS) -type f \
 	-not -path tests/workloads/generated.c))
 LINT_C = $(filter %.c %.h %.cc %.cpp,$(LINT_FILES))
 LINT_SHELL = $(sort $(filter %.bats %.bash %.sh,$(LINT_FILES)) \
-	$(shell awk '/^\#!.*[\/ ](ba)?sh$$/ { print FILENAME } { nextfile }' $(LINT_FILES)))
+	$(shell awk '/^#!.*[\/ ](ba)?sh$$/ { print FILENAME } { nextfile }' $(LINT_FILES)))
 
 lint: generated
 	+@$(MAKE) --no-print-directory --keep-going --output-sync $(if $(FILES),,lint-others) \
