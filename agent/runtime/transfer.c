@@ -5,6 +5,8 @@
 #include "agent/runtime/count/links.h"
 #include "agent/runtime/count/progress.h"
 #include "agent/runtime/reach.h"
+#include "agent/runtime/sys/app_memory.h"
+#include "agent/runtime/x86/decode.h"
 
 /* What a jump that is not linked adds to its function's heat, so that it is soon recompiled. */
 enum { UNLINKED_HEAT = 4 };
@@ -175,6 +177,40 @@ static struct label *return_elsewhere(struct thread *t, uint64_t target)
     return label;
 }
 
+/* What iretq takes off the stack. */
+struct saved_context {
+    uint64_t rip, cs, flags, rsp, ss;
+};
+
+/* Else it would fault, or change the processor's mode. */
+static bool can_restore(const struct saved_context *saved, uint64_t flags_now)
+{
+    enum { FLAG_NESTED_TASK = 0x4000, USER_ADDRESS_BITS = 47 };
+    uint16_t cs, ss;
+    __asm__("mov %%cs, %0; mov %%ss, %1" : "=r"(cs), "=r"(ss));
+    return (uint16_t)saved->cs == cs && (uint16_t)saved->ss == ss &&
+           !(saved->rip >> USER_ADDRESS_BITS) && !(flags_now & FLAG_NESTED_TASK);
+}
+
+/* The block ends with an iretq, which the thread stands after. */
+static struct label *restore_context(struct thread *t, uint32_t block)
+{
+    enum { USER_FLAGS = 0x244dd5 }; /* the arithmetic ones, TF, DF, NT, AC and ID */
+    struct registers *r = &t->registers;
+    struct saved_context saved;
+    bool usual = app_read(&saved, r->general[RSP], sizeof saved) && can_restore(&saved, r->flags);
+    if (!usual || saved.flags & FLAG_TRAP) {
+        const struct arena_block *record = block_record(block);
+        r->app_pc -= insn_record(record->first_insn + record->insn_count - 1)->advance;
+        progress_add_runs(t->area, block, record->insn_count - 1, -1);
+        process_leave(usual ? LEAVE_TRAP_FLAG : LEAVE_INSTRUCTION, r->app_pc);
+        return NULL;
+    }
+    r->flags ^= (r->flags ^ saved.flags) & USER_FLAGS;
+    r->general[RSP] = saved.rsp;
+    return return_elsewhere(t, saved.rip);
+}
+
 struct label *transfer_finish(struct thread *t, const struct exit *exit)
 {
     struct thread_area *area = t->area;
@@ -185,6 +221,8 @@ struct label *transfer_finish(struct thread *t, const struct exit *exit)
         return land(t, exit->subject);
     case EXIT_RETURN:
         return return_elsewhere(t, exit->target);
+    case EXIT_RESTORE:
+        return restore_context(t, exit->target);
     case EXIT_JUMP:
         return leave_site(t, area->site / sizeof(uint32_t), exit->target, area->point);
     default:

@@ -138,3 +138,18 @@ build_fibers() {
         assert_paths_add_up profile
     done
 }
+
+@test "they agree on iretq, with which .NET catches an exception" {
+    gcc -O2 -D_GNU_SOURCE -static -o restores "$ROOT/tests/differential/programs/restores.c"
+    for option in --call-paths=yes --cache-sim=yes; do
+        run -0 agree_on "$option" -- ./restores
+        assert_output "$(./restores && ./restores)"
+    done
+    assert grep -q '^path .*;main;try_once;caught 300 ' translate.paths
+    assert grep -q '^path fiber;visited 300 ' translate.paths
+    for failure in trap selector address; do
+        for engine in step translate; do
+            assert_equal "$(livegrind run -q -o profile "--engine=$engine" ./restores "$failure")" "$(./restores "$failure")"
+        done
+    done
+}

@@ -25,6 +25,7 @@ enum insn_kind {
     INSN_CALL_INDIRECT,
     INSN_JUMP_INDIRECT,
     INSN_RETURN,
+    INSN_RESTORE, /* iretq, by which .NET and Wine go on from a saved context */
     INSN_SYSCALL,
     INSN_CLIENT_REQUEST,
     INSN_SCRIPT,    /* no instruction: the runtime looks at an interpreter's frames */

@@ -22,6 +22,7 @@ enum exit_kind {
     EXIT_INTERPRETER, /* it has just been entered */
     EXIT_SCRIPT,
     EXIT_KEY_PROBE,
+    EXIT_RESTORE,
     EXIT_EMULATED,
 
     /* `subject` is a node. A call has pushed a return address, which is wrong for a sentinel. */

@@ -108,6 +108,8 @@ static void describe_branch_operand(const ZydisDecodedInstruction *d, struct fie
 /* Whether rsp gets a value that may lie in another frame or stack; rbp's is the frame's own. */
 static bool loads_sp(const ZydisDecodedInstruction *d, struct fields f)
 {
+    if (d->mnemonic == ZYDIS_MNEMONIC_IRETQ)
+        return true;
     if (d->mnemonic == ZYDIS_MNEMONIC_POP)
         return d->opcode == 0x5c && f.rm == RSP;
     if (d->mnemonic != ZYDIS_MNEMONIC_MOV && d->mnemonic != ZYDIS_MNEMONIC_XCHG)
@@ -129,8 +131,8 @@ static enum leave_reason obstacle(const ZydisDecodedInstruction *d, const struct
         (d->mnemonic == ZYDIS_MNEMONIC_MOV && d->opcode == 0x8e &&
          d->raw.modrm.reg == SEGMENT_REGISTER_GS))
         return LEAVE_GS;
-    if (d->meta.branch_type == ZYDIS_BRANCH_TYPE_FAR || d->mnemonic == ZYDIS_MNEMONIC_IRET ||
-        d->mnemonic == ZYDIS_MNEMONIC_IRETD || d->mnemonic == ZYDIS_MNEMONIC_IRETQ ||
+    if ((d->meta.branch_type == ZYDIS_BRANCH_TYPE_FAR && shape->kind != INSN_RESTORE) ||
+        d->mnemonic == ZYDIS_MNEMONIC_IRET || d->mnemonic == ZYDIS_MNEMONIC_IRETD ||
         d->mnemonic == ZYDIS_MNEMONIC_SYSENTER || d->mnemonic == ZYDIS_MNEMONIC_POPF ||
         (shape->rip_relative && d->address_width == 32))
         return LEAVE_INSTRUCTION;
@@ -147,6 +149,8 @@ static enum insn_kind kind_of(const ZydisDecodedInstruction *d)
         return relative ? INSN_JUMP : INSN_JUMP_INDIRECT;
     case ZYDIS_MNEMONIC_RET:
         return INSN_RETURN;
+    case ZYDIS_MNEMONIC_IRETQ:
+        return INSN_RESTORE;
     case ZYDIS_MNEMONIC_XBEGIN:
         return INSN_ABORT;
     case ZYDIS_MNEMONIC_SYSCALL:
@@ -176,7 +180,8 @@ static void describe_flags(const ZydisDecodedInstruction *d, struct shape *shape
 {
     const ZydisAccessedFlags *flags = d->cpu_flags;
     /* The kernel gives back the flags that it was entered with, and shows them to a handler. */
-    if (!flags || shape->kind == INSN_SYSCALL || shape->kind == INSN_TRAP)
+    if (!flags || shape->kind == INSN_SYSCALL || shape->kind == INSN_TRAP ||
+        shape->kind == INSN_RESTORE)
         return;
     shape->flags_read = flags->tested & ARITHMETIC_FLAGS;
     /* "Undefined" flags stay as they were on some processors. */
@@ -315,7 +320,8 @@ static void describe(const ZydisDecodedInstruction *d, const ZydisDecoderContext
         .is_64_bit = d->operand_width == 64,
         .loads_sp = loads_sp(d, f),
         .faultless = is_faultless(d),
-        .restores_flags = d->mnemonic == ZYDIS_MNEMONIC_POPFQ || d->mnemonic == ZYDIS_MNEMONIC_SAHF,
+        .restores_flags = d->mnemonic == ZYDIS_MNEMONIC_POPFQ ||
+                          d->mnemonic == ZYDIS_MNEMONIC_SAHF || d->mnemonic == ZYDIS_MNEMONIC_IRETQ,
     };
     if (shape->kind == INSN_REPEAT_COMPARE)
         shape->condition = d->attributes & ZYDIS_ATTRIB_HAS_REPNE ? CC_NE : CC_E;

@@ -426,6 +426,9 @@ void emit_transfer(const struct graph_block *block)
     case INSN_RETURN:
         emit_return(block, last);
         break;
+    case INSN_RESTORE:
+        emit_runtime_call(block, EXIT_RESTORE);
+        break;
     case INSN_SYSCALL:
         emit_runtime_call(block, EXIT_SYSCALL);
         break;

@@ -24,10 +24,10 @@ int instruction_open_memory(pid_t tid)
     return open(path, O_RDWR | O_CLOEXEC);
 }
 
-static bool pops_trap_flag(int memory_fd, const struct user_regs_struct *regs)
+static bool holds_trap_flag(int memory_fd, uint64_t address)
 {
     uint16_t flags;
-    return pread(memory_fd, &flags, sizeof(flags), (off_t)regs->rsp) == sizeof(flags) &&
+    return pread(memory_fd, &flags, sizeof(flags), (off_t)address) == sizeof(flags) &&
            (flags & X86_EFLAGS_TF);
 }
 
@@ -40,7 +40,12 @@ static enum instruction_kind kind_of(const ZydisDecodedInstruction *decoded, int
         return INSTRUCTION_PUSH_FLAGS;
     case ZYDIS_MNEMONIC_POPF:
     case ZYDIS_MNEMONIC_POPFQ:
-        return pops_trap_flag(memory_fd, regs) ? INSTRUCTION_SET_TRAP_FLAG : INSTRUCTION_PLAIN;
+        return holds_trap_flag(memory_fd, regs->rsp) ? INSTRUCTION_SET_TRAP_FLAG
+                                                     : INSTRUCTION_PLAIN;
+    case ZYDIS_MNEMONIC_IRETQ: /* the flags follow rip and cs */
+        return holds_trap_flag(memory_fd, regs->rsp + 2 * sizeof(uint64_t))
+                   ? INSTRUCTION_SET_TRAP_FLAG
+                   : INSTRUCTION_RETURN;
     case ZYDIS_MNEMONIC_SYSCALL:
         return INSTRUCTION_SYSTEM_CALL;
     case ZYDIS_MNEMONIC_INT:
@@ -67,6 +72,8 @@ static enum instruction_kind kind_of(const ZydisDecodedInstruction *decoded, int
 static bool loads_sp(ZydisMnemonic mnemonic, const ZydisDecodedOperand *operands)
 {
     const ZydisDecodedOperand *to = &operands[0], *from = &operands[1];
+    if (mnemonic == ZYDIS_MNEMONIC_IRETQ)
+        return true;
     if (mnemonic == ZYDIS_MNEMONIC_XCHG && from->type == ZYDIS_OPERAND_TYPE_REGISTER &&
         from->reg.value == ZYDIS_REGISTER_RSP)
         return true;

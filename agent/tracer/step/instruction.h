@@ -14,7 +14,7 @@ enum instruction_kind {
     INSTRUCTION_CALL,
     INSTRUCTION_RETURN,
     INSTRUCTION_PUSH_FLAGS,
-    INSTRUCTION_SET_TRAP_FLAG, /* a popf with which the program begins to step itself */
+    INSTRUCTION_SET_TRAP_FLAG, /* a popf or iretq with which the program begins to step itself */
     INSTRUCTION_SYSTEM_CALL,
     INSTRUCTION_INTERRUPT,
     INSTRUCTION_CLIENT_REQUEST, /* Valgrind's whole sequence */
