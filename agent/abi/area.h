@@ -18,7 +18,7 @@ enum { AREA_MAX_UNWOUND = 256 };
 enum ask {
     ASK_NOTHING,
     ASK_REGION,     /* address -> region */
-    ASK_FUNCTION,   /* an address in generated code, and the registers -> function */
+    ASK_FUNCTION,   /* an address in generated code, its object, the registers -> function */
     ASK_SCRIPT,     /* a code object of Python's -> function */
     ASK_STACK,      /* registers -> unwound */
     ASK_FORK,       /* the child's pid, whether it has namespaces of its own, stay_bequeath() */

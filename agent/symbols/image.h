@@ -33,13 +33,15 @@ struct image {
     bool is_language;                   /* it stands for the functions that runtimes have named */
 
     /* Generated code: where its process keeps perf-PID.map. */
-    int temporary_fd;       /* borrowed */
-    _Atomic int jitdump_fd; /* or -1 */
-    pid_t inner_pid;
+    int temporary_fd;            /* borrowed */
+    _Atomic int jitdump_fd;      /* or -1 */
+    _Atomic bool bounded_by_log; /* it has one of the two, and no runtime that is asked instead */
+    pid_t pid, inner_pid;
     uid_t user;
     /* Under symbols.opening: where that process has files, among which remapped text may lie. */
     struct maps mapped_files;
     uint64_t files_listed_at, mappings_seen;
+    struct logged *logged; /* under the same lock; NULL until it is needed */
 
     /* Under symbols.naming. */
     const char *trouble; /* why names or lines are missing, if that is a surprise */

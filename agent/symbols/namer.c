@@ -233,7 +233,7 @@ static bool name_from_logs(struct named_object *o)
         name_strays(o, entry.start, entry.size, entry.name);
     if (map)
         fclose(map);
-    return jitdump_read(o->image->jitdump_fd, name_strays, o) || map;
+    return jitdump_read(o->image->jitdump_fd, &(off_t){ 0 }, name_strays, o) || map;
 }
 
 static uint32_t add_stub(struct namer *n, struct named_object *o, uint64_t start)

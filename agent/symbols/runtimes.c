@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "agent/symbols/image.h"
+#include "agent/symbols/logged.h"
 #include "common/clock.h"
 #include "common/linux/proc.h"
 
@@ -266,25 +267,29 @@ struct place symbols_function_place(struct symbols *s, uint32_t function, uint64
 }
 
 /* One that has not started yet counts too. */
-bool symbols_generates_code(struct symbols *s, pid_t tid)
+bool symbols_knows_bounds(struct symbols *s, pid_t tid, const struct object *generated)
 {
     struct process_runtimes *p = runtimes_enter(s, tid, FRESH_RECENT);
     bool generates = false;
     for (const struct instance *i = p->instances; i < p->instances + COUNT_OF(kinds); i++)
         generates |= i->runtime.kind && i->runtime.kind->find_code && (i->understood || !i->tried);
     runtimes_leave(s);
-    return generates;
+    struct image *image = symbols_image(s, generated->number);
+    image->bounded_by_log = !generates && logged_has_log(generated);
+    return generates || image->bounded_by_log;
 }
 
-bool symbols_generated_at(struct symbols *s, pid_t tid, uint64_t address, uint64_t rdi,
-                          uint64_t rbp, struct generated_function *out)
+bool symbols_generated_at(struct symbols *s, pid_t tid, const struct object *generated,
+                          uint64_t address, struct entry_hint hint, struct generated_function *out)
 {
+    if (((const struct image *)generated)->bounded_by_log)
+        return logged_find(s, generated, address, out);
     struct process_runtimes *p = runtimes_enter(s, tid, FRESH_EXACT);
     struct code_span span;
     bool found = false;
     for (struct runtime *rt = NULL; (rt = next_of(p, rt));)
         if (rt->kind->find_code && !found)
-            found = rt->kind->find_code(rt, address, (struct entry_hint){ rdi, rbp }, &span);
+            found = rt->kind->find_code(rt, address, hint, &span);
     runtimes_leave(s);
     if (!found || span.size > MAX_OFFSET)
         return false;

@@ -14,14 +14,14 @@ struct generated_function {
     struct place place; /* of its first byte; that of any other is as much further on */
 };
 
-/* Whether symbols_generated_at() can ever succeed for the process as it is. That changes only at an
- * exec, and when an object with `has_runtime` is mapped. A fork inherits it. */
-bool symbols_generates_code(struct symbols *s, pid_t tid);
-/* The piece of generated code that holds an address now. False if no runtime knows of it. Every
- * compilation of a function has the same place. `rdi` and `rbp` are those of the thread that has
- * reached the address, without which V8's baseline code has no name. */
-bool symbols_generated_at(struct symbols *s, pid_t tid, uint64_t address, uint64_t rdi,
-                          uint64_t rbp, struct generated_function *out);
+/* Whether symbols_generated_at() may succeed in the object of a process's generated code. */
+bool symbols_knows_bounds(struct symbols *s, pid_t tid, const struct object *generated);
+/* The piece of generated code that holds an address now, if a runtime knows of it; then every
+ * compilation of a function has the same place. In a process without one it is what a log says
+ * (logged.h), and the place stays in `generated`. The hint is from the thread that has reached the
+ * address, without which V8's baseline code has no name. */
+bool symbols_generated_at(struct symbols *s, pid_t tid, const struct object *generated,
+                          uint64_t address, struct entry_hint hint, struct generated_function *out);
 
 /* Whether the process keeps frames apart from the machine's stack, so that a copy of that is not
  * enough to know its callers. */

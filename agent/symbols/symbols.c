@@ -12,6 +12,7 @@
 #include "agent/symbols/alias.h"
 #include "agent/symbols/languages/jitdump.h"
 #include "agent/symbols/locate.h"
+#include "agent/symbols/logged.h"
 #include "agent/symbols/remapped.h"
 #include "agent/symbols/runtimes.h"
 #include "agent/symbols/stamp.h"
@@ -56,6 +57,7 @@ static void image_free(struct image *image)
     lines_free(&image->lines);
     buffer_free(&image->stamps);
     maps_free(&image->mapped_files);
+    logged_free(image->logged);
     free(image->debug_directories[0]);
     free((char *)image->object.path);
     free(image->file_path);
@@ -390,6 +392,7 @@ static struct image *find_generated(struct symbols *s, pid_t tid)
     char pids[256] = ""; /* one for each namespace, the innermost last */
     proc_status_field(tid, "NStgid", pids, sizeof pids);
     const char *last = strrchr(pids, '\t');
+    image->pid = (pid_t)source.pid;
     image->inner_pid = (pid_t)(last ? strtol(last, NULL, 10) : (long)source.pid);
     image->user = (uid_t)proc_status_number(tid, "Uid", 10, 0);
     image->temporary_fd = hold_folder(s, tid, "/tmp");

@@ -153,8 +153,10 @@ static void look_at(pid_t tid, const struct maps *maps)
     const struct mapping *m =
         ptrace(PTRACE_GETREGS, tid, NULL, &regs) == 0 ? maps_find(maps, regs.rip) : NULL;
     if (m && !m->inode && m->path[0] != '[') {
+        const struct object *generated = symbols_open(symbols, tid, m, &(uint64_t){ 0 });
         struct finding f = { regs.rip, .spent_ns = -clock_ns(CLOCK_THREAD_CPUTIME_ID) };
-        symbols_generated_at(symbols, tid, regs.rip, regs.rdi, regs.rbp, &f.code);
+        symbols_generated_at(symbols, tid, generated, regs.rip,
+                             (struct entry_hint){ regs.rdi, regs.rbp }, &f.code);
         f.spent_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID);
         vector_push(&findings, f);
     }
@@ -164,7 +166,7 @@ static void look_at(pid_t tid, const struct maps *maps)
 static int probe_generated(pid_t pid, size_t wanted)
 {
     struct pid_list threads = { 0 };
-    if (!symbols_generates_code(symbols, pid))
+    if (!symbols_knows_bounds(symbols, pid, symbols_object(symbols, 0)))
         return 1;
     while (findings.count < wanted && proc_threads(pid, &threads) == 0) {
         struct maps maps;

@@ -153,3 +153,17 @@ build_fibers() {
         done
     done
 }
+
+@test "a jump to a function that a perf map lists is a call in either engine" {
+    gcc -O2 -static -o logged "$ROOT/tests/differential/programs/logged.c"
+    for engine in step translate; do
+        livegrind run -q -o profile "--engine=$engine" ./logged >printed
+        read -r sum map <printed
+        rm "$map"
+        assert_equal "$sum" 700
+        run -0 livegrind report profile --json --all
+        assert_json '[.functions[] | select(.name | test("^(stub|add_)")) | [.name, .calls, .self.Ir, .inclusive.Ir]] |
+            sort == [["add_one", 500, 1000, 1000], ["add_two", 200, 400, 800], ["stub", 500, 500, 1900]]'
+        assert_paths_add_up profile
+    done
+}

@@ -254,7 +254,7 @@ static void a_cut_jitdump_gives_its_whole_records(UNUSED void **state)
     for (size_t size = sizeof words; size >= HEADER; size--) {
         size_t count = 0;
         assert_int_equal(ftruncate(fd, (off_t)size), 0);
-        assert_true(jitdump_read(fd, count_entry, &count));
+        assert_true(jitdump_read(fd, &(off_t){ 0 }, count_entry, &count));
         assert_int_equal(count, (size - HEADER) / RECORD);
     }
     close(fd);

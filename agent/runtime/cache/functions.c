@@ -282,8 +282,9 @@ static const struct region *bounds_of(struct thread_area *area, const struct reg
     *bounds = bounds_in_file(region, app_pc);
     if (!region->named)
         return region;
+    uint32_t object = region->object;
     process_unlock();
-    if (agent_ask(area, ASK_FUNCTION, app_pc) && app_pc - reply->start < reply->size &&
+    if (agent_ask(area, ASK_FUNCTION, app_pc, object) && app_pc - reply->start < reply->size &&
         reply->size < REACH)
         *bounds = (struct bounds){ reply->start, reply->size, reply->place, CODE_FUNCTION,
                                    reply->actions };

@@ -47,7 +47,7 @@ static bool read_record(int fd, off_t at, off_t end, struct record *r)
     return true;
 }
 
-bool jitdump_read(int fd, jitdump_visit *visit, void *context)
+bool jitdump_read(int fd, off_t *from, jitdump_visit *visit, void *context)
 {
     struct file_header header;
     struct stat status;
@@ -57,17 +57,20 @@ bool jitdump_read(int fd, jitdump_visit *visit, void *context)
     struct table loads; /* uint64_t index of some code -> off_t of its record */
     table_init(&loads, sizeof(uint64_t), sizeof(off_t));
     struct record r, loaded;
-    off_t at = header.size;
+    off_t at = *from ?: header.size;
     for (int left = MAX_RECORDS; left-- && read_record(fd, at, status.st_size, &r); at += r.size) {
         if (r.kind == CODE_LOAD) {
             *(off_t *)table_at(&loads, &r.load.index) = at;
             visit(context, r.load.start, r.load.size, r.load.name);
         }
-        uint32_t row = r.kind == CODE_MOVE ? table_find(&loads, &r.move.index) : TABLE_NONE;
-        if (row != TABLE_NONE &&
-            read_record(fd, *(off_t *)table_value(&loads, row), status.st_size, &loaded))
-            visit(context, r.move.start, r.move.size, loaded.load.name);
+        if (r.kind == CODE_MOVE) {
+            uint32_t row = table_find(&loads, &r.move.index);
+            bool named = row != TABLE_NONE && read_record(fd, *(off_t *)table_value(&loads, row),
+                                                          status.st_size, &loaded);
+            visit(context, r.move.start, r.move.size, named ? loaded.load.name : "");
+        }
     }
+    *from = at;
     table_free(&loads);
     return true;
 }

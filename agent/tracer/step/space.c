@@ -32,7 +32,7 @@ static const struct space_region *add_region(struct space *s, pid_t tid, uint64_
     struct space_region region = { .start = mapping->start, .end = mapping->end };
     region.object = symbols_open(s->symbols, tid, mapping, &region.bias);
     region.executable = mapping->protection & PROT_EXEC;
-    region.named = region.object->generated && symbols_generates_code(s->symbols, tid);
+    region.named = region.object->generated && symbols_knows_bounds(s->symbols, tid, region.object);
     maps_free(&maps);
     if (s->options->rules.count && region.object->extent_count) {
         region.actions = xcalloc(region.object->extent_count, 1);
@@ -66,12 +66,13 @@ static void find_in_file(const struct space_region *region, struct location *at)
     };
 }
 
-static void find_generated(struct space *s, pid_t tid, const struct user_regs_struct *regs,
-                           struct location *at)
+static void find_generated(struct space *s, pid_t tid, const struct object *generated,
+                           const struct user_regs_struct *regs, struct location *at)
 {
     if (at->app_pc - s->named.app_pc >= s->named_size) {
         struct generated_function found;
-        if (!symbols_generated_at(s->symbols, tid, at->app_pc, regs->rdi, regs->rbp, &found))
+        if (!symbols_generated_at(s->symbols, tid, generated, at->app_pc,
+                                  (struct entry_hint){ regs->rdi, regs->rbp }, &found))
             return;
         s->named = (struct stepped_function){ .entry = found.place,
                                               .app_pc = found.start,
@@ -92,7 +93,7 @@ struct location space_locate(struct space *s, pid_t tid, const struct user_regs_
         app_pc, place, region->executable, { .entry = place, .app_pc = app_pc }
     };
     if (region->named) {
-        find_generated(s, tid, regs, &at);
+        find_generated(s, tid, region->object, regs, &at);
     } else {
         s->named_size = 0; /* its code may be replaced from here */
         find_in_file(region, &at);

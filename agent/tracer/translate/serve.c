@@ -136,7 +136,8 @@ static struct region_reply describe_region(struct stay *stay, uint64_t address)
         reply.first_extent = stay->objects.items[reply.object].first_extent;
         reply.extent_count = stay->objects.items[reply.object].extent_count;
         reply.generated = object->generated;
-        reply.named = object->generated && symbols_generates_code(stay->translator->symbols, tid);
+        reply.named =
+            object->generated && symbols_knows_bounds(stay->translator->symbols, tid, object);
         reply.checked = m->shared || m->protection & PROT_WRITE;
         doubts_note_region(stay, m);
         pthread_mutex_lock(&stay->lock);
@@ -174,16 +175,20 @@ struct function_reply serve_language_function(struct stay *stay, struct place pl
                                     .actions = generated_actions(tr, place) };
 }
 
-static struct function_reply describe_function(struct stay *stay, uint64_t address,
+static struct function_reply describe_function(struct stay *stay, uint64_t address, uint64_t number,
                                                const struct registers *registers)
 {
-    struct symbols *symbols = stay->translator->symbols;
-    struct generated_function found;
-    if (stay->objects.count == ARENA_MAX_OBJECTS ||
-        !symbols_generated_at(symbols, proc_live_thread(stay->host.pid), address,
-                              registers->general[RDI], registers->general[RBP], &found))
+    if (number >= stay->objects.count || stay->objects.count == ARENA_MAX_OBJECTS)
         return (struct function_reply){ 0 };
-    struct function_reply reply = serve_language_function(stay, found.place);
+    const struct object *generated = stay->objects.items[number].object;
+    struct entry_hint hint = { registers->general[RDI], registers->general[RBP] };
+    struct generated_function found;
+    if (!symbols_generated_at(stay->translator->symbols, proc_live_thread(stay->host.pid),
+                              generated, address, hint, &found))
+        return (struct function_reply){ 0 };
+    struct function_reply reply = { .place = number << PLACE_OBJECT_SHIFT | found.place.address };
+    if (found.place.object != generated->number)
+        reply = serve_language_function(stay, found.place);
     reply.start = found.start;
     reply.size = found.size;
     return reply;
@@ -291,7 +296,7 @@ static void answer(struct stay *stay, uint32_t number)
         area->region = describe_region(stay, first);
         break;
     case ASK_FUNCTION:
-        area->function = describe_function(stay, first, &area->registers);
+        area->function = describe_function(stay, first, second, &area->registers);
         break;
     case ASK_SCRIPT:
         area->function = scripts_describe(stay, first);

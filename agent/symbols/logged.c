@@ -1,0 +1,135 @@
+#include "agent/symbols/logged.h"
+
+#include <errno.h>
+#include <signal.h>
+
+#include "agent/symbols/languages/jitdump.h"
+#include "agent/symbols/perf_map.h"
+
+enum {
+    ZONE_BITS = 14,
+    MAX_ENTRY_BYTES = 16 << 20,
+    MAX_ENTRIES = 1 << 20, /* then the index starts afresh, for new code matters most */
+    MAX_STEPS = 4096,
+    MAX_UNREAD_BYTES = 64 << 20, /* a thread of the target waits while they are read */
+};
+
+/* One for each zone of addresses that a function lies in. */
+struct entry {
+    uint64_t start;
+    uint32_t size, older; /* the number of the zone's entry before it, from 1; or 0 */
+};
+
+struct logged {
+    off_t map_read, jitdump_read;
+    struct table zones; /* an address without its ZONE_BITS -> uint64_t number of its last entry */
+    VECTOR(struct entry) entries;
+};
+
+static void forget_entries(struct logged *logged)
+{
+    table_free(&logged->zones);
+    vector_free(&logged->entries);
+}
+
+void logged_free(struct logged *logged)
+{
+    if (logged)
+        forget_entries(logged);
+    free(logged);
+}
+
+static void add_entry(void *context, uint64_t start, uint64_t size, const char *name)
+{
+    struct logged *logged = context;
+    (void)name;
+    if (!size || size > MAX_ENTRY_BYTES || start + size < start)
+        return;
+    if (logged->entries.count >= MAX_ENTRIES)
+        forget_entries(logged);
+    for (uint64_t zone = start >> ZONE_BITS; zone <= (start + size - 1) >> ZONE_BITS; zone++) {
+        uint64_t *last = table_at(&logged->zones, &zone);
+        vector_push(&logged->entries, (struct entry){ start, (uint32_t)size, (uint32_t)*last });
+        *last = logged->entries.count;
+    }
+}
+
+/* A log that has shrunk was begun again, as after an exec. */
+static bool has_news(struct logged *logged, int fd, off_t *read)
+{
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return false;
+    if (status.st_size < *read) {
+        forget_entries(logged);
+        logged->map_read = logged->jitdump_read = 0;
+    }
+    return status.st_size > *read && status.st_size - *read <= MAX_UNREAD_BYTES;
+}
+
+static void catch_up(struct logged *logged, const struct image *image)
+{
+    FILE *map = perf_map_open(image);
+    if (map && has_news(logged, fileno(map), &logged->map_read) &&
+        fseeko(map, logged->map_read, SEEK_SET) == 0)
+        for (struct perf_map_entry entry; perf_map_next(map, &entry) && !feof(map);) {
+            add_entry(logged, entry.start, entry.size, entry.name);
+            logged->map_read = ftello(map);
+        }
+    if (map)
+        fclose(map);
+    if (has_news(logged, image->jitdump_fd, &logged->jitdump_read))
+        jitdump_read(image->jitdump_fd, &logged->jitdump_read, add_entry, logged);
+}
+
+/* Those of processes that have ended make room for it. */
+static struct logged *logged_new(struct symbols *s)
+{
+    struct image *image;
+    for (uint64_t number = 1; (image = symbols_image(s, number))->object.number; number++)
+        if (image->logged && kill(image->pid, 0) < 0 && errno == ESRCH) {
+            logged_free(image->logged);
+            image->logged = NULL;
+        }
+    struct logged *logged = xcalloc(1, sizeof *logged);
+    table_init(&logged->zones, sizeof(uint64_t), sizeof(uint64_t));
+    return logged;
+}
+
+bool logged_has_log(const struct object *generated)
+{
+    const struct image *image = (const struct image *)generated;
+    FILE *map = perf_map_open(image);
+    if (map)
+        fclose(map);
+    return map || image->jitdump_fd >= 0;
+}
+
+static const struct entry *find_entry(struct logged *logged, uint64_t address)
+{
+    uint32_t row = table_find(&logged->zones, &(uint64_t){ address >> ZONE_BITS });
+    uint64_t number = row == TABLE_NONE ? 0 : *(uint64_t *)table_value(&logged->zones, row);
+    for (int left = MAX_STEPS; number && left-- > 0;) {
+        const struct entry *entry = &logged->entries.items[number - 1];
+        if (address - entry->start < entry->size)
+            return entry;
+        number = entry->older;
+    }
+    return NULL;
+}
+
+bool logged_find(struct symbols *s, const struct object *generated, uint64_t address,
+                 struct generated_function *out)
+{
+    struct image *image = symbols_image(s, generated->number);
+    pthread_mutex_lock(&s->opening);
+    image->logged = image->logged ?: logged_new(s);
+    catch_up(image->logged, image);
+    const struct entry *entry = find_entry(image->logged, address);
+    if (entry)
+        *out = (struct generated_function){ entry->start,
+                                            entry->size,
+                                            { generated->number, entry->start } };
+    pthread_mutex_unlock(&s->opening);
+    return entry != NULL;
+}
