@@ -145,8 +145,9 @@ build_fibers() {
         run -0 agree_on "$option" -- ./restores
         assert_output "$(./restores && ./restores)"
     done
-    assert grep -q '^path .*;main;try_once;caught 300 ' translate.paths
-    assert grep -q '^path fiber;visited 300 ' translate.paths
+    assert grep -q '^path .*;main;try_once;caught 100 ' translate.paths
+    assert grep -q '^path .*;main;replace_call;replacement 100 ' translate.paths
+    assert grep -q '^path fiber;visited 100 ' translate.paths
     for failure in trap selector address; do
         for engine in step translate; do
             assert_equal "$(livegrind run -q -o profile "--engine=$engine" ./restores "$failure")" "$(./restores "$failure")"

@@ -309,6 +309,19 @@ static bool go_on(struct thread_area *area, const struct landing *at)
     return false;
 }
 
+/* Whether rsp points to the return address of a call in progress, as it does where .NET replaces a
+ * running function by a faster one. No fiber can begin there. */
+static bool takes_over_call(const struct thread_area *area, uint64_t sp)
+{
+    const struct call_stack *stack = stack_running(area);
+    for (uint32_t at = stack->top; at > stack->bottom; at -= process.layout.frame_size) {
+        const struct node *node = node_at(area, frame_at(area, at)->node);
+        if (!(node->flags & NODE_TAIL) && frame_sp(frame_at(area, at)) > sp)
+            return node->return_pc && frame_sp(frame_at(area, at)) == sp + sizeof sp;
+    }
+    return false;
+}
+
 static void move_frames(struct thread_area *area, const struct call_stack *stack, int64_t moved)
 {
     for (uint32_t at = stack->top; moved && at > stack->bottom; at -= process.layout.frame_size)
@@ -349,7 +362,7 @@ static bool land(struct thread_area *area, struct landing at)
     if (kept || (!at_entry && (kept = find_frame(stack, &at, false)))) {
         calls_close_to(area, kept);
         in_chain = kept >= call && !at_entry && calls_function(area) == at.label->function;
-    } else if (at.sp_loaded && !nearby) {
+    } else if (at.sp_loaded && !nearby && !takes_over_call(area, at.sp)) {
         begin_stack(area, &at);
     } else {
         in_chain = go_on(area, &at);

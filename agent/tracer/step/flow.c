@@ -171,7 +171,7 @@ static void land(struct graph *g, struct landing l)
         depth = stack_find_return(g->stack, l.t.to->app_pc, l.t.sp, PATHS_NEAR_BYTES);
     if (depth)
         graph_close_to(g, depth);
-    else if (far && l.loaded_sp)
+    else if (far && l.loaded_sp && !stack_has_return_address_at(g->stack, l.t.sp))
         begin_stack(g, l.t);
     else
         enter_unawaited(g, l);

@@ -29,6 +29,16 @@ size_t stack_find_return(const struct stack *stack, uint64_t app_pc, uint64_t sp
     return call->return_pc == app_pc && is_closer_than(slack, sp, call->sp) ? start : 0;
 }
 
+bool stack_has_return_address_at(const struct stack *stack, uint64_t sp)
+{
+    for (size_t depth = stack->frames.count; depth-- > 0;) {
+        const struct frame *frame = &stack->frames.items[depth];
+        if (!frame_is_tail(frame) && frame->sp > sp)
+            return frame->kind == FRAME_CALL && frame->sp == sp + sizeof sp;
+    }
+    return false;
+}
+
 /* A chain has the memory from where it made its call in progress, if any, up to where it was called
  * itself. That is no help for a root, nor if the call was made on another stack. */
 static bool chain_holds(const struct frame *first, const struct frame *callee, uint64_t sp,

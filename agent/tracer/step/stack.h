@@ -57,6 +57,8 @@ static inline bool frame_is_tail(const struct frame *frame)
 
 /* The index of the first frame of the chain that the first `depth` frames end with. */
 size_t stack_chain_start(const struct stack *stack, size_t depth);
+/* Of a call in progress. Code that goes on with such an rsp has taken over that call. */
+bool stack_has_return_address_at(const struct stack *stack, uint64_t sp);
 
 /* These return how many frames are still open once the thread is there, or 0. */
 

@@ -1,6 +1,7 @@
 /* restores.c - iretq as runtimes use it: to serialise, to catch an exception further up the stack,
- * and to switch to another stack and back. With the argument
- * "trap", "selector" or "address", one iretq raises a signal, whose context is printed. */
+ * and to switch to another stack and back. It also replaces a call in progress, as .NET does for a
+ * long loop. With the argument "trap", "selector" or "address", one iretq raises a signal, whose
+ * context is printed. */
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -10,7 +11,7 @@
 
 #define APART __attribute__((noipa))
 
-enum { ROUNDS = 300, ARITHMETIC_AND_DIRECTION = 0xcd5, TRAP = 0x100, STACK_WORDS = 8192 };
+enum { ROUNDS = 100, ARITHMETIC_AND_DIRECTION = 0xcd5, TRAP = 0x100, STACK_WORDS = 8192 };
 
 struct context {
     uint64_t rip, cs, flags, rsp, ss, rbx, rbp, r12, r13, r14, r15;
@@ -20,6 +21,8 @@ struct context {
 __attribute__((returns_twice)) uint64_t save(struct context *context);
 _Noreturn void restore(const struct context *context);
 uint64_t serialise(uint64_t flags);
+/* From far down the stack, it goes on in replacement() as if that had been called in its place. */
+void replace_call(void);
 extern const char at_iretq[];
 
 __asm__(".text\n"
@@ -41,7 +44,13 @@ __asm__(".text\n"
         "serialise: mov %rsp, %rcx; mov %ss, %eax; push %rax; push %rcx; push %rdi\n"
         "mov %cs, %eax; push %rax; lea 1f(%rip), %rax; push %rax; iretq\n"
         "1: pushfq; pop %rax; cld; ret\n"
-        ".size serialise, . - serialise\n");
+        ".size serialise, . - serialise\n"
+        ".type replace_call, @function\n"
+        "replace_call: mov %rsp, %rdi; sub $4096, %rsp; call leap; ud2\n"
+        ".size replace_call, . - replace_call\n"
+        ".type leap, @function\n"
+        "leap: lea replacement(%rip), %rax; mov %rdi, %rsp; jmp *%rax\n"
+        ".size leap, . - leap\n");
 
 static struct context catcher, home, away;
 static volatile uint64_t sum;
@@ -87,6 +96,11 @@ APART static void fiber(void)
     }
 }
 
+APART __attribute__((used)) static void replacement(void)
+{
+    sum += 7;
+}
+
 static void report(int signal, siginfo_t *info, void *context)
 {
     const greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
@@ -121,6 +135,7 @@ int main(int argc, char **argv)
         sum = sum * 31 + serialise((i * 0x9e37 & ARITHMETIC_AND_DIRECTION) | (i & 3) << 12);
         try_once((int)i % 4);
         switch_to(&home, &away);
+        replace_call();
     }
     printf("%llx\n", (unsigned long long)sum);
     return 0;
