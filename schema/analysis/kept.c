@@ -33,7 +33,8 @@ static int fit_of(const char *name, const char *typed)
     char *stable = name_stable(name);
     struct name_parts parts = name_split(stable);
     stable[parts.end - stable] = '\0';
-    bool named = strcmp(parts.scope, typed) == 0 || strcmp(parts.own, typed) == 0;
+    bool named = strcmp(parts.scope, typed) == 0 || strcmp(parts.own, typed) == 0 ||
+                 strcmp(name_after_dots(parts), typed) == 0;
     free(stable);
     return named ? 2 : name_contains(name, typed);
 }

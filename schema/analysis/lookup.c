@@ -27,7 +27,8 @@ static enum fit fit_of(const char *name, const char *typed)
         struct name_parts parts = name_split(stable);
         if (!strcmp(stable, typed) || spells(typed, parts.scope, parts.end))
             fit = FIT_BARE;
-        else if (spells(typed, parts.own, parts.end))
+        else if (spells(typed, parts.own, parts.end) ||
+                 spells(typed, name_after_dots(parts), parts.end))
             fit = FIT_UNQUALIFIED;
     }
     free(stable);

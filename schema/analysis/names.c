@@ -57,6 +57,12 @@ struct name_parts name_split(const char *name)
     return parts;
 }
 
+const char *name_after_dots(struct name_parts parts)
+{
+    const char *dot = memrchr(parts.own, '.', parts.end - parts.own);
+    return dot ? dot + 1 : parts.own;
+}
+
 char *name_class(const char *name)
 {
     struct name_parts parts = name_split(name);

@@ -11,6 +11,9 @@ struct name_parts {
     const char *scope, *own, *end;
 };
 struct name_parts name_split(const char *name);
+/* Where "get" starts in "util.Map.get(Object)", as Go, Python, JavaScript and Java write names.
+ * Without a dot it is parts.own. */
+const char *name_after_dots(struct name_parts parts);
 /* The class or namespace in a demangled name, or "". The caller frees it. */
 char *name_class(const char *name);
 /* The name with "..." for its template arguments, and if it is still longer than `length` for its

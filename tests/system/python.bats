@@ -70,3 +70,11 @@ assert_busy() {
     grep -q _PyEval_EvalFrameDefault yes.costs
     cmp yes.costs no.costs
 }
+
+@test "a measured method is named without its class" {
+    printf '%s\n' 'class Cache:' '    def get(self): pass' '    def forget(self): pass' \
+        'for _ in range(3): Cache().get()' 'Cache().forget()' >cache.py
+    livegrind run -q -o profile --each-call 'Cache.*' /usr/bin/python3 -IS cache.py
+    run -0 livegrind calls profile get --json
+    assert_json 'map([.function, .count]) == [["Cache.get", 3]]'
+}

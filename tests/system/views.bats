@@ -240,3 +240,17 @@ EOF
     run -0 livegrind callers a.lg twice --debug-dir debug --inlines --json
     assert_json '.function.name == "twice (inlined)" and [.callers[].name] == ["square"]'
 }
+
+@test "a function is named without its class also where a dot joins the two" {
+    printf '%s\n' 'main;W.unit() 1' 'main;java.util.concurrent.TimeUnit.toNanos(long) 2' 'main;main.g 4' \
+        'main;runtime.mallocgc 8' 'main;main.(*A).F 16' 'main;Handler.get 32' 'main;Cache.get 64' \
+        'main;Cache.forget 128' >a.folded
+    for pair in 'unit W.unit()' 'g main.g' 'F main.(*A).F'; do
+        run -0 livegrind callers a.folded "${pair% *}" --json
+        assert_json ".function.name == \"${pair#* }\""
+    done
+    run -1 livegrind callers a.folded get
+    assert_output --partial "fits 2 functions"
+    run -0 livegrind report a.folded --without get --json
+    assert_json '[.totals[]] == [255 - 32 - 64]'
+}
