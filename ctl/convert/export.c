@@ -123,10 +123,6 @@ static int write_for_compiler(const struct profile *p, const struct settings *s,
     if (rc == 0 && s->format->write_code == export_bolt && !code->has_edges)
         terminal_message("this profile has no jumps, so BOLT must guess them; to give it the exact "
                          "ones, record with --collect-jumps=yes");
-    char *gaps = rc == 0 ? caveats_incomplete(p) : NULL;
-    if (gaps)
-        terminal_message("%s", gaps);
-    free(gaps);
     code_free(code);
     return rc;
 }
@@ -204,6 +200,16 @@ static int settle_format(struct settings *s, bool json, struct error *err)
     return 0;
 }
 
+/* The other formats say so themselves. */
+static void mention_gaps(const struct profile *p, const struct format *f)
+{
+    bool is_mute = f->write_code || f->write_with == write_folded || f->write_with == write_trace;
+    char *gaps = is_mute ? caveats_incomplete(p) : NULL;
+    if (gaps)
+        terminal_message("%s", gaps);
+    free(gaps);
+}
+
 static int write_profile(const struct profile *p, const struct settings *s, struct error *err)
 {
     struct buffer bytes = { 0 };
@@ -217,8 +223,10 @@ static int write_profile(const struct profile *p, const struct settings *s, stru
     else
         rc = s->format->write_with(p, s, &bytes, err);
     progress_end();
-    if (rc == 0)
+    if (rc == 0) {
+        mention_gaps(p, s->format);
         rc = convert_write(s->output, &bytes, err);
+    }
     buffer_free(&bytes);
     return rc;
 }

@@ -176,3 +176,14 @@ END
     assert_output --partial "the interpreter of ./through is setuid"
     run -0 "${as[@]}" livegrind run -q -o out ./script script
 }
+
+@test "an export that cannot hold the word says on standard error that the profile is incomplete" {
+    livegrind run -q -o whole --each-call unit_of_work "$HELPERS/clerk" <<<"work 100"
+    livegrind run -q -o cut --each-call unit_of_work "$HELPERS/clerk" <<<$'work 100\nnative\nwork 1000'
+    for format in folded trace; do
+        run -0 livegrind export whole --format "$format" -o out
+        assert_output ""
+        run -0 livegrind export cut --format "$format" -o out
+        assert_output --regexp "livegrind: Incomplete: process [0-9]+ went native"
+    done
+}
