@@ -6,6 +6,7 @@
 
 #include "common/flags.h"
 #include "schema/analysis/cost.h"
+#include "schema/analysis/fold.h"
 #include "schema/analysis/names.h"
 #include "schema/analysis/tree.h"
 
@@ -40,7 +41,7 @@ static char *name_group(const struct analysis *a, uint32_t function, enum group_
         return xstrdup(p->files.items[f->file].path);
     if (kind == GROUP_CYCLE)
         return cycle ? xasprintf("<cycle %u>", cycle) : xstrdup("(no cycle)");
-    char *class = name_class(f->name);
+    char *class = fold_keeps(p, function) ? name_dotted_class(f->name) : name_class(f->name);
     if (*class)
         return class;
     free(class);

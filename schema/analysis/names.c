@@ -73,6 +73,13 @@ char *name_class(const char *name)
                      parts.scope);
 }
 
+char *name_dotted_class(const char *name)
+{
+    struct name_parts parts = name_split(name);
+    const char *own = name_after_dots(parts);
+    return xasprintf("%.*s", own > parts.own ? (int)(own - 1 - parts.scope) : 0, parts.scope);
+}
+
 /* The bracket that closes the one at `open`, or NULL. */
 static const char *find_closing(const char *open, char closing)
 {

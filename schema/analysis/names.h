@@ -16,6 +16,8 @@ struct name_parts name_split(const char *name);
 const char *name_after_dots(struct name_parts parts);
 /* The class or namespace in a demangled name, or "". The caller frees it. */
 char *name_class(const char *name);
+/* The same in Python, JavaScript or Java. In native code a dot may start a clone's suffix. */
+char *name_dotted_class(const char *name);
 /* The name with "..." for its template arguments, and if it is still longer than `length` for its
  * parameters too. A name that is short enough stays whole. The caller frees it. */
 char *name_brief(const char *name, size_t length);

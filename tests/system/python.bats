@@ -78,3 +78,13 @@ assert_busy() {
     run -0 livegrind calls profile get --json
     assert_json 'map([.function, .count]) == [["Cache.get", 3]]'
 }
+
+@test "methods are grouped by their class" {
+    printf '%s\n' 'class Cache:' '    def get(self): pass' '    def put(self): pass' \
+        'for _ in range(3): Cache().get()' 'Cache().put()' >cache.py
+    livegrind run -q -o profile /usr/bin/python3 -IS cache.py
+    own=$(livegrind report profile --json --search 'Cache.*' | jq '[.functions[].self.Ir] | add')
+    run -0 livegrind report profile --group class --json
+    assert_json "[.groups[] | select(.name == \"Cache\") | [.functions, .calls, .self.Ir]] == [[2, 4, $own]]"
+    assert_json 'all(.groups[]; .name | test("^libc|lto_priv|constprop") | not)'
+}
