@@ -37,7 +37,8 @@ static int compare_rows(const void *left, const void *right)
 static void offer(struct ranking *r, const struct view *v, const struct ranking_rule *rule,
                   struct ranked row)
 {
-    row.value = sort_value(view_leader(v), &row, rule->key);
+    /* In a difference of two profiles, a large fall matters as much as a large rise. */
+    row.value = fabs(sort_value(view_leader(v), &row, rule->key));
     if (!rule->search || name_contains(row.name, rule->search))
         vector_push(&r->rows, row);
 }

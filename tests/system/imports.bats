@@ -118,6 +118,17 @@ GO
     assert_line --regexp '-60\.7%.*faster'
 }
 
+@test "a difference is ranked by the size of each change, as pprof ranks it" {
+    printf 'main;slower 100\nmain;faster 900\nmain;steady 50\n' >before
+    printf 'main;slower 580\nmain;faster 160\nmain;steady 51\n' >after
+    livegrind export before -o before.pprof
+    livegrind export after -o after.pprof
+    go tool pprof -proto -output change.pb.gz -base before.pprof after.pprof
+    ranked=$(go tool pprof -top change.pb.gz | sed '1,/flat%/d' | head -n 2 | awk '{ print $NF }')
+    run -0 livegrind report change.pb.gz --limit 2 --json
+    assert_equal "$(jq -r '.functions[].name' <<<"$output")" "$ranked"
+}
+
 @test "folded stacks may have fractions, comments and samples without frames" {
     printf '# by hand\na;b 2.5\n 4\na;c 2.5\n' >stacks
     assert_equal "$(totals_of stacks) $(cost_of stacks Samples a inclusive)" '{"Samples":9} 5'
