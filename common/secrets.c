@@ -18,7 +18,7 @@ static const char *const secret_names[] = {
 };
 /* These say where a secret is, or whether there is one. */
 static const char *const harmless_names[] = {
-    "*file", "*path", "*dir", "*stdin", "--no-*", "--skip-*", "--ask-*", "*bypass", "pwd", NULL,
+    "*file", "*path", "*dir", "*stdin", "--no-*", "--skip-*", "--ask-*", "*bypass", NULL,
 };
 
 static const struct short_option {

@@ -32,6 +32,7 @@ static void secrets_are_masked(void **state UNUSED)
           "curl -H Authorization: Bearer *** -u *** x" },
         { "sh -c p --secret 'a b' 10", "sh -c p --secret *** 10" },
         { "p {\"password\": \"a b\"}", "p {\"password\": ***" },
+        { "p jdbc:x://h;pwd=a DSN=shop;PWD=b", "p jdbc:x://h;pwd=*** DSN=shop;PWD=***" },
         { "/usr/bin/mysql -pa -P 3306", "/usr/bin/mysql -p*** -P 3306" },
         { "sudo redis-cli -a b get c", "sudo redis-cli -a *** get c" },
     };
