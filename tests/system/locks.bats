@@ -37,10 +37,11 @@ is_stuck() {
     assert_json '.totals.LockBlame == 0 and .totals.LockWait > 1e8'
 }
 
-@test "Rust's mutex is a lock, and its condition variable is not" {
+@test "Rust's mutex is a lock, and its condition variable and channel are not" {
     command -v rustc >/dev/null || skip "needs rustc"
     rustc -O -o watched "$ROOT/tests/watched/watched.rs"
     livegrind run -q --locks -o p ./watched
-    run -0 livegrind report p --json
+    run -0 livegrind report p --json --all
     assert_json '(.locks[0].name | contains("TABLE")) and all(.locks[]; .name | contains("READY") | not)'
+    assert_json '[.functions[] | select(.name | contains("park")).inclusive.LockWait] | add == 0'
 }

@@ -1,5 +1,5 @@
-// Leaks 100 blocks of 1000 bytes; then one thread waits for a mutex, and one for work.
-use std::sync::{Condvar, Mutex};
+// Leaks 100 blocks of 1000 bytes; then one thread waits for a mutex, and others for work.
+use std::sync::{mpsc, Condvar, Mutex};
 use std::{thread, time::Duration};
 
 static TABLE: Mutex<u32> = Mutex::new(0);
@@ -16,6 +16,8 @@ pub fn leak() -> usize {
 fn main() {
     assert!((0..100).fold(0, |all, _| all | leak()) != 0);
     let idler = thread::spawn(|| drop(READY.1.wait_while(READY.0.lock().unwrap(), |ready| !*ready)));
+    let (sender, receiver) = mpsc::channel();
+    let listener = thread::spawn(move || receiver.recv().unwrap());
     let held = TABLE.lock().unwrap();
     let waiter = thread::spawn(|| *TABLE.lock().unwrap() += 1);
     thread::sleep(Duration::from_millis(400));
@@ -24,4 +26,6 @@ fn main() {
     *READY.0.lock().unwrap() = true;
     READY.1.notify_one();
     idler.join().unwrap();
+    sender.send(()).unwrap();
+    listener.join().unwrap();
 }

@@ -19,9 +19,9 @@ static const struct {
       "GOMP_parallel* gomp_thread_start __kmp_suspend* g_cond_* runtime.note* "
       "std::condition_variable* std::__1::condition_variable* std::__atomic_futex_unsigned* "
       "std::__future_base* std::latch* std::barrier* std::*semaphore* std::__atomic_semaphore* "
-      "std::*::condvar::* <std::*::condvar::* std::*::thread_parking::* <std::*::thread_parking::* "
-      "std::thread::*park* std::sync::mp[ms]c::* <std::sync::mp[ms]c::* std::sync::barrier::* "
-      "parking_lot::condvar::* <parking_lot::condvar::* absl::*CondVar::* absl::*Mutex::Await* "
+      "std::*::condvar::* std::*::thread_parking::* "
+      "std::thread::*park* std::sync::mp[ms]c::* std::sync::barrier::* "
+      "parking_lot::condvar::* absl::*CondVar::* absl::*Mutex::Await* "
       "absl::*Notification::* folly::*Baton* folly::*LifoSem* folly::*EventCount* "
       "QWaitCondition::* QSemaphore::* tbb::*semaphore*" },
     { WAITS_FOR_LOCK,
@@ -31,16 +31,16 @@ static const struct {
       "runtime.lock* runtime.unlock* __gthread_*mutex* std::*mutex::* "
       "std::__shared_mutex_pthread::* "
       "std::__glibcxx_rwlock_* std::lock_guard<* std::unique_lock<* std::shared_lock<* "
-      "std::scoped_lock<* std::__1::lock_guard<* std::__1::unique_lock<* <std::*::mutex::* "
-      "std::*::rwlock::* <std::*::rwlock::* std::sys::*::once::* std::sys::*::futex_mutex::* "
-      "std::sys::*::futex_rwlock::* parking_lot::raw_* <parking_lot::raw_* lock_api::* "
+      "std::scoped_lock<* std::__1::lock_guard<* std::__1::unique_lock<* std::*::mutex::* "
+      "std::*::rwlock::* std::sys::*::once::* std::sys::*::futex_mutex::* "
+      "std::sys::*::futex_rwlock::* parking_lot::raw_* lock_api::* "
       "core::ptr::drop_in_place*<std::sync::*Guard<* core::ptr::drop_in_place*<lock_api::*Guard<* "
       "absl::*Mutex::* absl::*SpinLock::* folly::SharedMutex* QBasicMutex::* QMutex::*" },
     { WAITS_UNKNOWN,
       "syscall futex sys_futex futex_* *__futex_* __timedwait* __wait __wake __syscall_c* "
       "__cp_begin __internal_syscall_cancel runtime.futex* std::*::futex::futex_* "
       "std::*__atomic_wait* std::*__atomic_notify* std::__detail::__platform_* "
-      "std::__detail::__waiter* parking_lot_core::* <parking_lot_core::* AbslInternal* "
+      "std::__detail::__waiter* parking_lot_core::* AbslInternal* "
       "absl::*_internal::* folly::detail::futex*" },
 };
 
@@ -49,6 +49,7 @@ enum { NAMELESS = COUNT_OF(known), NAMELESS_IN_GLIBC, ORDINARY };
 
 static unsigned match(const char *name)
 {
+    name += *name == '<'; /* Rust writes a method as Type::name, or as <Type>::name */
     for (unsigned i = 0; i < COUNT_OF(known); i++) {
         char *patterns = xstrdup(known[i].patterns), *rest = patterns;
         const char *pattern;
