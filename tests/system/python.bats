@@ -88,3 +88,17 @@ assert_busy() {
     assert_json "[.groups[] | select(.name == \"Cache\") | [.functions, .calls, .self.Ir]] == [[2, 4, $own]]"
     assert_json 'all(.groups[]; .name | test("^libc|lto_priv|constprop") | not)'
 }
+
+@test "a Python function's cost is in its arcs too, so a Callgrind file has it" {
+    printf '%s\n' 'def inner():' '    for i in range(20000): pass' 'def outer():' '    inner()' \
+        '    sorted(range(5000))' 'outer()' >nested.py
+    livegrind run -q -o profile /usr/bin/python3 -IS nested.py
+    livegrind export profile -o profile.callgrind
+    for name in inner outer; do
+        by_paths=$(livegrind export profile --format folded | awk "/;${name}[; ]/"' { sum += $NF } END { print sum }')
+        run -0 livegrind callees profile "$name" --native --json
+        assert_json "([.callees[].inclusive.Ir] | add) == $by_paths and any(.callees[]; .name == \"_PyEval_EvalFrameDefault\")"
+        run -0 livegrind report profile.callgrind --search "$name" --json
+        assert_json "any(.functions[]; .name == \"$name\" and .inclusive.Ir == $by_paths)"
+    done
+}

@@ -18,6 +18,13 @@ static int64_t *sums_of(struct context_sums sums, uint32_t context)
     return sums.words + context * sums.width;
 }
 
+/* The sums of a torn snapshot are only nearly right. */
+static void clamp(int64_t *sums, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        sums[i] = sums[i] > 0 ? sums[i] : 0;
+}
+
 static void add_stub_cost(struct harvest *h, arena_place site, const int64_t *cost, bool outwards)
 {
     if (!cost_is_zero(cost, h->layout->columns))
@@ -48,6 +55,38 @@ static bool continues(struct context caller, struct context callee)
 {
     return (callee.flags & (CONTEXT_TAIL | CONTEXT_SCRIPT)) == CONTEXT_TAIL &&
            callee.place == caller.place && callee.function != caller.function;
+}
+
+/* A script has no instructions of its own. All that it costs, apart from the scripts that it calls
+ * directly, lies under the interpreter's function, in an arc without calls and in a path. */
+static int64_t *interpreted_by(struct harvest *h, struct table *arcs, struct context script)
+{
+    struct tally_call call = { harvest_place(h, script.place),
+                               harvest_place(h, code_place(h, script)) };
+    return table_at(arcs, &call);
+}
+
+static void note_interpreted(struct harvest *h, struct table *arcs, struct origin origin,
+                             const int64_t *cost)
+{
+    struct context caller = snapshot_context(&h->snapshot, origin.caller);
+    struct context callee = snapshot_context(&h->snapshot, origin.callee);
+    if (!(callee.flags & CONTEXT_SCRIPT))
+        return;
+    cost_add(interpreted_by(h, arcs, callee), cost, h->layout->columns);
+    if (caller.flags & CONTEXT_SCRIPT)
+        cost_subtract(interpreted_by(h, arcs, caller), cost, h->layout->columns);
+}
+
+static void add_interpreted(struct harvest *h, const struct table *arcs)
+{
+    for (uint32_t row = 0; row < arcs->count; row++) {
+        int64_t *cost = table_value(arcs, row);
+        clamp(cost, h->layout->columns);
+        if (!cost_is_zero(cost, h->layout->columns))
+            cost_add((int64_t *)table_at(&h->part->calls, table_key(arcs, row)) + 1, cost,
+                     h->layout->columns);
+    }
 }
 
 static void add_node(struct harvest *h, struct context_sums own, struct origin origin,
@@ -82,8 +121,7 @@ static void sum_up(const struct harvest *h, struct context_sums sums, uint32_t *
     for (uint32_t number = h->snapshot.context_count; number-- > 1;) {
         int64_t *own = sums_of(sums, number);
         uint32_t parent = snapshot_context(&h->snapshot, number).parent;
-        for (size_t i = 0; i < sums.width; i++)
-            own[i] = own[i] > 0 ? own[i] : 0;
+        clamp(own, sums.width);
         rows[number] |= !cost_is_zero(own, sums.width);
         rows[parent] |= rows[number];
         cost_add(sums_of(sums, parent) + 1, own + 1, sums.width - 1);
@@ -104,8 +142,7 @@ static uint32_t path_row(struct harvest *h, uint32_t parent_row, struct context 
     return row;
 }
 
-/* A script has no instructions of its own. All that it costs, apart from the scripts that it calls
- * directly, lies under a path to the interpreter's function: so paths add up to self costs. */
+/* With this, paths add up to self costs. */
 static uint32_t add_interpreter(struct harvest *h, uint32_t script_row, struct context context,
                                 const int64_t *sums)
 {
@@ -155,16 +192,21 @@ void harvest_calls(struct harvest *h)
     const struct snapshot *s = &h->snapshot;
     struct context_sums own = { .width = 1 + h->layout->columns };
     own.words = xcalloc(s->context_count, own.width * sizeof *own.words);
+    struct table interpreted; /* struct tally_call -> its cost */
+    table_init(&interpreted, sizeof(struct tally_call), h->layout->columns * sizeof(int64_t));
     for (uint32_t node = 1; node < s->node_count; node++) {
         int64_t *sums = snapshot_sums(s, h->layout, node);
         if (cost_is_zero(sums, own.width))
             continue;
-        for (size_t i = 0; i < own.width; i++) /* those of a torn snapshot are only nearly right */
-            sums[i] = sums[i] > 0 ? sums[i] : 0;
+        clamp(sums, own.width);
         struct origin origin = snapshot_origin(s, node);
-        if (origin.callee)
-            add_node(h, own, origin, sums);
+        if (!origin.callee)
+            continue;
+        add_node(h, own, origin, sums);
+        note_interpreted(h, &interpreted, origin, sums + 1);
     }
+    add_interpreted(h, &interpreted);
+    table_free(&interpreted);
     if (h->stay->config.call_paths)
         add_paths(h, own);
     free(own.words);
