@@ -139,9 +139,11 @@ load ../lib/clerk
 }
 
 @test "in Valgrind's place, the log and the file say that the program went native" {
-    run -0 "$BUILD/compat/valgrind" -q --tool=callgrind --callgrind-out-file=out "$HELPERS/clerk" <<<native
-    assert_output --partial "Incomplete: process"
-    grep -q '^desc: Incomplete: ' out
+    for _ in $(seq "$(rounds 20 1000)"); do # it ends at once, in a race with the agent
+        run -0 "$BUILD/compat/valgrind" -q --tool=callgrind --callgrind-out-file=out "$HELPERS/clerk" <<<native
+        assert_output --partial "Incomplete: process"
+        grep -q '^desc: Incomplete: ' out
+    done
 }
 
 @test "a program is refused exactly where its native run gains privileges" {

@@ -306,7 +306,7 @@ static void watch_blocks(struct stay *stay, uint64_t period)
     translator_ask(tr, REQUEST_DUMP, stay->host.pid, 0, trigger);
 }
 
-static void report_leaving(struct stay *stay)
+void stay_explain_leaving(struct stay *stay)
 {
     struct translator *tr = stay->translator;
     uint32_t reason = stay->header->leave_reason;
@@ -321,9 +321,20 @@ static void report_leaving(struct stay *stay)
              leave_texts[reason]);
     char *remark = xstrdup(tr->reason);
     pthread_mutex_unlock(&tr->lock);
-    translator_gap(tr, stay->host.pid, "%s", remark);
+    translator_keep_gap(tr, stay->host.pid, remark);
     free(remark);
     stay->explained = true;
+}
+
+static void report_leaving(struct stay *stay)
+{
+    struct translator *tr = stay->translator;
+    if (stay->header->leave_reason == LEAVE_NONE || stay->reported)
+        return;
+    pthread_mutex_lock(&tr->counts_lock);
+    stay_explain_leaving(stay);
+    pthread_mutex_unlock(&tr->counts_lock);
+    stay->reported = true;
     tr->listener.changed(tr->listener.context);
 }
 

@@ -83,6 +83,16 @@ void stay_list_free(struct stay_list *list)
     vector_free(&list->stays);
 }
 
+void translator_keep_gap(struct translator *tr, pid_t pid, const char *text)
+{
+    tally_gap(&tr->kept, "%s", text);
+    pthread_mutex_lock(&tr->lock);
+    for (size_t i = 0; i < tr->members.count; i++)
+        if (tr->members.items[i].pid == pid && !tr->members.items[i].gap && tr->mode != MODE_LEAVE)
+            tr->members.items[i].gap = xstrdup(text);
+    pthread_mutex_unlock(&tr->lock);
+}
+
 void translator_gap(struct translator *tr, pid_t pid, const char *format, ...)
 {
     char text[1200];
@@ -91,12 +101,7 @@ void translator_gap(struct translator *tr, pid_t pid, const char *format, ...)
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     pthread_mutex_lock(&tr->counts_lock);
-    tally_gap(&tr->kept, "%s", text);
-    pthread_mutex_lock(&tr->lock);
-    for (size_t i = 0; i < tr->members.count; i++)
-        if (tr->members.items[i].pid == pid && !tr->members.items[i].gap && tr->mode != MODE_LEAVE)
-            tr->members.items[i].gap = xstrdup(text);
-    pthread_mutex_unlock(&tr->lock);
+    translator_keep_gap(tr, pid, text);
     pthread_mutex_unlock(&tr->counts_lock);
 }
 
@@ -326,9 +331,13 @@ static void engine_harvest(struct engine *e, pid_t only, struct tally *tally)
     pthread_mutex_lock(&tr->counts_lock);
     if (tally && tr->image.bytes)
         tally_set_columns(tally, NULL, 0, options_events(&tr->options));
+    translator_list_stays(tr, only, &list);
+    /* A process can go native, and even end, before its server has noticed. */
+    for (size_t i = 0; i < list.stays.count; i++)
+        if (list.stays.items[i]->phase == STAY_OPEN)
+            stay_explain_leaving(list.stays.items[i]);
     tally_take(tally, &tr->kept, only);
     repeat_gaps(tr);
-    translator_list_stays(tr, only, &list);
     for (size_t i = 0; i < list.stays.count; i++) {
         struct stay *stay = list.stays.items[i];
         if ((stay->phase == STAY_OPEN || stay->has_predecessors) &&

@@ -131,7 +131,8 @@ struct stay {
     _Atomic size_t namespace_depth;     /* of its pids, plus one; 0 until it is known */
     bool guarded;                       /* under the translator's lock */
     bool running;                       /* it has started; under the translator's lock */
-    _Atomic bool explained;             /* why it went native has been reported */
+    _Atomic bool explained;             /* why it went native is among the gaps */
+    bool reported;                      /* and its server has told the listener */
     _Atomic uint32_t offspring;         /* forks and execs, each with its own pins */
     unsigned ticks;
     uint64_t blocks_dumped, blocks_flushed, memory_bytes;
@@ -173,6 +174,8 @@ void stay_list_free(struct stay_list *list);
 /* Says why some work was not counted. Every dump says so while that process (0: none) runs on. */
 __attribute__((format(printf, 3, 4))) void translator_gap(struct translator *tr, pid_t pid,
                                                           const char *format, ...);
+/* The same under counts_lock. */
+void translator_keep_gap(struct translator *tr, pid_t pid, const char *text);
 bool translator_ask(struct translator *tr, enum engine_request_kind kind, pid_t pid, pid_t tid,
                     const char *text);
 /* Runs work() on a thread of its own, which destroy() waits for. */
@@ -220,6 +223,8 @@ void stay_call_attention(struct stay *stay);
 void stay_ask_to_leave(struct stay *stay, enum leave_reason reason);
 /* Wakes its blocked threads, and waits a bounded time for all to have left. */
 void stay_see_out(struct stay *stay);
+/* Under counts_lock. If it has gone native by itself, keeps the reason as a gap, once. */
+void stay_explain_leaving(struct stay *stay);
 /* Some thread has stood still from then until now. */
 void translator_note_pause(struct translator *tr, int64_t since_ns);
 /* What has been added to the process. */
