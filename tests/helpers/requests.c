@@ -109,18 +109,34 @@ static void *hog(void *unused)
     return unused;
 }
 
-/* A short call may always fit between two preemptions. Every hundredth outlasts any time slice. */
-static void starved(long count)
+static void share_processor(int rivals)
 {
     cpu_set_t one = { 0 };
     pthread_t rival;
     CPU_SET(sched_getcpu(), &one);
     sched_setaffinity(0, sizeof one, &one);
-    for (int i = 0; i < 7; i++)
+    while (rivals--)
         pthread_create(&rival, NULL, hog, NULL);
     work = spin;
+}
+
+/* A short call may always fit between two preemptions. Every hundredth outlasts any time slice. */
+static void starved(long count)
+{
+    share_processor(7);
     for (long n = 0; n < count; n++)
         request(n % 100 == 99 ? 40000000 : 50000, "");
+    stopped = 1;
+}
+
+/* Work of varying length comes first, so that some time slices are used up as a call begins. */
+static void starved_early(long count)
+{
+    share_processor(3);
+    for (long n = 0; n < count; n++) {
+        spin((n + 1) * 300000);
+        request(60000000, "");
+    }
     stopped = 1;
 }
 
@@ -271,10 +287,15 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(long n);
-    } scenarios[] = { { "spread", spread },     { "tail", tail },
-                      { "starved", starved },   { "shapes", shapes },
-                      { "fibers", run_fibers }, { "keys", keys },
-                      { "flat", flat },         { "forbid-clock", forbid_clock } };
+    } scenarios[] = { { "spread", spread },
+                      { "tail", tail },
+                      { "starved", starved },
+                      { "starved-early", starved_early },
+                      { "shapes", shapes },
+                      { "fibers", run_fibers },
+                      { "keys", keys },
+                      { "flat", flat },
+                      { "forbid-clock", forbid_clock } };
     for (size_t i = 0; argc == 3 && i < sizeof scenarios / sizeof *scenarios; i++) {
         if (strcmp(argv[1], scenarios[i].name) == 0) {
             scenarios[i].run(strtol(argv[2], NULL, 10) ?: argv[2][0]);

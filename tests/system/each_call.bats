@@ -75,6 +75,11 @@ names_cause() {
     assert_json '.[0].causes[0].text | endswith("runnable, but without a processor")'
 }
 
+@test "and so it is if the time slice ends as the call begins" {
+    measure starved-early 20 --each-call handle
+    assert_json '.[0].slowest | length == 20 and all(.runnable_ns > 0.3 * .time_ns)'
+}
+
 @test "--slower-than keeps only such calls, and counts them all" {
     measure spread 50 --each-call spin --slower-than 1h
     assert_json '.[0] | .count == 50 and .slowest == []'

@@ -49,13 +49,16 @@ static struct absence ask_kernel(struct measure_state *state, uint64_t now)
     return away;
 }
 
+/* A call gets only what cannot have been before it. That may be long, if the last question cost the
+ * thread its processor. */
 static void charge(struct thread_area *area, struct absence away)
 {
     for (struct call_record *call = area->measure.running; call; call = call->next) {
         uint64_t before = less(call->resumed, away.since), ticks = less(away.ticks, before);
-        if (!call->start || before > 2 * ticks_of_ns(FRESH_NS))
+        if (!call->start)
             continue;
-        call->faults += away.faults > 0 ? away.faults : 0;
+        if (before <= 2 * ticks_of_ns(FRESH_NS) && away.faults > 0)
+            call->faults += away.faults;
         if (ticks < ticks_of_ns(NOISE_NS))
             continue;
         if (away.slept && !away.preempted)
