@@ -2,15 +2,20 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
 
 #include "agent/symbols/languages/jitdump.h"
 #include "agent/symbols/perf_map.h"
+#include "common/hash.h"
 
 enum {
     ZONE_BITS = 14,
-    MAX_ENTRY_BYTES = 16 << 20,
+    MAX_ENTRY_BYTES = 1 << 20,
     MAX_ENTRIES = 1 << 20, /* then the index starts afresh, for new code matters most */
     MAX_STEPS = 4096,
+    MARK_BYTES = 128,
     MAX_UNREAD_BYTES = 64 << 20, /* a thread of the target waits while they are read */
 };
 
@@ -20,8 +25,14 @@ struct entry {
     uint32_t size, older; /* the number of the zone's entry before it, from 1; or 0 */
 };
 
+/* How far a log has been read. */
+struct cursor {
+    off_t at, size;
+    uint64_t mark; /* of the bytes just before `at`: they change if the log is begun again */
+};
+
 struct logged {
-    off_t map_read, jitdump_read;
+    struct cursor map, jitdump;
     struct table zones; /* an address without its ZONE_BITS -> uint64_t number of its last entry */
     VECTOR(struct entry) entries;
 };
@@ -54,32 +65,46 @@ static void add_entry(void *context, uint64_t start, uint64_t size, const char *
     }
 }
 
-/* A log that has shrunk was begun again, as after an exec. */
-static bool has_news(struct logged *logged, int fd, off_t *read)
+static uint64_t mark_at(int fd, off_t at)
+{
+    char bytes[MARK_BYTES];
+    off_t size = MIN(at, MARK_BYTES);
+    return size && pread(fd, bytes, size, at - size) == size ? hash_text(bytes, size) : 0;
+}
+
+/* Whether there is more to read. A log that was begun again, as after an exec, voids all. */
+static bool has_news(struct logged *logged, int fd, struct cursor *cursor)
 {
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
         return false;
-    if (status.st_size < *read) {
+    if (mark_at(fd, cursor->at) != cursor->mark) {
         forget_entries(logged);
-        logged->map_read = logged->jitdump_read = 0;
+        logged->map = logged->jitdump = (struct cursor){ 0 };
     }
-    return status.st_size > *read && status.st_size - *read <= MAX_UNREAD_BYTES;
+    bool grew = status.st_size != cursor->size;
+    cursor->size = status.st_size;
+    return grew && status.st_size - cursor->at <= MAX_UNREAD_BYTES;
 }
 
 static void catch_up(struct logged *logged, const struct image *image)
 {
+    struct cursor *cursor = &logged->map;
     FILE *map = perf_map_open(image);
-    if (map && has_news(logged, fileno(map), &logged->map_read) &&
-        fseeko(map, logged->map_read, SEEK_SET) == 0)
+    if (map && has_news(logged, fileno(map), cursor) && fseeko(map, cursor->at, SEEK_SET) == 0) {
         for (struct perf_map_entry entry; perf_map_next(map, &entry) && !feof(map);) {
             add_entry(logged, entry.start, entry.size, entry.name);
-            logged->map_read = ftello(map);
+            cursor->at = ftello(map);
         }
+        cursor->mark = mark_at(fileno(map), cursor->at);
+    }
     if (map)
         fclose(map);
-    if (has_news(logged, image->jitdump_fd, &logged->jitdump_read))
-        jitdump_read(image->jitdump_fd, &logged->jitdump_read, add_entry, logged);
+    cursor = &logged->jitdump;
+    if (has_news(logged, image->jitdump_fd, cursor)) {
+        jitdump_read(image->jitdump_fd, &cursor->at, add_entry, logged);
+        cursor->mark = mark_at(image->jitdump_fd, cursor->at);
+    }
 }
 
 /* Those of processes that have ended make room for it. */
@@ -126,6 +151,9 @@ bool logged_find(struct symbols *s, const struct object *generated, uint64_t add
     image->logged = image->logged ?: logged_new(s);
     catch_up(image->logged, image);
     const struct entry *entry = find_entry(image->logged, address);
+    /* An engine knows a function by its start, so what is left of an overwritten one is none. */
+    if (entry && find_entry(image->logged, entry->start) != entry)
+        entry = NULL;
     if (entry)
         *out = (struct generated_function){ entry->start,
                                             entry->size,

@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { PAGE = 4096, STUB = 0, FIRST = 64, SECOND = 128, JUMP = 0xe9, JUMP_BYTES = 5 };
+enum { PAGE = 4096, STUB = 0, FIRST = 64, SECOND = 128, THIRD = 256, JUMP = 0xe9, JUMP_BYTES = 5 };
 
 static char *code;
 static FILE *map;
@@ -48,6 +48,15 @@ int main(void)
     aim_stub(SECOND);
     fputs("7f 1", map); /* half a line */
     fflush(map);
-    printf("%d %s\n", sum + call_stub(200), path);
+    sum += call_stub(200);
+
+    /* A small function takes the place of a large one, and jumps to code that is not listed. */
+    fputs(" nothing\n", map);
+    compile("large", THIRD, "................................\x8d\x47\x01\xc3", 36);
+    compile("small", THIRD, "\x48\x8d\x05\x19\0\0\0\xff\xe0",
+            9); /* lea 25(%rip), %rax; jmp *%rax */
+    for (int i = 0; i < 100; i++)
+        sum = ((int (*)(int))(code + THIRD))(sum);
+    printf("%d %s\n", sum, path);
     return 0;
 }
