@@ -153,6 +153,8 @@ static struct label *handle_exit(struct thread *t, const struct exit *exit)
     if (exit->kind >= EXIT_DOOR && exit->kind <= EXIT_EMULATED) {
         next = door_label(exit->subject);
         t->registers.app_pc = next->app_pc;
+        if (next->function->size && next->app_pc == next->function->app_pc + next->function->size)
+            next = NULL; /* the thread has run on into whatever follows */
     }
     switch (exit->kind) {
     case EXIT_FAULT:

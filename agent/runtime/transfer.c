@@ -177,6 +177,8 @@ static struct label *return_elsewhere(struct thread *t, uint64_t target)
     return label;
 }
 
+enum { FLAG_NESTED_TASK = 0x4000, FLAG_ID = 0x200000 };
+
 /* What iretq takes off the stack. */
 struct saved_context {
     uint64_t rip, cs, flags, rsp, ss;
@@ -185,7 +187,7 @@ struct saved_context {
 /* Else it would fault, or change the processor's mode. */
 static bool can_restore(const struct saved_context *saved, uint64_t flags_now)
 {
-    enum { FLAG_NESTED_TASK = 0x4000, USER_ADDRESS_BITS = 47 };
+    enum { USER_ADDRESS_BITS = 47 };
     uint16_t cs, ss;
     __asm__("mov %%cs, %0; mov %%ss, %1" : "=r"(cs), "=r"(ss));
     return (uint16_t)saved->cs == cs && (uint16_t)saved->ss == ss &&
@@ -207,6 +209,9 @@ static struct label *restore_context(struct thread *t, uint32_t block)
         return NULL;
     }
     r->flags ^= (r->flags ^ saved.flags) & USER_FLAGS;
+    /* A thread that leaves now keeps these as the processor has them: sigreturn sets neither. */
+    uint64_t live = __builtin_ia32_readeflags_u64();
+    __builtin_ia32_writeeflags_u64(live ^ ((live ^ saved.flags) & (FLAG_NESTED_TASK | FLAG_ID)));
     r->general[RSP] = saved.rsp;
     return return_elsewhere(t, saved.rip);
 }

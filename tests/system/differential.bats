@@ -147,8 +147,9 @@ build_fibers() {
     done
     assert grep -q '^path .*;main;try_once;caught 100 ' translate.paths
     assert grep -q '^path .*;main;replace_call;replacement 100 ' translate.paths
+    assert grep -q '^path .*;main;neighbour;run_into 100 ' translate.paths
     assert grep -q '^path fiber;visited 100 ' translate.paths
-    for failure in trap selector address; do
+    for failure in trap selector address alignment; do
         for engine in step translate; do
             assert_equal "$(livegrind run -q -o profile "--engine=$engine" ./restores "$failure")" "$(./restores "$failure")"
         done
@@ -161,10 +162,11 @@ build_fibers() {
         livegrind run -q -o profile "--engine=$engine" ./logged >printed
         read -r sum map <printed
         rm "$map"
-        assert_equal "$sum" 700
+        assert_equal "$sum" 800
         run -0 livegrind report profile --json --all
         assert_json '[.functions[] | select(.name | test("^(stub|add_)")) | [.name, .calls, .self.Ir, .inclusive.Ir]] |
             sort == [["add_one", 500, 1000, 1000], ["add_two", 200, 400, 800], ["stub", 500, 500, 1900]]'
+        assert_json 'any(.functions[]; .name == "small" and .calls == 100 and .self.Ir == 200)'
         assert_paths_add_up profile
     done
 }

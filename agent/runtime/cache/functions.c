@@ -271,6 +271,8 @@ static struct label *find_live(const struct region *region, uint64_t app_pc, enu
         revive(function, region);
     if (!function || function->state != FUNCTION_LIVE || function->doubted)
         return NULL;
+    if (function->size && !function_holds(function, app_pc)) /* it only follows its last block */
+        return NULL;
     return called && !function->size && function->app_pc != app_pc ? NULL : label;
 }
 

@@ -11,7 +11,8 @@
 
 #define APART __attribute__((noipa))
 
-enum { ROUNDS = 100, ARITHMETIC_AND_DIRECTION = 0xcd5, TRAP = 0x100, STACK_WORDS = 8192 };
+enum { ROUNDS = 100, ARITHMETIC_AND_DIRECTION = 0xcd5, STACK_WORDS = 8192 };
+enum { TRAP = 0x100, ALIGNMENT = 0x40000, ID = 0x200000 };
 
 struct context {
     uint64_t rip, cs, flags, rsp, ss, rbx, rbp, r12, r13, r14, r15;
@@ -23,6 +24,8 @@ _Noreturn void restore(const struct context *context);
 uint64_t serialise(uint64_t flags);
 /* From far down the stack, it goes on in replacement() as if that had been called in its place. */
 void replace_call(void);
+/* It begins where restore() ends, and runs on into the next function after a system call. */
+void neighbour(void);
 extern const char at_iretq[];
 
 __asm__(".text\n"
@@ -40,10 +43,16 @@ __asm__(".text\n"
         "mov $1, %eax; cmp $2, %eax\n"
         "at_iretq: iretq\n"
         ".size restore, . - restore\n"
+        ".type neighbour, @function\n"
+        "neighbour: mov $39, %eax; syscall\n" /* getpid */
+        ".size neighbour, . - neighbour\n"
+        ".type run_into, @function\n"
+        "run_into: nop; ret\n"
+        ".size run_into, . - run_into\n"
         ".type serialise, @function\n"
         "serialise: mov %rsp, %rcx; mov %ss, %eax; push %rax; push %rcx; push %rdi\n"
         "mov %cs, %eax; push %rax; lea 1f(%rip), %rax; push %rax; iretq\n"
-        "1: pushfq; pop %rax; cld; ret\n"
+        "1: mov (%rsp), %rcx; pushfq; pop %rax; cld; ret\n"
         ".size serialise, . - serialise\n"
         ".type replace_call, @function\n"
         "replace_call: mov %rsp, %rdi; sub $4096, %rsp; call leap; ud2\n"
@@ -101,6 +110,14 @@ APART __attribute__((used)) static void replacement(void)
     sum += 7;
 }
 
+/* Returns the flags that it landed with, and leaves none of them set. */
+static uint64_t serialise_and_clear(uint64_t flags)
+{
+    flags = serialise(flags);
+    serialise(0);
+    return flags;
+}
+
 static void report(int signal, siginfo_t *info, void *context)
 {
     const greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
@@ -125,6 +142,8 @@ static void fail(const char *how)
 int main(int argc, char **argv)
 {
     _Alignas(16) static uint64_t stack[STACK_WORDS];
+    if (argc > 1 && strcmp(argv[1], "alignment") == 0) /* the ID flag must outlast going native */
+        return printf("%llx\n", (unsigned long long)serialise_and_clear(ID | ALIGNMENT)) < 0;
     if (argc > 1)
         fail(argv[1]);
     save(&away);
@@ -136,6 +155,7 @@ int main(int argc, char **argv)
         try_once((int)i % 4);
         switch_to(&home, &away);
         replace_call();
+        neighbour();
     }
     printf("%llx\n", (unsigned long long)sum);
     return 0;
