@@ -11,6 +11,7 @@
 #include "common/hash.h"
 
 enum {
+    PAGE_BYTES = 4096,
     ZONE_BITS = 14,
     MAX_ENTRY_BYTES = 1 << 20,
     MAX_ENTRIES = 1 << 20, /* then the index starts afresh, for new code matters most */
@@ -130,17 +131,25 @@ bool logged_has_log(const struct object *generated)
     return map || image->jitdump_fd >= 0;
 }
 
-static const struct entry *find_entry(struct logged *logged, uint64_t address)
+/* The last entry that covers an address. Else the gap that it lies in, if an entry follows in the
+ * same page: code that is not logged, such as a prologue, must not take that one for its own. Else
+ * nothing. */
+static struct entry find_entry(struct logged *logged, uint64_t address)
 {
     uint32_t row = table_find(&logged->zones, &(uint64_t){ address >> ZONE_BITS });
     uint64_t number = row == TABLE_NONE ? 0 : *(uint64_t *)table_value(&logged->zones, row);
+    uint64_t page = address & -PAGE_BYTES, before = page, after = page + PAGE_BYTES;
     for (int left = MAX_STEPS; number && left-- > 0;) {
-        const struct entry *entry = &logged->entries.items[number - 1];
-        if (address - entry->start < entry->size)
+        struct entry entry = logged->entries.items[number - 1];
+        if (address - entry.start < entry.size)
             return entry;
-        number = entry->older;
+        if (entry.start > address)
+            after = MIN(after, entry.start);
+        else
+            before = MAX(before, entry.start + entry.size);
+        number = entry.older;
     }
-    return NULL;
+    return (struct entry){ before, after - page < PAGE_BYTES ? after - before : 0, 0 };
 }
 
 bool logged_find(struct symbols *s, const struct object *generated, uint64_t address,
@@ -150,14 +159,11 @@ bool logged_find(struct symbols *s, const struct object *generated, uint64_t add
     pthread_mutex_lock(&s->opening);
     image->logged = image->logged ?: logged_new(s);
     catch_up(image->logged, image);
-    const struct entry *entry = find_entry(image->logged, address);
-    /* An engine knows a function by its start, so what is left of an overwritten one is none. */
-    if (entry && find_entry(image->logged, entry->start) != entry)
-        entry = NULL;
-    if (entry)
-        *out = (struct generated_function){ entry->start,
-                                            entry->size,
-                                            { generated->number, entry->start } };
+    struct entry found = find_entry(image->logged, address);
+    struct entry at_start = find_entry(image->logged, found.start);
     pthread_mutex_unlock(&s->opening);
-    return entry != NULL;
+    *out =
+        (struct generated_function){ found.start, found.size, { generated->number, found.start } };
+    /* An engine knows a function by its start, so what is left of an overwritten one is none. */
+    return found.size && at_start.start == found.start && at_start.size == found.size;
 }

@@ -8,7 +8,7 @@
 
 /* These take the object of a process's generated code. */
 bool logged_has_log(const struct object *generated);
-/* The last entry that covers an address, of those that have been written in full by now. */
+/* The function at an address, by the entries that have been written in full by now. */
 bool logged_find(struct symbols *s, const struct object *generated, uint64_t address,
                  struct generated_function *out);
 

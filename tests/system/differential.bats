@@ -162,11 +162,11 @@ build_fibers() {
         livegrind run -q -o profile "--engine=$engine" ./logged >printed
         read -r sum map <printed
         rm "$map"
-        assert_equal "$sum" 800
+        assert_equal "$sum" 1000
         run -0 livegrind report profile --json --all
         assert_json '[.functions[] | select(.name | test("^(stub|add_)")) | [.name, .calls, .self.Ir, .inclusive.Ir]] |
             sort == [["add_one", 500, 1000, 1000], ["add_two", 200, 400, 800], ["stub", 500, 500, 1900]]'
-        assert_json 'any(.functions[]; .name == "small" and .calls == 100 and .self.Ir == 200)'
+        assert_json '[.functions[] | select(.name == "small" or .name == "body") | [.calls, .self.Ir]] == [[100, 200], [100, 200]]'
         assert_paths_add_up profile
     done
 }

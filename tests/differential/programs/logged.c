@@ -6,7 +6,16 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { PAGE = 4096, STUB = 0, FIRST = 64, SECOND = 128, THIRD = 256, JUMP = 0xe9, JUMP_BYTES = 5 };
+enum {
+    PAGE = 4096,
+    STUB = 0,
+    FIRST = 64,
+    SECOND = 128,
+    THIRD = 256,
+    FOURTH = 512,
+    JUMP = 0xe9,
+    JUMP_BYTES = 5
+};
 
 static char *code;
 static FILE *map;
@@ -16,7 +25,8 @@ static void compile(const char *name, int at, const char *bytes, size_t size)
     mprotect(code, PAGE, PROT_READ | PROT_WRITE);
     memcpy(code + at, bytes, size);
     mprotect(code, PAGE, PROT_READ | PROT_EXEC);
-    fprintf(map, "%lx %zx %s\n", (unsigned long)(code + at), size, name);
+    if (name)
+        fprintf(map, "%lx %zx %s\n", (unsigned long)(code + at), size, name);
     fflush(map);
 }
 
@@ -57,6 +67,12 @@ int main(void)
             9); /* lea 25(%rip), %rax; jmp *%rax */
     for (int i = 0; i < 100; i++)
         sum = ((int (*)(int))(code + THIRD))(sum);
+
+    /* A prologue that is not listed runs on into a function that is. */
+    compile(NULL, FOURTH, "\xff\xc7", 2); /* inc %edi */
+    compile("body", FOURTH + 2, "\x8d\x47\x01\xc3", 4);
+    for (int i = 0; i < 100; i++)
+        sum = ((int (*)(int))(code + FOURTH))(sum);
     printf("%d %s\n", sum, path);
     return 0;
 }
