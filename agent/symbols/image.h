@@ -36,6 +36,7 @@ struct image {
     int temporary_fd;            /* borrowed */
     _Atomic int jitdump_fd;      /* or -1 */
     _Atomic bool bounded_by_log; /* it has one of the two, and no runtime that is asked instead */
+    _Atomic int64_t runtimes_sought_ns;
     pid_t pid, inner_pid;
     uid_t user;
     /* Under symbols.opening: where that process has files, among which remapped text may lie. */

@@ -16,6 +16,7 @@
 enum { OFFSET_BITS = 24, FEWEST_FUNCTIONS = 500 };
 #define MAX_OFFSET ((UINT64_C(1) << OFFSET_BITS) - 1)
 #define RECENT_NS (5 * NS_PER_MS)
+#define SEARCH_PAUSE_NS (50 * NS_PER_MS)
 
 static const struct runtime_kind *const kinds[] = { &cpython_kind, &v8_kind, &hotspot_kind,
                                                     &go_kind };
@@ -267,16 +268,35 @@ struct place symbols_function_place(struct symbols *s, uint32_t function, uint64
 }
 
 /* One that has not started yet counts too. */
-bool symbols_knows_bounds(struct symbols *s, pid_t tid, const struct object *generated)
+static bool has_compiler(struct symbols *s, pid_t tid)
 {
     struct process_runtimes *p = runtimes_enter(s, tid, FRESH_RECENT);
-    bool generates = false;
+    bool has = false;
     for (const struct instance *i = p->instances; i < p->instances + COUNT_OF(kinds); i++)
-        generates |= i->runtime.kind && i->runtime.kind->find_code && (i->understood || !i->tried);
+        has |= i->runtime.kind && i->runtime.kind->find_code && (i->understood || !i->tried);
     runtimes_leave(s);
+    return has;
+}
+
+static bool has_noticed_any(struct runtimes *r, pid_t tid)
+{
+    pthread_mutex_lock(&r->lock);
+    bool has = process_of(r, tid) != NULL;
+    pthread_mutex_unlock(&r->lock);
+    return has;
+}
+
+/* A JIT may change its mappings a thousand times a second, and a search reads them all. */
+bool symbols_knows_bounds(struct symbols *s, pid_t tid, const struct object *generated)
+{
     struct image *image = symbols_image(s, generated->number);
-    image->bounded_by_log = !generates && logged_has_log(generated);
-    return generates || image->bounded_by_log;
+    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    bool is_due = now_ns - image->runtimes_sought_ns > SEARCH_PAUSE_NS;
+    if (is_due)
+        image->runtimes_sought_ns = now_ns;
+    bool compiles = (is_due || has_noticed_any(s->runtimes, tid)) && has_compiler(s, tid);
+    image->bounded_by_log = !compiles && logged_has_log(generated);
+    return compiles || image->bounded_by_log;
 }
 
 bool symbols_generated_at(struct symbols *s, pid_t tid, const struct object *generated,
