@@ -1,6 +1,7 @@
 /* ending.c - a zombie shows its status in /proc, and a reaped process leaves it with its pidfd. */
 #include "common/linux/ending.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
@@ -19,7 +20,8 @@ enum { QUERY_EXIT = 1 << 3 };
 
 bool ending_await(pid_t pid, int pidfd, int timeout_ms, int *wait_status)
 {
-    if (pidfd < 0 || poll(&(struct pollfd){ .fd = pidfd, .events = POLLIN }, 1, timeout_ms) <= 0)
+    struct pollfd ended = { .fd = pidfd, .events = POLLIN };
+    if (pidfd < 0 || TEMP_FAILURE_RETRY(poll(&ended, 1, timeout_ms)) <= 0)
         return false;
     /* If it can still be signalled after the read, the pid had not gone to another. */
     struct process_stat zombie;

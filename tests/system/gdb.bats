@@ -120,7 +120,8 @@ interrupt_until_heard() {
     livegrind attach "$debuggee" --engine=step
     run -1 as_user "$ALICE" livegrind gdb --relay "$debuggee" </dev/null
     assert_output --partial 'no permission'
-    run -1 livegrind gdb --relay "$debuggee" </dev/null
+    # The greeting comes late, so the agent waits for it amid the signals of stepping.
+    run -1 strace -o /dev/null -e inject=sendto:delay_enter=200ms livegrind gdb --relay "$debuggee" </dev/null
     assert_output --partial 'needs the translating engine'
     livegrind detach "$debuggee"
     assert_runs_on

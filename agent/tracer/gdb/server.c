@@ -117,7 +117,8 @@ static bool admit(struct gdb_server *server, int fd)
         error_format(&welcome.refusal, EPERM,
                      "no permission: only the user who attached process %d, or root, may debug it",
                      server->session->pid);
-    else if (recv(fd, &greeting, sizeof(greeting), MSG_WAITALL) != sizeof(greeting))
+    else if (TEMP_FAILURE_RETRY(recv(fd, &greeting, sizeof(greeting), MSG_WAITALL)) !=
+             sizeof(greeting))
         return false;
     else if (greeting.version != GDB_LINK_VERSION)
         error_format(&welcome.refusal, EPROTO,
