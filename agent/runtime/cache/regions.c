@@ -48,15 +48,6 @@ const struct region *regions_find(uint64_t app_pc)
     return known.recent = known.sorted[at];
 }
 
-bool regions_have_checked(struct span range)
-{
-    for (uint32_t at = position_of(range.start);
-         at < known.count && known.sorted[at]->start < range.end; at++)
-        if (known.sorted[at]->checked)
-            return true;
-    return false;
-}
-
 /* A JIT may map more of a file than there is, or cut it short. The answer is good while the lock is
  * held. */
 static bool is_backed(const struct region *region, uint64_t app_pc)

@@ -20,7 +20,6 @@ void regions_open(void);
 const struct region *regions_find(uint64_t app_pc);
 /* How many bytes of known code, up to `most`, can be read from app_pc on. */
 uint64_t regions_readable_bytes(uint64_t app_pc, uint64_t most);
-bool regions_have_checked(struct span range);
 /* Forgets a range. Returns it, widened to all the code that could depend on it; empty if none of it
  * was known. */
 struct span regions_forget(struct span range);

@@ -91,23 +91,9 @@ static uint64_t segment_size(struct thread_area *area, uint64_t start)
     return size;
 }
 
-/* Known code is readable and executable, so making it that changes nothing, unless it has been
- * writable. Ruby's JIT does so to all of its code after each block that it compiles. */
-static bool only_seals(struct thread_area *area, long number, const uint64_t a[6])
-{
-    if (number != SYS_mprotect || a[2] != (PROT_READ | PROT_EXEC))
-        return false;
-    process_lock(area);
-    bool was_writable = regions_have_checked(pages_of(a[0], a[1]));
-    process_unlock();
-    return !was_writable;
-}
-
 /* The ranges whose code a call may change. */
 static void find_changes(struct thread *t, long number, const uint64_t a[6], struct span ranges[2])
 {
-    if (only_seals(t->area, number, a))
-        return;
     if (number == SYS_shmdt || (number == SYS_shmat && a[2] & SHM_REMAP))
         ranges[0] = pages_of(a[number == SYS_shmat], segment_size(t->area, a[number == SYS_shmat]));
     else if (number == SYS_mmap      ? a[3] & MAP_FIXED
