@@ -67,6 +67,7 @@ enum arena_mode { MODE_COUNT, MODE_STANDBY, MODE_LEAVE };
     X(SYSCALL, "it makes a system call that cannot be followed")                               \
     X(TRACED, "it is traced by another program")                                               \
     X(UNREADABLE, "it runs code that cannot be read")                                          \
+    X(BOUNDS, "the bounds of its generated functions contradict each other")                   \
     X(MEMORY_CAP, "the memory added to it reached the cap; a larger --max-memory allows more") \
     X(NO_MEMORY, "it is running out of memory or address space")                               \
     X(THREADS, "it has more than 4,096 threads")

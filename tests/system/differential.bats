@@ -170,3 +170,14 @@ build_fibers() {
         assert_paths_add_up profile
     done
 }
+
+@test "entries of a perf map that overlap stop neither the program nor the count" {
+    gcc -O2 -static -o overlaps "$ROOT/tests/differential/programs/overlaps.c"
+    for engine in step translate; do
+        timeout -k 1 60 livegrind run -q -o profile "--engine=$engine" ./overlaps >printed
+        rm "$(<printed)"
+        livegrind report profile --json --all |
+            jq '[.incomplete, ([.functions[] | select(.object == "[generated]").self.Ir] | add)]' >"$engine.total"
+    done
+    assert_equal "$(<translate.total)" "$(<step.total)"
+}

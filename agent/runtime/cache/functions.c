@@ -157,6 +157,19 @@ bool functions_suspend(const struct thread_area *area, struct span range)
     return others;
 }
 
+void function_settle_overlap(struct thread_area *area, struct function *function)
+{
+    process_lock(area);
+    const struct label *entry = find(function->app_pc, function->variant);
+    struct function *other = entry ? entry->function : function;
+    if (other != function && function->size && other->size && function->state != FUNCTION_DEAD &&
+        other->state != FUNCTION_DEAD) {
+        retire(other);
+        retire(function);
+    }
+    process_unlock();
+}
+
 bool functions_discard(const struct thread_area *area, struct span range)
 {
     functions.epoch++;

@@ -111,6 +111,9 @@ void function_cover(const struct function *function, struct span more);
 bool function_suspend(const struct thread_area *area, struct function *function);
 bool functions_suspend(const struct thread_area *area, struct span range);
 bool functions_discard(const struct thread_area *area, struct span range);
+/* Takes the lock. If another function has this one's entry, as where a JIT has logged code that
+ * overlaps, retires both, so that their bounds are asked for again. */
+void function_settle_overlap(struct thread_area *area, struct function *function);
 /* Has every thread look at the function again, at its next safe point. */
 void function_announce(struct function *function);
 

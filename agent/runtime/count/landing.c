@@ -7,7 +7,7 @@
 #include "agent/runtime/sys/app_memory.h"
 #include "agent/runtime/sys/ask.h"
 
-enum { SAME_KEY_BYTES = 256, LOOSE_RETURN_BYTES = 4096 };
+enum { SAME_KEY_BYTES = 256, LOOSE_RETURN_BYTES = 4096, MAX_TRIES = 1000 };
 
 struct landing {
     uint64_t app_pc, sp;
@@ -554,9 +554,12 @@ struct label *landing_here(struct thread_area *area)
         struct label *label = label_for(area, app_pc);
         if (!label || label->function == top)
             return label;
+        if (tries > MAX_TRIES)
+            process_leave(LEAVE_BOUNDS, app_pc);
         if (!top)
             continue;
         if (tries > 1) {
+            function_settle_overlap(area, label->function);
             calls_close_to(area, stack_running(area)->bottom);
             stack_running(area)->whole = true;
         } else if (top->state == FUNCTION_DEAD) {
