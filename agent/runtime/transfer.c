@@ -202,9 +202,9 @@ static struct label *restore_context(struct thread *t, uint32_t block)
     struct saved_context saved;
     bool usual = app_read(&saved, r->general[RSP], sizeof saved) && can_restore(&saved, r->flags);
     if (!usual || saved.flags & FLAG_TRAP) {
-        const struct arena_block *record = block_record(block);
-        r->app_pc -= insn_record(record->first_insn + record->insn_count - 1)->advance;
-        progress_add_runs(t->area, block, record->insn_count - 1, -1);
+        unsigned last = block_record(block)->insn_count - 1;
+        r->app_pc = block_insn_pc(block, last);
+        progress_add_runs(t->area, block, last, -1);
         process_leave(usual ? LEAVE_TRAP_FLAG : LEAVE_INSTRUCTION, r->app_pc);
         return NULL;
     }
