@@ -32,6 +32,14 @@ agree_on() {
     assert_paths_add_up translate.profile
 }
 
+# agree_with_native PROGRAM OPTION... does so under each option in turn, and checks what it prints.
+agree_with_native() {
+    for option in "${@:2}"; do
+        run -0 agree_on "$option" -- "$1"
+        assert_output "$("$1" && "$1")"
+    done
+}
+
 build_fibers() {
     gcc -O2 -static -pthread -o fibers "$ROOT/tests/differential/programs/fibers.c"
 }
@@ -83,10 +91,7 @@ build_fibers() {
 
 @test "they agree on jumps into the middle of other functions" {
     gcc -O2 -static -o middles "$ROOT/tests/differential/programs/middles.c"
-    for option in --call-paths=yes --branch-sim=yes; do
-        run -0 agree_on "$option" -- ./middles
-        assert_output "$(./middles && ./middles)"
-    done
+    agree_with_native ./middles --call-paths=yes --branch-sim=yes
     # Of ten leaps, three have ended their call.
     assert grep -q '^path .*;main;leap_from;leap;arrival 630 ' translate.paths
     assert grep -q '^path .*;main;leap_from;arrival 270 ' translate.paths
@@ -141,10 +146,7 @@ build_fibers() {
 
 @test "they agree on iretq, with which .NET catches an exception" {
     gcc -O2 -D_GNU_SOURCE -static -o restores "$ROOT/tests/differential/programs/restores.c"
-    for option in --call-paths=yes --cache-sim=yes; do
-        run -0 agree_on "$option" -- ./restores
-        assert_output "$(./restores && ./restores)"
-    done
+    agree_with_native ./restores --call-paths=yes --cache-sim=yes
     assert grep -q '^path .*;main;try_once;caught 100 ' translate.paths
     assert grep -q '^path .*;main;replace_call;replacement 100 ' translate.paths
     assert grep -q '^path .*;main;neighbour;run_into 100 ' translate.paths

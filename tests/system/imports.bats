@@ -105,12 +105,17 @@ GO
     assert_equal "$(cost_of waits delay com.example.Leaf self) $(cost_of waits contentions GC inclusive)" '1400000 200'
 }
 
-@test "a difference of two pprof profiles has shares with the sign of their costs" {
-    printf 'main;slower 100\nmain;faster 900\n' >before
-    printf 'main;slower 580\nmain;faster 160\n' >after
+# Leaves the difference of the profiles "before" and "after" in change.pb.gz.
+subtract_with_pprof() {
     livegrind export before -o before.pprof
     livegrind export after -o after.pprof
     go tool pprof -proto -output change.pb.gz -base before.pprof after.pprof
+}
+
+@test "a difference of two pprof profiles has shares with the sign of their costs" {
+    printf 'main;slower 100\nmain;faster 900\n' >before
+    printf 'main;slower 580\nmain;faster 160\n' >after
+    subtract_with_pprof
     run -0 go tool pprof -top change.pb.gz
     assert_line --regexp ' 480 39\.34% .*slower'
     run -0 livegrind report change.pb.gz
@@ -121,9 +126,7 @@ GO
 @test "a difference is ranked by the size of each change, as pprof ranks it" {
     printf 'main;slower 100\nmain;faster 900\nmain;steady 50\n' >before
     printf 'main;slower 580\nmain;faster 160\nmain;steady 51\n' >after
-    livegrind export before -o before.pprof
-    livegrind export after -o after.pprof
-    go tool pprof -proto -output change.pb.gz -base before.pprof after.pprof
+    subtract_with_pprof
     ranked=$(go tool pprof -top change.pb.gz | sed '1,/flat%/d' | head -n 2 | awk '{ print $NF }')
     run -0 livegrind report change.pb.gz --limit 2 --json
     assert_equal "$(jq -r '.functions[].name' <<<"$output")" "$ranked"
